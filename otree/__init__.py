@@ -1,0 +1,1 @@
+"""Oblique decision trees for scikit-learn."""
