@@ -1,0 +1,113 @@
+"""Make the folds of a data set, and measure one estimator on one of them."""
+
+import math
+import time
+import warnings
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing  # Public and documented, despite its name.
+from sklearn.utils.multiclass import type_of_target
+
+Split = tuple[NDArray[np.intp], NDArray[np.intp]]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """What one estimator did on one fold.
+
+    Attributes
+    ----------
+    estimator, dataset : str
+        Their names.
+    fold : int
+        The number of the fold, from 0.
+    scores : dict
+        The value of each metric.
+    size : float
+        The number of leaves, or NaN if the model has none.
+    fit_time, predict_time : float
+        In seconds.
+    error : str or None
+        Why the fold failed. All its figures are then NaN.
+    """
+
+    estimator: str
+    dataset: str
+    fold: int
+    scores: dict[str, float]
+    size: float = math.nan
+    fit_time: float = math.nan
+    predict_time: float = math.nan
+    error: str | None = None
+
+
+def make_splits(X: Any, y: Any, cv: Any, stratify: bool, random_state: Any) -> list[Split]:
+    """Return the training and test rows of each fold."""
+    if isinstance(cv, Integral):
+        with warnings.catch_warnings():
+            # A class with fewer rows than there are folds is common, and harms no comparison.
+            warnings.filterwarnings("ignore", "The least populated class|The number of unique")
+            stratify = stratify and type_of_target(y) in ("binary", "multiclass")
+            splitter = StratifiedKFold if stratify else KFold
+            return list(splitter(cv, shuffle=True, random_state=random_state).split(X, y))
+    splits = cv.split(X, y) if hasattr(cv, "split") else cv
+    return [(np.asarray(train), np.asarray(test)) for train, test in splits]
+
+
+def measure_fold(
+    task: int, estimator: Any, X: Any, y: Any, split: Split, scoring: dict[str, Any]
+) -> tuple[int, dict[str, Any]]:
+    """Fit and score a copy of `estimator`; return `task` and the fields of its `Fold`.
+
+    The data come whole, so that a parallel backend can share them among the folds.
+    """
+    try:
+        (X_train, y_train), (X_test, y_test) = (
+            (_safe_indexing(X, rows), _safe_indexing(y, rows)) for rows in split
+        )
+        model = clone(estimator)
+        start = time.perf_counter()
+        model.fit(X_train, y_train)
+        fitted = time.perf_counter()
+        model.predict(X_test)
+        predicted = time.perf_counter()
+        scorers = {name: check_scoring(model, scorer) for name, scorer in scoring.items()}
+        scores = check_scoring(model, scorers)(model, X_test, y_test)
+        return task, {
+            "scores": {name: float(scores[name]) for name in scoring},
+            "size": count_leaves(model),
+            "fit_time": fitted - start,
+            "predict_time": predicted - fitted,
+        }
+    except Exception as error:
+        return task, failure(f"{type(error).__name__}: {error}", scoring)
+
+
+def failure(error: str, scoring: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields of a `Fold` that failed."""
+    return {"scores": dict.fromkeys(scoring, math.nan), "error": error}
+
+
+def count_leaves(model: Any) -> float:
+    """Return `get_n_leaves()`, looking inside pipelines, searches and ensembles."""
+    if isinstance(model, Pipeline):
+        return count_leaves(model[-1])
+    if hasattr(model, "get_n_leaves"):
+        return float(model.get_n_leaves())
+    if hasattr(model, "best_estimator_"):
+        return count_leaves(model.best_estimator_)
+    if hasattr(model, "estimators_"):
+        members = model.estimators_
+        members = members.ravel() if isinstance(members, np.ndarray) else members
+        return float(sum(map(count_leaves, members)))
+    if hasattr(model, "estimator_"):
+        return count_leaves(model.estimator_)
+    return math.nan

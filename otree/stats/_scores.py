@@ -1,0 +1,138 @@
+"""Turn a frame, a dict of columns or an array into a checked table of scores."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+
+# Far above the rounding of a mean over folds, and far below any difference worth reporting.
+_DOUBLE_NOISE = 1e-11
+_SINGLE_NOISE = 4 * float(np.finfo(np.float32).eps)
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    """Finite scores, with a row for each data set and a column for each classifier."""
+
+    datasets: list[Hashable]
+    classifiers: list[Hashable]
+    values: NDArray[np.float64]
+    noise: float
+    """The relative difference up to which two scores count as equal."""
+
+
+def read_scores(scores: Any) -> ScoreTable:
+    """Copy `scores` into a table, or raise an error that names what is wrong with them."""
+    datasets, classifiers, columns = _split_columns(scores)
+    if len(columns) > 1 and _holds_names(columns[0]):
+        datasets, classifiers, columns = columns[0], classifiers[1:], columns[1:]
+        datasets = [str(name) for name in datasets]
+
+    if len(classifiers) < 2:
+        found = f"only {classifiers[0]!r}" if classifiers else "none"
+        raise ValueError(f"A comparison needs at least two classifiers, but scores has {found}.")
+    if not datasets:
+        raise ValueError("scores has no rows. It needs a row for each data set.")
+    _check_distinct(classifiers, "classifier")
+    _check_distinct(datasets, "data set")
+
+    values = np.empty((len(datasets), len(classifiers)))
+    for j, (classifier, column) in enumerate(zip(classifiers, columns, strict=True)):
+        if len(column) != len(datasets):
+            raise ValueError(
+                f"Classifier {classifier!r} has {len(column)} scores, but {classifiers[0]!r} has "
+                f"{len(datasets)}. Each needs a score for every data set."
+            )
+        for i, cell in enumerate(column):
+            values[i, j] = _as_score(cell, classifier, datasets[i])
+    single = any(isinstance(cell, np.float32) for column in columns for cell in column)
+    return ScoreTable(datasets, classifiers, values, _SINGLE_NOISE if single else _DOUBLE_NOISE)
+
+
+def _split_columns(scores: Any) -> tuple[list[Hashable], list[Hashable], list[list[Any]]]:
+    """Return the row names, the column names and the cells of each column."""
+    if isinstance(scores, Mapping):
+        return _split_mapping(scores)
+    if nw.dependencies.is_pandas_like_dataframe(scores):
+        # Read by position, so that a duplicate name gets our message.
+        columns = [list(scores.iloc[:, j].to_numpy()) for j in range(scores.shape[1])]
+        return list(scores.index), list(scores.columns), columns
+    frame = nw.from_native(scores, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return _split_mapping({name: frame[name].to_numpy() for name in frame.columns})
+    array = scores if isinstance(scores, np.ma.MaskedArray) else _as_array(scores)
+    if array.ndim != 2:
+        raise ValueError(
+            "scores must be a frame, a dict of columns or a 2-D array with rows of equal length: "
+            f"a row for each data set and a column for each classifier. Got "
+            f"{type(scores).__name__} with shape {array.shape}."
+        )
+    return list(range(len(array))), list(range(array.shape[1])), [list(c) for c in array.T]
+
+
+def _as_array(scores: Any) -> NDArray[Any]:
+    return np.asarray(scores, dtype=None if isinstance(scores, np.ndarray) else object)
+
+
+def _split_mapping(
+    scores: Mapping[Hashable, Any],
+) -> tuple[list[Hashable], list[Hashable], list[list[Any]]]:
+    """Columns that name their rows (dicts, Series) are matched by name, others by position."""
+    named: dict[Hashable, Mapping[Hashable, Any]] = {}
+    for name, column in scores.items():
+        if isinstance(column, Mapping):
+            named[name] = column
+        elif nw.dependencies.is_pandas_like_series(column):
+            _check_distinct(list(column.index), "data set")
+            named[name] = dict(zip(column.index, column.to_numpy(), strict=True))
+        elif isinstance(column, str) or not isinstance(column, Iterable):
+            raise ValueError(
+                f"Classifier {name!r} needs a score for each data set, but has just {column!r}."
+            )
+    rows = list(dict.fromkeys(row for column in named.values() for row in column))
+    columns = [
+        [named[name].get(row) for row in rows] if name in named else list(column)
+        for name, column in scores.items()
+    ]
+    if columns and not named:
+        rows = list(range(len(columns[0])))
+    return rows, list(scores), columns
+
+
+def _holds_names(column: list[Any]) -> bool:
+    """Tell data set names from scores, including scores that were read as text."""
+    return bool(column) and all(
+        isinstance(cell, str) and not re.match(r"\s*([-+]?\d*[.,]\d|[-+]?\d+\s*%?$)", cell)
+        for cell in column
+    )
+
+
+def _check_distinct(names: list[Hashable], kind: str) -> None:
+    for name, count in Counter(map(str, names)).items():
+        if count > 1:
+            advice = "Give each its own name"
+            if kind == "data set":
+                advice += ", and average the folds of one data set: they are not independent"
+            raise ValueError(f"Duplicate {kind} name {name!r}: it occurs {count} times. {advice}.")
+
+
+def _as_score(cell: Any, classifier: Hashable, dataset: Hashable) -> float:
+    culprit = f"The score of {classifier!r} on data set {dataset!r}"
+    absent = cell is None or cell is np.ma.masked or str(cell).strip() in ("", "<NA>")
+    try:
+        value = math.nan if absent else float(cell)
+    except (TypeError, ValueError):
+        raise ValueError(f"{culprit} is not a number: {cell!r}.") from None
+    if math.isnan(value):
+        raise ValueError(
+            f"{culprit} is missing. Fill it in, or leave out that data set or that classifier."
+        )
+    if math.isinf(value):
+        raise ValueError(f"{culprit} is infinite. Replace it with a finite number.")
+    return value
