@@ -1,0 +1,5 @@
+"""Reading of data sets."""
+
+from otree.datasets._arff import load_arff
+
+__all__ = ["load_arff"]

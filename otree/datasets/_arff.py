@@ -1,0 +1,78 @@
+"""`load_arff`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from otree._extras import require
+from otree.datasets._columns import Columns
+from otree.datasets._header import read_header
+from otree.datasets._labels import Labels, find_targets
+from otree.datasets._rows import read_rows
+from otree.datasets._text import read_text
+
+
+def load_arff(path: str | os.PathLike[str], *, labels: Labels = None) -> tuple[Any, Any]:
+    """Read a Weka, KEEL, MEKA or Mulan data set. Needs the `arff` extra.
+
+    Parameters
+    ----------
+    path : str or path
+        An ARFF file, plain or gzipped.
+    labels : path, int, str or list of str, default=None
+        Which attributes are the targets:
+
+        - the path of a Mulan XML file;
+        - a count, signed as in MEKA: 6 means the first six attributes, and -6 the last six;
+        - a list of names, or one name for a single target.
+
+        None takes the first that exists of: a Mulan XML file with the same stem (also without
+        ``-train`` or ``-test``), KEEL's ``@outputs``, MEKA's ``-C`` in the relation's name, and
+        the last attribute.
+
+    Returns
+    -------
+    X : pandas.DataFrame or scipy.sparse.csr_matrix
+        A frame with float, categorical, string and datetime columns, or a matrix if the file has
+        sparse rows. In a matrix, a nominal attribute whose values are numbers (or no and yes,
+        or false and true) is one column, and any other has a 0/1 column for each value after
+        its first. Missing values are NaN.
+    y : pandas.Series or pandas.DataFrame
+        The named target, or a frame with a column of 0 and 1 for each label. Targets that are
+        not binary keep their type.
+
+    Raises
+    ------
+    ValueError
+        If the file is malformed. The message gives the file and the line.
+
+    Examples
+    --------
+    >>> from otree.datasets import load_arff
+    >>> X, y = load_arff("iris.arff")  # doctest: +SKIP
+    >>> X, Y = load_arff("yeast.arff.gz", labels=-14)  # doctest: +SKIP
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be the name of a file, got {type(path).__name__}.")
+    pd = require("pandas", "arff")
+    file = Path(path).expanduser()
+    lines = read_text(file).removesuffix("\n").split("\n")
+    header = read_header(file, lines)
+    targets = find_targets(file, header, labels)
+
+    # KEEL leaves out the attributes that are neither inputs nor outputs.
+    usable = set(header.inputs + header.outputs if header.inputs else header.attributes)
+    usable.difference_update(targets.names)
+    features = [attribute for name, attribute in header.attributes.items() if name in usable]
+    if not features:
+        raise ValueError(f"{file}: every attribute is a label, so no feature is left.")
+
+    rows = read_rows(file, lines, header)
+    columns = Columns(file, rows)
+    if rows.is_sparse:
+        X = columns.matrix(features)
+    else:
+        X = pd.DataFrame({attribute.name: columns.series(attribute) for attribute in features})
+    if not targets.is_frame:
+        return X, columns.series(header.attributes[targets.names[0]])
+    return X, pd.DataFrame({name: columns.label(header.attributes[name]) for name in targets.names})
