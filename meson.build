@@ -14,6 +14,7 @@ install_subdir(
   exclude_directories: [
     '_kernels',
     '__pycache__',
+    '_fitting/__pycache__',
     '_input/__pycache__',
     'datasets/__pycache__',
     'export/__pycache__',
@@ -21,3 +22,5 @@ install_subdir(
     'stats/__pycache__',
   ],
 )
+
+subdir('otree/_kernels')

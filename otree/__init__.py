@@ -1,1 +1,24 @@
 """Oblique decision trees for scikit-learn."""
+
+from importlib.util import find_spec as _find_spec
+
+if _find_spec("otree._kernels._shared") is None:
+    raise ImportError(
+        f"otree was imported from {__path__[0]}, a source folder without its compiled kernels. "
+        "Run `pip install .` in the folder above it, and then start Python from another folder. "
+        "To work on otree itself, see docs/contributing.md."
+    )
+
+from otree._encoder import SymbolicEncoder
+from otree._forest import ObliqueForestClassifier, ObliqueForestRegressor
+from otree._tree import ObliqueTreeClassifier, ObliqueTreeRegressor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ObliqueForestClassifier",
+    "ObliqueForestRegressor",
+    "ObliqueTreeClassifier",
+    "ObliqueTreeRegressor",
+    "SymbolicEncoder",
+]

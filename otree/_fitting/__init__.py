@@ -1,0 +1,1 @@
+"""From a prepared table and its targets to a flat tree."""

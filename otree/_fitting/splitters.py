@@ -1,0 +1,46 @@
+"""The table of splitters. A new one takes a file in `_kernels/directions` and an entry here."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from otree._kernels.directions.base import Direction
+from otree._kernels.directions.lda import Discriminant
+from otree._parameters import check_choice, check_real, check_whole
+
+
+@dataclass(frozen=True)
+class Splitter:
+    direction: Callable[..., Direction] | None  # called with a workspace and the settings
+    defaults: Mapping[str, int | float] = field(default_factory=dict)
+    needs_classes: bool = False
+
+
+SPLITTERS = {
+    "lda": Splitter(Discriminant),
+    "axis": Splitter(None),
+}
+
+# Every oblique splitter selects its features by this partial F statistic.
+_F_TO_ENTER = 4.0
+
+
+def check_splitter(name: Any, given: Any, *, has_classes: bool) -> dict[str, Any]:
+    """Check `splitter` and `splitter_params`, and return the settings with their defaults."""
+    check_choice("splitter", name, SPLITTERS)
+    splitter = SPLITTERS[name]
+    if splitter.needs_classes and not has_classes:
+        others = [key for key, each in SPLITTERS.items() if not each.needs_classes]
+        raise ValueError(f"splitter={name!r} needs classes. For regression use one of {others}.")
+    if given is not None and not isinstance(given, Mapping):
+        raise ValueError(f"The parameter splitter_params must be a dict or None, not {given!r}.")
+    settings = dict(splitter.defaults, f_to_enter=_F_TO_ENTER) if splitter.direction else {}
+    for key, value in (given or {}).items():
+        if key not in settings:
+            raise ValueError(
+                f"splitter_params has {key!r}, but splitter={name!r} takes "
+                f"{sorted(settings) or 'no settings'}."
+            )
+        check = check_whole if isinstance(settings[key], int) else check_real
+        settings[key] = check(f"splitter_params[{key!r}]", value, 0)
+    return settings

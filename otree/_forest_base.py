@@ -1,0 +1,223 @@
+"""What the two forests share: resampling, growing in parallel, and averaging."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator
+
+from otree._base import TableEstimator
+from otree._fitting.problem import Problem, read_problem
+from otree._fitting.recipe import make_recipe
+from otree._fitting.steps import fit_tree
+from otree._flat_tree import FlatTree
+from otree._input.schema import Encoded
+from otree._input.warn import warn
+from otree._kernels.predict import add_leaf_values
+from otree._parallel import map_shared
+from otree._parameters import check_choice, check_real, check_verbose, check_whole, draw_seed
+from otree._threads import Crew, count_threads
+from otree._tree_base import BaseTree
+from otree._typing import Array, Floats, Ints
+
+# Averaging forgives a weak term, so a forest lets more of them in than a single tree does.
+_F_TO_ENTER = 2.0
+_WORK_FOR_A_THREAD = 20_000  # rows times trees
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """How each tree's rows are drawn. The tree's seed fixes them."""
+
+    n_draws: int | None  # None for all rows, once each
+    balance: bool  # give the classes equal weight in each resample
+
+    def times(self, problem: Problem, seed: int) -> Ints:
+        """How often each row is drawn."""
+        n_rows, rows = len(problem.y), problem.rows
+        if self.n_draws is None:
+            return np.ones(n_rows, np.intp)
+        draws = np.random.RandomState(seed).randint(len(rows), size=self.n_draws, dtype=np.int64)
+        return np.bincount(rows[draws], minlength=n_rows)
+
+    def resample(self, problem: Problem, seed: int) -> Problem:
+        weights = problem.weights.repeated(self.times(problem, seed))
+        if self.balance:
+            weights = weights.by_class("balanced", np.arange(problem.n_classes), problem.y)
+        return replace(problem, weights=weights)
+
+
+def _fit_member(shared: tuple[Problem, Resampling, BaseTree], seed: int) -> FlatTree:
+    problem, resampling, template = shared
+    problem = resampling.resample(problem, seed)
+    recipe = make_recipe(template, problem)
+    return fit_tree(problem, recipe, seed, Crew())
+
+
+def _add_predictions(
+    tree: FlatTree, table: Encoded, rows: Ints, total: Floats, has_classes: bool, crew: Crew
+) -> None:
+    leaf = np.empty(table.n_rows, np.int32)
+    tree.router.route(table.kernel(), rows, leaf, crew.pace())
+    if tree.linear_leaves is not None:
+        total[rows, 0] += tree.linear_leaves.predict(table, rows, leaf[rows])
+    else:
+        add_leaf_values(tree.probability if has_classes else tree.value, leaf, rows, total)
+
+
+class BaseForest(TableEstimator, BaseEstimator):
+    _tree_type: type[BaseTree]
+    _metric: Callable[..., float]
+    estimators_: list[Any]
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, *, has_classes: bool) -> None:
+        n_trees = check_whole("n_estimators", self.n_estimators, 1)
+        check_choice("warm_start", self.warm_start, (False, True))
+        progress = "Growing trees" if check_verbose(self.verbose) else None
+        members = list(getattr(self, "estimators_", [])) if self.warm_start else []
+        if n_trees < len(members):
+            raise ValueError(
+                f"n_estimators={n_trees} must be at least the {len(members)} trees that "
+                "warm_start keeps."
+            )
+        problem, classes, is_used = read_problem(
+            X,
+            y,
+            sample_weight,
+            self,
+            has_classes=has_classes,
+            schema=self._schema if members else None,
+        )
+        if members and has_classes and not np.array_equal(classes, self.classes_):
+            raise ValueError("With warm_start, y must have the same classes as in the first fit.")
+        if members and n_trees == len(members):
+            warn("warm_start fits no new trees unless n_estimators is raised.")
+        problem, resampling = self._plan_resampling(problem, classes)
+        template = self._new_tree(None)
+        make_recipe(template, problem)  # report a bad parameter before any task starts
+
+        # A tree's seed depends on its place alone, so a warm start equals a single fit.
+        seeds = np.random.SeedSequence(draw_seed(self.random_state)).generate_state(n_trees)
+        new_seeds = seeds[len(members) :].tolist()
+        shared = problem, resampling, template
+        trees = map_shared(_fit_member, shared, new_seeds, n_jobs=self.n_jobs, progress=progress)
+        for tree, seed in zip(list(trees), new_seeds, strict=True):
+            members.append(self._new_tree(seed))
+            members[-1].tree_ = tree
+
+        fitted = {"classes_": classes, "n_classes_": len(classes)} if has_classes else {}
+        out_of_bag = {}
+        if self.oob_score:
+            out_of_bag = self._out_of_bag(members, problem, resampling, classes, is_used)
+        for estimator in (*members, self):
+            vars(estimator).update(fitted)
+            estimator._set_schema(problem.table.schema)
+        for name in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
+            vars(self).pop(name, None)
+        vars(self).update(out_of_bag, estimators_=members)
+
+    def _new_tree(self, seed: int | None) -> BaseTree:
+        own = self.get_params(deep=False).keys() - {"class_weight", "n_jobs", "verbose"}
+        names = own & self._tree_type().get_params().keys()
+        options = {name: getattr(self, name) for name in names} | {"random_state": seed}
+        if self.splitter != "axis" and isinstance(self.splitter_params, dict | None):
+            options["splitter_params"] = {"f_to_enter": _F_TO_ENTER} | (self.splitter_params or {})
+        return self._tree_type(**options)
+
+    def _plan_resampling(self, problem: Problem, classes: Array) -> tuple[Problem, Resampling]:
+        check_choice("bootstrap", self.bootstrap, (True, False))
+        if not callable(self.oob_score):
+            check_choice("oob_score", self.oob_score, (False, True))
+        class_weight = getattr(self, "class_weight", None)
+        balance = isinstance(class_weight, str) and class_weight == "balanced_subsample"
+        if not balance:
+            weights = problem.weights.by_class(class_weight, classes, problem.y)
+            problem = replace(problem, weights=weights)
+        n_rows, size = len(problem.rows), self.max_samples
+        if not self.bootstrap:
+            if size is not None or self.oob_score:
+                raise ValueError("max_samples and oob_score need bootstrap=True.")
+            return problem, Resampling(None, balance)
+        if isinstance(size, float | np.floating):
+            size = max(round(check_real("max_samples", size, 0, 1, above_low=True) * n_rows), 1)
+        n_draws = check_whole("max_samples", size, 1, if_none=n_rows)
+        if n_draws > n_rows:
+            raise ValueError(f"max_samples is {n_draws}, but there are only {n_rows} rows.")
+        return problem, Resampling(n_draws, balance)
+
+    def _out_of_bag(
+        self,
+        members: list[Any],
+        problem: Problem,
+        resampling: Resampling,
+        classes: Array,
+        is_used: Array,
+    ) -> dict[str, Any]:
+        has_classes = problem.n_classes > 0
+        total = np.zeros((len(problem.y), max(problem.n_classes, 1)))
+        n_votes = np.zeros(len(total))
+        for member in members:
+            is_out = resampling.times(problem, member.random_state) == 0
+            rows = np.flatnonzero(is_out).astype(np.int32)
+            _add_predictions(member.tree_, problem.table.raw, rows, total, has_classes, Crew())
+            n_votes += is_out
+        is_seen = n_votes > 0
+        if not is_seen.all():
+            warn("Some rows were drawn for every tree and have no OOB score. Raise n_estimators.")
+        mean = total / np.where(is_seen, n_votes, np.nan)[:, None]
+        if has_classes:
+            truth, predicted = classes[problem.y[is_seen]], classes[mean[is_seen].argmax(axis=1)]
+        else:
+            truth, predicted = problem.y[is_seen], mean[is_seen, 0]
+        if not is_seen.any():
+            score = np.nan
+        elif callable(self.oob_score):
+            score = self.oob_score(truth, predicted)
+        else:
+            weight = problem.weights.evidence[is_seen]
+            score = type(self)._metric(truth, predicted, sample_weight=weight)
+        by_row = np.full((len(is_used), mean.shape[1]), np.nan)
+        by_row[is_used] = mean
+        if has_classes:
+            return {"oob_score_": score, "oob_decision_function_": by_row}
+        return {"oob_score_": score, "oob_prediction_": by_row[:, 0]}
+
+    def _average(self, table: Encoded) -> Floats:
+        """Each row adds the trees in their order, so the sum is the same for any `n_jobs`."""
+        trees = [member.tree_ for member in self.estimators_]
+        has_classes = hasattr(self, "classes_")
+        total = np.zeros((table.n_rows, trees[0].value.shape[1]))
+        n_parts = min(
+            count_threads(self.n_jobs), 1 + table.n_rows * len(trees) // _WORK_FOR_A_THREAD
+        )
+        with Crew(n_parts) as crew:
+
+            def add_part(rows: Ints) -> None:
+                for tree in trees:
+                    _add_predictions(tree, table, rows, total, has_classes, crew)
+
+            crew.map(add_part, np.array_split(np.arange(table.n_rows, dtype=np.int32), n_parts))
+        return total / len(trees)
+
+    def apply(self, X: Any) -> Ints:
+        """Return the leaf that each row reaches in each tree, as an array of rows by trees."""
+        table = self._encode(X)
+        leaves = [member.tree_.apply(table, self.n_jobs) for member in self.estimators_]
+        return np.column_stack(leaves).astype(np.intp)
+
+    def decision_path(self, X: Any) -> tuple[Any, Ints]:
+        """Return the trees' decision paths side by side, and the column at which each begins."""
+        leaves = self.apply(X).T.astype(np.int32, order="C")
+        paths = [
+            each.tree_.paths(leaf) for each, leaf in zip(self.estimators_, leaves, strict=True)
+        ]
+        return sp.hstack(paths, format="csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """The mean of the trees' importances, by input column."""
+        self._check_fitted()
+        total: Floats = sum(member.feature_importances_ for member in self.estimators_)
+        return total / total.sum() if total.any() else total

@@ -1,0 +1,1 @@
+"""From what users hand in to what the kernels read. Every estimator shares this layer."""

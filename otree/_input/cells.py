@@ -1,0 +1,227 @@
+"""One column of any origin, brought to one of a few kinds."""
+
+import datetime as dt
+import math
+import numbers
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from otree._typing import Array, Floats, Ints, Level, Mask
+
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+
+
+class Kind(IntEnum):
+    """What a column holds. Stored models keep these numbers."""
+
+    NUMBER = 0
+    BOOLEAN = 1
+    DATETIME = 2  # without a time zone, read as UTC
+    ZONED_DATETIME = 3
+    DURATION = 4
+    ORDERED = 5
+    SYMBOL = 6
+    EMPTY = 7  # every cell is missing
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column as numbers with NaN for missing, or as codes into `levels` with -1 for missing.
+
+    Whole numbers keep their integer type, or `exact` keeps them, until they are known to be
+    quantities and not IDs.
+    """
+
+    kind: Kind
+    values: Array
+    levels: tuple[Level, ...] = ()
+    is_text: bool = False  # symbolic for holding text, not by its type
+    exact: Array | None = None  # the integers behind `values`; arbitrary where those are NaN
+
+    @property
+    def has_levels(self) -> bool:
+        return self.kind in (Kind.ORDERED, Kind.SYMBOL)
+
+    def missing(self) -> Mask:
+        mask: Mask = self.values < 0 if self.has_levels else self.values != self.values
+        return mask
+
+    def take(self, rows: Ints) -> "Cells":
+        exact = None if self.exact is None else self.exact[rows]
+        return replace(self, values=self.values[rows], exact=exact)
+
+    def used_levels(self) -> list[Level]:
+        counts = np.bincount(self.values + 1, minlength=len(self.levels) + 1)[1:]
+        return [self.levels[code] for code in np.flatnonzero(counts)]
+
+    def as_symbols(self) -> "Cells":
+        if self.has_levels:
+            return self
+        present = ~self.missing()
+        is_exact = self.exact is not None and self.kind == Kind.NUMBER
+        source = self.exact if is_exact and self.exact is not None else self.values
+        distinct, inverse = np.unique(source[present], return_inverse=True)
+        codes = np.full(len(present), -1)
+        codes[present] = inverse
+        if self.kind == Kind.BOOLEAN:
+            distinct = distinct.astype(bool)
+        elif self.kind in (Kind.DATETIME, Kind.ZONED_DATETIME):
+            distinct = np.array([str(_EPOCH + dt.timedelta(seconds=s))[:-6] for s in distinct])
+        return from_codes(codes, distinct.tolist())
+
+    def as_numbers(self, name: str) -> "Cells | None":
+        """The levels in use read as quantities, or None if they are not all of one such kind."""
+        levels = np.full(len(self.levels) + 1, None, object)
+        used = np.unique(self.values[self.values >= 0])
+        levels[used] = [self.levels[code] for code in used]
+        cells = from_objects(levels, name)
+        return None if cells.has_levels else cells.take(self.values)
+
+
+def is_missing(value: Any) -> bool:
+    if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+        return True
+    if isinstance(value, str | bytes):
+        return len(value) == 0
+    return bool(value != value)
+
+
+def _as_level(value: Any) -> Level:
+    """A plain value that compares equal however the table stored it."""
+    if is_missing(value):
+        return None
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "backslashreplace")
+    if isinstance(value, np.timedelta64):
+        return str(value)
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real | Decimal):
+        number = float(value)
+        return int(number) if number.is_integer() and abs(number) < 2**63 else number
+    return str.__str__(value) if isinstance(value, str) else str(value)
+
+
+def from_codes(codes: Array, values: list[Any], *, ordered: bool = False) -> Cells:
+    """Symbols from codes into `values`, of which some may mean missing or be equal."""
+    kind = Kind.ORDERED if ordered else Kind.SYMBOL
+    if all(type(value) is str and value for value in values) and len(set(values)) == len(values):
+        return Cells(kind, codes.astype(np.int32), tuple(values))
+    code_of: dict[Level, int] = {}
+    recode = [
+        -1 if level is None else code_of.setdefault(level, len(code_of))
+        for level in map(_as_level, values)
+    ]
+    return Cells(kind, np.array([*recode, -1], np.int32)[codes], tuple(code_of))
+
+
+def seconds(times: Array) -> Floats:
+    """Datetimes or durations as seconds, with the same bits whatever their unit."""
+    unit, step = np.datetime_data(times.dtype)
+    if unit not in ("ms", "us", "ns", "ps", "fs", "as"):
+        unit, step = "s", 0
+    if step != 1:
+        times = times.astype(f"{times.dtype.kind}8[{unit}]")
+    per_second = int(np.timedelta64(1, "s") / np.timedelta64(1, unit)) if unit != "as" else 10**18
+    whole, part = np.divmod(times.astype(np.int64), per_second)
+    return np.where(np.isnat(times), np.nan, whole + part / per_second)
+
+
+def from_array(values: Array, name: str) -> Cells:
+    """Read a one-dimensional NumPy array."""
+    if isinstance(values, np.ma.MaskedArray):
+        data = values.data if values.dtype.kind in "mM" else values.data.astype(object)
+        gap = values.dtype.type("NaT") if values.dtype.kind in "mM" else None
+        values = np.where(np.ma.getmaskarray(values), gap, data)  # type: ignore[arg-type]
+    letter = values.dtype.kind
+    if letter in "biuf":
+        return Cells(Kind.BOOLEAN if letter == "b" else Kind.NUMBER, values)
+    if letter in "mM":
+        kind = Kind.DURATION if letter == "m" else Kind.DATETIME
+        return Cells(kind, seconds(values), exact=values.astype(np.int64))
+    if letter == "c":
+        raise ValueError(f"Complex data not supported: split column {name!r} into two parts.")
+    return from_objects(values, name)
+
+
+def from_objects(values: Array, name: str) -> Cells:
+    items = values.tolist()
+    try:
+        code_of = {value: code for code, value in enumerate(dict.fromkeys(items))}
+    except TypeError:
+        row = next(i for i, item in enumerate(items) if not _is_hashable(item))
+        raise TypeError(
+            f"Column {name!r} holds a {type(items[row]).__name__} in row {row}. Each cell of the "
+            "argument must be a string, a number, a date or a duration."
+        ) from None
+    codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
+    return from_distinct(codes, list(code_of), name)
+
+
+def _is_hashable(item: Any) -> bool:
+    try:
+        hash(item)
+    except TypeError:
+        return False
+    return True
+
+
+def from_distinct(codes: Array, values: list[Any], name: str) -> Cells:
+    """Read Python objects, given as codes into their distinct values, by what they all are."""
+    kinds = {_kind_of(value, name) for value in values} - {Kind.EMPTY}
+    if not kinds:
+        return Cells(Kind.EMPTY, np.full(len(codes), np.nan))
+    if kinds == {Kind.NUMBER, Kind.BOOLEAN}:
+        kinds = {Kind.NUMBER}
+    if kinds == {Kind.DATETIME, Kind.ZONED_DATETIME}:
+        raise ValueError(f"Column {name!r} mixes dates with and without a time zone.")
+    if len(kinds) > 1 or kinds == {Kind.SYMBOL}:
+        return replace(from_codes(codes, values), is_text=True)
+    quantities = np.array([*map(_quantity, values), np.nan])
+    exact = None
+    if kinds == {Kind.NUMBER} and (np.abs(quantities) > 2**53).any():
+        exact = np.array([*(_as_level(value) or 0 for value in values), 0], object)[codes]
+    return Cells(kinds.pop(), quantities[codes], exact=exact)
+
+
+def _kind_of(value: Any, name: str) -> Kind:
+    if type(value) is str:
+        return Kind.SYMBOL if value else Kind.EMPTY
+    if is_missing(value):
+        return Kind.EMPTY
+    if isinstance(value, bool | np.bool_):
+        return Kind.BOOLEAN
+    if isinstance(value, dt.timedelta | np.timedelta64):
+        return Kind.DURATION
+    if isinstance(value, numbers.Real | Decimal):
+        return Kind.NUMBER
+    if isinstance(value, dt.date | np.datetime64):
+        return Kind.ZONED_DATETIME if getattr(value, "tzinfo", None) else Kind.DATETIME
+    if isinstance(value, numbers.Complex):
+        raise ValueError(f"Complex data not supported: split column {name!r} into two parts.")
+    return Kind.SYMBOL
+
+
+def _quantity(value: Any) -> float:
+    if is_missing(value):
+        return math.nan
+    if hasattr(value, "asm8"):  # a pandas time, with its nanoseconds
+        value = value.asm8
+    elif isinstance(value, dt.datetime):
+        value = (value if value.tzinfo else value.replace(tzinfo=dt.UTC)) - _EPOCH
+    elif isinstance(value, dt.date):
+        value = value - _EPOCH.date()
+    if isinstance(value, dt.timedelta):
+        return value.days * 86400 + value.seconds + value.microseconds / 10**6
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return float(seconds(np.array([value]))[0])
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf

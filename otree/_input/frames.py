@@ -1,0 +1,72 @@
+"""The columns of pandas, polars and Arrow tables."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from otree._input.cells import Cells, Kind, from_array, from_codes, from_distinct, from_objects
+from otree._typing import Array
+
+
+def is_pandas(data: Any, kind: str = "DataFrame") -> bool:
+    return "pandas" in sys.modules and isinstance(data, getattr(sys.modules["pandas"], kind))
+
+
+def _with_gaps(kind: Kind, filled: Array, missing: Array) -> Cells:
+    """A nullable column. Integers stay at hand, because floats would merge long IDs."""
+    if not missing.any():
+        return Cells(kind, filled)
+    exact = filled if filled.dtype.kind in "iu" else None
+    return Cells(kind, np.where(missing, np.nan, filled.astype(np.float64)), exact=exact)
+
+
+def from_pandas(series: Any, name: str) -> Cells:
+    pd = sys.modules["pandas"]
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return from_array(series.to_numpy(), name)
+    if isinstance(dtype, pd.CategoricalDtype):
+        levels = dtype.categories.tolist()
+        return from_codes(series.array.codes, levels, ordered=bool(dtype.ordered))
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        cells = from_array(series.dt.tz_convert(None).to_numpy(), name)
+        return replace(cells, kind=Kind.ZONED_DATETIME)
+    if isinstance(dtype, pd.PeriodDtype):
+        return from_array(series.dt.start_time.to_numpy(), name)
+    if isinstance(dtype, pd.SparseDtype):
+        return from_array(series.sparse.to_dense().to_numpy(), name)
+    if isinstance(dtype, pd.ArrowDtype):
+        column = series.array.__arrow_array__()
+        return from_narwhals(nw.from_native(column, series_only=True), name)
+    if dtype.kind in "biuf":
+        filled = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
+        kind = Kind.BOOLEAN if dtype.kind == "b" else Kind.NUMBER
+        return _with_gaps(kind, filled, series.isna().to_numpy())
+    codes, distinct = series.factorize()
+    return from_distinct(codes, distinct.tolist(), name)
+
+
+def from_narwhals(series: nw.Series[Any], name: str) -> Cells:
+    dtype = series.dtype
+    if series.null_count() == len(series):
+        return Cells(Kind.EMPTY, np.full(len(series), np.nan))
+    if dtype == nw.Boolean or dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype)):
+        filled = series.fill_null(False if dtype == nw.Boolean else 0).to_numpy()
+        kind = Kind.BOOLEAN if dtype == nw.Boolean else Kind.NUMBER
+        return _with_gaps(kind, filled, series.is_null().to_numpy())
+    if dtype in (nw.Datetime, nw.Date, nw.Duration):
+        if getattr(dtype, "time_zone", None):
+            utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+            return replace(from_array(utc.to_numpy(), name), kind=Kind.ZONED_DATETIME)
+        return from_array(series.to_numpy(), name)
+    objects = np.fromiter(series.to_list(), object, len(series))
+    if dtype not in (nw.Categorical, nw.Enum):
+        return from_objects(objects, name)
+    ordered = dtype == nw.Enum or getattr(getattr(series.to_native(), "type", 0), "ordered", False)
+    levels = series.cat.get_categories().to_list() if ordered else dict.fromkeys(objects)
+    code_of = {level: code for code, level in enumerate(levels)}
+    codes = np.array([code_of.get(level, -1) for level in objects])
+    return from_codes(codes, list(code_of), ordered=bool(ordered))

@@ -1,0 +1,145 @@
+"""A schema from a training table."""
+
+import numbers
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from otree._input.cells import Cells, Kind
+from otree._input.encoding import (
+    check_columns,
+    check_levels_are_finite,
+    find_gaps,
+    finish,
+    value_block,
+)
+from otree._input.limits import check_shape
+from otree._input.reading import RawTable
+from otree._input.schema import Encoded, Schema
+from otree._input.summary import Summary, summarise
+from otree._input.warn import warn_of_merged_values, warn_of_numbers_as_text
+from otree._typing import Floats, Ints, Level
+
+
+def learn_schema(
+    raw: RawTable, categorical_features: Any, weight: Floats | None = None
+) -> tuple[Schema, Encoded, Summary]:
+    """Learn from the rows of positive weight, and encode those rows alone."""
+    declared = _declared_columns(raw, categorical_features)
+    if weight is not None and not weight.all():
+        raw, weight = raw.take(np.flatnonzero(weight)), weight[weight > 0]
+    if weight is not None and (weight == weight[0]).all():
+        weight = None
+    kinds = np.full(raw.shape[1], Kind.NUMBER, np.int8)
+    levels = {}
+    for column in _columns_to_inspect(raw, declared):
+        cells, name = raw.column(column), raw.name(column)
+        if categorical_features is None and cells.kind == Kind.SYMBOL:
+            cells = _as_numbers(cells, name)
+        if cells.missing().all():
+            kinds[column] = Kind.EMPTY
+        elif column in declared or cells.kind == Kind.SYMBOL:
+            kinds[column] = Kind.SYMBOL
+            levels[column] = _levels(cells.as_symbols(), name, column in declared)
+        elif cells.kind == Kind.ORDERED:
+            kinds[column], levels[column] = Kind.ORDERED, cells.levels
+        else:
+            kinds[column] = cells.kind
+            warn_of_merged_values(name, cells)
+    if raw.block is not None and raw.block.dtype == bool:
+        kinds[kinds == Kind.NUMBER] = Kind.BOOLEAN
+
+    none: Any = np.empty(0, np.intp)
+    draft = Schema(raw.labels, raw.is_named, kinds, levels, none, none, none, none)
+    block = value_block(draft, raw)
+    gaps = find_gaps(draft, block)
+    n_gaps = np.bincount(none if gaps is None else gaps[1], minlength=block.shape[1])
+    kinds[draft.value_columns[n_gaps == raw.shape[0]]] = Kind.EMPTY
+    summary = summarise(block, weight, gaps is not None)
+    schema = replace(
+        draft,
+        fill=summary.median,
+        minimum=summary.minimum,
+        maximum=summary.maximum,
+        gappy=np.flatnonzero(n_gaps),
+    )
+    check_shape(raw.shape[0], schema.n_features)
+    return schema, finish(schema, raw, block), summary
+
+
+def reuse_schema(schema: Schema, raw: RawTable, weight: Floats) -> tuple[Schema, Encoded, Summary]:
+    """Like `learn_schema`, for more training rows of a model that keeps its features."""
+    check_columns(schema, raw, "the fitted model")
+    if not weight.all():
+        raw = raw.take(np.flatnonzero(weight))
+    encoded = finish(schema, raw, value_block(schema, raw))
+    if encoded.codes is not None:
+        for column in schema.symbolic_columns[(encoded.codes == schema.n_features).any(axis=0)][:1]:
+            raise ValueError(
+                f"Column {schema.column_name(column)!r} has a level or a gap that the first fit "
+                "did not see. Fit without warm_start."
+            )
+    summary = summarise(encoded.numeric[:, : len(schema.fill)], None, has_gaps=False)
+    minimum = np.minimum(schema.minimum, summary.minimum)
+    maximum = np.maximum(schema.maximum, summary.maximum)
+    return replace(schema, minimum=minimum, maximum=maximum), encoded, summary
+
+
+def _columns_to_inspect(raw: RawTable, declared: set[int]) -> list[int]:
+    """A block of numbers needs no look at each column, unless float64 could lose digits."""
+    block = raw.block
+    if block is None or block.dtype.itemsize > 8:
+        return list(range(raw.shape[1]))
+    if block.dtype.kind in "iu" and block.dtype.itemsize == 8 and not sp.issparse(block):
+        large: Ints = np.flatnonzero((block.max(axis=0) > 2**53) | (block.min(axis=0) < -(2.0**53)))
+        return sorted(declared.union(large.tolist()))
+    return sorted(declared)
+
+
+def _as_numbers(cells: Cells, name: str) -> Cells:
+    numbers = cells.as_numbers(name)
+    if numbers is None:
+        raise ValueError(
+            f"Column {name!r} holds text, but categorical_features=None allows no symbolic "
+            "column. Use categorical_features='from_dtype'."
+        )
+    return numbers
+
+
+def _levels(cells: Cells, name: str, is_declared: bool) -> tuple[Level, ...]:
+    """The levels in use, in an order that depends on their values alone."""
+    levels = sorted(cells.used_levels(), key=lambda level: (isinstance(level, str), level))
+    check_levels_are_finite(name, cells, levels)
+    if cells.is_text and not is_declared:
+        warn_of_numbers_as_text(name, levels)
+    return (*levels, None) if cells.missing().any() else tuple(levels)
+
+
+def _declared_columns(raw: RawTable, declared: Any) -> set[int]:
+    n_columns = raw.shape[1]
+    if declared is None or (isinstance(declared, str) and declared == "from_dtype"):
+        return set()
+    if isinstance(declared, str) or not hasattr(declared, "__len__"):
+        raise ValueError(
+            "categorical_features must be 'from_dtype', None, or a list of column names, column "
+            f"numbers or booleans, not {declared!r}."
+        )
+    items = list(declared)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != n_columns:
+            raise ValueError(
+                f"categorical_features has {len(items)} booleans, but X has {n_columns} columns."
+            )
+        return set(np.flatnonzero(items).tolist())
+    place_of = {label: j for j, label in enumerate(raw.labels or ()) if raw.is_named}
+    columns = set()
+    for item in items:
+        if isinstance(item, str) and item in place_of:
+            columns.add(place_of[item])
+        elif isinstance(item, numbers.Integral) and 0 <= int(item) < n_columns:
+            columns.add(int(item))
+        else:
+            raise ValueError(f"categorical_features names {item!r}, which is not a column of X.")
+    return columns

@@ -1,0 +1,63 @@
+"""Order statistics of the columns of a value block."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from otree._kernels.summary import summarise_runs
+from otree._typing import Floats
+
+_CHUNK = 500_000  # numbers sorted at once: little memory, and Ctrl-C gets through
+
+
+class Summary(NamedTuple):
+    minimum: Floats
+    median: Floats
+    maximum: Floats
+    low: Floats  # the bulk of the values, without far outliers
+    middle: Floats
+    high: Floats
+
+
+def summarise(block: Any, weight: Floats | None, has_gaps: bool) -> Summary:
+    """Missing cells are left out, and a column that has nothing else gives zeros."""
+    chunks = _sparse(block, weight) if sp.issparse(block) else _dense(block, weight, has_gaps)
+    return Summary(*np.concatenate([np.empty((0, 6)), *chunks]).T.copy())
+
+
+def _dense(block: Floats, weight: Floats | None, has_gaps: bool) -> Iterator[Floats]:
+    n_rows, n_columns = block.shape
+    step = max(_CHUNK // n_rows, 4)
+    for first in range(0, n_columns, step):
+        values = np.empty((min(step, n_columns - first), n_rows))
+        for row in range(0, n_rows, 4096):  # a transposition that stays in the cache
+            values[:, row : row + 4096] = block[row : row + 4096, first : first + step].T
+        weights = None if weight is None else weight[np.argsort(values)].ravel()
+        values.sort()
+        start = np.arange(len(values), dtype=np.int64) * n_rows
+        stop = start + n_rows - (np.isnan(values).sum(axis=1) if has_gaps else 0)
+        yield summarise_runs(values.ravel(), weights, start, stop)
+
+
+def _sparse(block: Any, weight: Floats | None) -> Iterator[Floats]:
+    """A column's zeros stand as one value with the weight of them all."""
+    matrix = block.tocsc()
+    n_rows, n_columns = matrix.shape
+    weight = np.ones(n_rows) if weight is None else weight
+    cuts = np.searchsorted(matrix.indptr, np.arange(0, matrix.nnz, _CHUNK))
+    cuts = np.unique(np.r_[cuts, np.arange(0, n_columns, _CHUNK), n_columns])
+    for first, last in zip(cuts, cuts[1:], strict=False):
+        entries = slice(matrix.indptr[first], matrix.indptr[last])
+        sizes = np.diff(matrix.indptr[first : last + 1])
+        column = np.repeat(np.arange(last - first), sizes)
+        weights = weight[matrix.indices[entries]]
+        has_zero = np.flatnonzero(sizes < n_rows)
+        zero_weight = weight.sum() - np.bincount(column, weights, last - first)[has_zero]
+        values = np.r_[np.zeros(len(has_zero)), matrix.data[entries]]
+        column, weights = np.r_[has_zero, column], np.r_[zero_weight, weights]
+        order = np.lexsort((values, column))
+        order = order[~np.isnan(values[order])]
+        edges = np.searchsorted(column[order], np.arange(last - first + 1)).astype(np.int64)
+        yield summarise_runs(values[order], weights[order], edges[:-1], edges[1:])

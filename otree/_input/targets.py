@@ -1,0 +1,115 @@
+"""Class labels and numeric targets."""
+
+import numbers
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.exceptions import DataConversionWarning
+
+from otree._input.cells import Kind, from_array, is_missing
+from otree._input.limits import MAX_CLASSES, MAX_MAGNITUDE, check_size
+from otree._typing import Array, Floats, Ints
+
+
+def _as_vector(y: Any, n_rows: int) -> Array:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if sp.issparse(y):
+        raise TypeError("y is a sparse matrix. For several labels a row, use otree.multilabel.")
+    values = np.asarray(y)
+    if values.dtype.kind in "SU" and not hasattr(y, "__array__"):
+        objects = np.array(y, object)  # NumPy would spell a NaN among strings as "nan"
+        values = values if all(isinstance(x, str | bytes) for x in objects.flat) else objects
+    if np.ma.is_masked(y):
+        values = np.where(y.mask, None, values)  # type: ignore[call-overload]
+    if values.ndim == 2 and values.shape[1] == 1:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
+            DataConversionWarning,
+            stacklevel=4,
+        )
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise ValueError(
+            f"y must have one value for each row, but its shape is {values.shape}. For several "
+            "labels a row, use otree.multilabel."
+        )
+    if len(values) != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows} and {len(values)}."
+        )
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported in y.")
+    return values
+
+
+def _refuse_rows(is_bad: Array, what: str) -> None:
+    for row in np.flatnonzero(is_bad)[:1]:
+        raise ValueError(f"y has {what} in row {row}. Drop that row, or give it a value.")
+
+
+def read_classes(y: Any, n_rows: int) -> tuple[Array, Ints]:
+    """The sorted classes, and each row's place among them."""
+    values = _as_vector(y, n_rows)
+    if values.dtype.kind == "O":
+        classes, labels = _object_classes(values)
+    else:
+        classes, labels = np.unique(values, return_inverse=True)
+        is_gap = np.array([is_missing(label) for label in classes[[0, -1]]])
+        if is_gap.any():
+            _refuse_rows(
+                np.array([is_missing(x) for x in values]), "a missing label (NaN or empty)"
+            )
+    if classes.dtype.kind == "f":
+        _refuse_rows(np.isinf(classes)[labels], "an infinite value")
+        for label in classes[classes != np.round(classes)][:1]:
+            raise ValueError(
+                f"Unknown label type: y is continuous, with values such as {label}. Use a "
+                "regressor, or turn y into classes."
+            )
+    check_size("classes in y", len(classes), MAX_CLASSES, "Is y an ID, or a quantity?")
+    return classes, labels
+
+
+def _object_classes(values: Array) -> tuple[Array, Ints]:
+    try:
+        distinct = list(dict.fromkeys(values.tolist()))
+    except TypeError:
+        raise ValueError("y holds collections. For label sets, use otree.multilabel.") from None
+    if any(map(is_missing, distinct)):
+        _refuse_rows(np.array([is_missing(x) for x in values]), "a missing label (NaN or empty)")
+    try:
+        distinct.sort()
+    except TypeError:
+        types = sorted({type(label).__name__ for label in distinct})
+        raise ValueError(f"Unknown label type: y mixes {types}. Give it one type.") from None
+    place_of = {label: place for place, label in enumerate(distinct)}
+    labels = np.fromiter(map(place_of.__getitem__, values.tolist()), np.intp, len(values))
+    if all(isinstance(label, numbers.Real | np.bool_) for label in distinct):
+        return np.array(distinct), labels
+    return np.fromiter(distinct, object, len(distinct)), labels
+
+
+def drop_absent_classes(classes: Array, labels: Ints) -> tuple[Array, Ints]:
+    is_present = np.bincount(labels, minlength=len(classes)) > 0
+    if is_present.all():
+        return classes, labels
+    return classes[is_present], (np.cumsum(is_present) - 1)[labels]
+
+
+def read_values(y: Any, n_rows: int) -> Floats:
+    cells = from_array(_as_vector(y, n_rows), "y")
+    _refuse_rows(cells.missing(), "a missing value (NaN)")
+    if cells.kind not in (Kind.NUMBER, Kind.BOOLEAN):
+        raise ValueError("y must hold numbers for a regressor. Convert it, or use a classifier.")
+    values = cells.values.astype(np.float64)
+    _refuse_rows(np.isinf(values), "an infinite value")
+    size = np.abs(values).max()
+    if size > MAX_MAGNITUDE or 0 < size < 1 / MAX_MAGNITUDE:
+        raise ValueError(
+            f"The values of y reach {size:g}, and their limits are {1 / MAX_MAGNITUDE:g} and "
+            f"{MAX_MAGNITUDE:g}. Change its unit."
+        )
+    return values

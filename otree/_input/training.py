@@ -1,0 +1,96 @@
+"""A training table, prepared once for any number of trees."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from otree._input.learning import learn_schema, reuse_schema
+from otree._input.reading import RawTable
+from otree._input.schema import Encoded, Schema
+from otree._input.summary import Summary
+from otree._kernels.table import Features
+from otree._typing import Floats, Ints
+
+_MAX_SUSPECTS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingTable:
+    """The encoded rows, and a tame form of them on which weights can be fitted.
+
+    Moments are ruined by a sentinel such as 1e30, and overflow on extreme scales. The tame form
+    is (raw - shift) * scale, with far outliers moved to the middle of their column. It is a copy
+    only if some column needs it.
+    """
+
+    schema: Schema
+    raw: Encoded
+    tame: Encoded
+    scale: Floats
+    shift: Floats
+    suspects: Ints  # features with so many outliers that these may be telling
+
+    def kernel(self) -> Features:
+        schema = self.schema
+        tables = self.raw.kernel(), self.tame.kernel()
+        return Features(
+            *tables, self.scale, self.shift, schema.column_of, self.suspects, schema.n_columns
+        )
+
+
+def prepare(
+    raw: RawTable, categorical_features: Any, weight: Floats, schema: Schema | None = None
+) -> TrainingTable:
+    """The table's rows are those of positive weight. A schema is learnt unless one is given."""
+    if schema is None:
+        schema, encoded, summary = learn_schema(raw, categorical_features, weight)
+    else:
+        schema, encoded, summary = reuse_schema(schema, raw, weight)
+    scale, shift = np.ones(schema.n_features), np.zeros(schema.n_features)
+    exponent = np.frexp(np.maximum(abs(summary.low), abs(summary.high)))[1]
+    is_extreme = abs(exponent) > 100
+    is_wild = (summary.minimum < summary.low) | (summary.maximum > summary.high) | is_extreme
+    if not is_wild.any():
+        return TrainingTable(schema, encoded, encoded, scale, shift, np.empty(0, np.int32))
+
+    scale[: len(exponent)][is_extreme] = np.ldexp(1.0, -exponent[is_extreme].clip(-1000, 1000))
+    tame = _tame_sparse if sp.issparse(encoded.numeric) else _tame_dense
+    wild, weight = np.flatnonzero(is_wild), weight[weight > 0]
+    numeric, outlier_weight = tame(encoded.numeric, wild, summary, weight, scale, shift)
+    share = (outlier_weight / weight.sum()).astype(np.float32)  # coarse, so that ties stay ties
+    order = np.argsort(-share, kind="stable")[:_MAX_SUSPECTS]
+    suspects = wild[order[share[order] >= 0.01]].astype(np.int32)
+    return TrainingTable(schema, encoded, replace(encoded, numeric=numeric), scale, shift, suspects)
+
+
+def _tame_dense(
+    numeric: Floats, wild: Ints, summary: Summary, weight: Floats, scale: Floats, shift: Floats
+) -> tuple[Floats, Floats]:
+    tame, outlier_weight = numeric.copy(), np.empty(len(wild))
+    for place, j in enumerate(wild):
+        values = numeric[:, j].copy()
+        is_outlier = (values < summary.low[j]) | (values > summary.high[j])
+        values[is_outlier] = summary.middle[j]
+        tame[:, j] = values * scale[j]
+        outlier_weight[place] = weight[is_outlier].sum()
+    return tame, outlier_weight
+
+
+def _tame_sparse(
+    numeric: Any, wild: Ints, summary: Summary, weight: Floats, scale: Floats, shift: Floats
+) -> tuple[Any, Floats]:
+    """Also sets `shift`: where zero is an outlier, the column's middle is moved onto zero."""
+    entries = np.flatnonzero(np.isin(numeric.indices, wild))
+    j, values = numeric.indices[entries], numeric.data[entries]
+    weights = weight[np.searchsorted(numeric.indptr, entries, "right") - 1]
+    is_outlier = (values < summary.low[j]) | (values > summary.high[j])
+    zero_is_outlier = (summary.low[wild] > 0) | (summary.high[wild] < 0)
+    shift[wild[zero_is_outlier]] = summary.middle[wild[zero_is_outlier]]
+    data = numeric.data.copy()
+    data[entries] = np.where(is_outlier, summary.middle[j], values) * scale[j] - shift[j] * scale[j]
+    zero_weight = weight.sum() - np.bincount(j, weights, numeric.shape[1])[wild]
+    outlier_weight = np.bincount(j, weights * is_outlier, numeric.shape[1])[wild]
+    tame = sp.csr_array((data, numeric.indices, numeric.indptr), numeric.shape)
+    return tame, outlier_weight + zero_weight * zero_is_outlier

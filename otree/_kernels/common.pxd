@@ -1,0 +1,66 @@
+from libc.stdint cimport uint64_t
+
+ctypedef Py_ssize_t intp_t
+ctypedef double float64_t
+
+cdef enum:
+    LEAF = -1  # the child of a node that has none
+    MAX_BLOCKS = 32  # most row blocks in one node
+
+cdef enum:  # criteria
+    ENTROPY = 0
+    GINI = 1
+    SQUARED_ERROR = 2
+    MISCLASSIFICATION = 3  # two classes only
+
+cdef enum:  # feature selection
+    KEEP_ALL = 0
+    FORWARD = 1
+    BACKWARD = 2
+
+
+cdef struct Rules:
+    int criterion
+    int selection
+    float64_t f_to_enter  # the partial F statistic that earns a feature its place
+    intp_t max_terms
+    intp_t max_features
+    intp_t max_depth
+    intp_t max_leaf_nodes  # 0 for no limit
+    float64_t min_count_split
+    float64_t min_count_leaf
+    float64_t min_weight_leaf
+    float64_t min_gain
+    float64_t prune_confidence  # of the pessimistic pruning that will follow, or 0
+    float64_t knob[40]
+
+
+cdef inline bint goes_left(float64_t projection, float64_t threshold) noexcept nogil:
+    return projection <= threshold
+
+
+cdef inline bint exceeds(float64_t a, float64_t b) noexcept nogil:
+    """Whether a > b >= 0 by more than rounding noise.
+
+    Every tie goes to the first comer. Otherwise a change of units, or a weight of 2 in place
+    of two rows, would change the tree.
+    """
+    return a > b * (1 + 1e-9)
+
+
+cdef inline uint64_t mix(uint64_t seed, uint64_t salt) noexcept nogil:
+    """The SplitMix64 hash of two numbers."""
+    cdef uint64_t z = seed + (salt + 1) * 0x9E3779B97F4A7C15ULL
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
+    return z ^ (z >> 31)
+
+
+cdef inline float64_t unit_interval(uint64_t bits) noexcept nogil:
+    return (bits >> 11) / 9007199254740992.0
+
+
+cdef inline float64_t uniform(uint64_t* state) noexcept nogil:
+    """Draw from [0, 1) and advance the state."""
+    state[0] = mix(state[0], 2)
+    return unit_interval(state[0])

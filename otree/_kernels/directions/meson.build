@@ -1,0 +1,19 @@
+modules = [
+  'base',
+  'lda',
+]
+package = 'otree/_kernels/directions'
+
+py.install_sources('__init__.py', subdir: package)
+foreach name : modules
+  py.extension_module(
+    name,
+    name + '.pyx',
+    c_args: c_args,
+    cython_args: cython_args,
+    include_directories: headers,
+    dependencies: libm,
+    install: true,
+    subdir: package,
+  )
+endforeach

@@ -1,0 +1,69 @@
+cc = meson.get_compiler('c')
+
+# Fused multiply-adds would make sums differ between CPUs, and with them the trees.
+# -fopenmp-simd reads the vectorisation hints in simd.h and needs no OpenMP runtime.
+c_args = cc.get_supported_arguments('-ffp-contract=off', '-fopenmp-simd', '-fno-math-errno')
+
+checked = get_option('boundscheck') ? 'True' : 'False'
+cython_args = [
+  '-3',
+  '-I', meson.project_source_root(),
+  '-Xboundscheck=' + checked,
+  '-Xinitializedcheck=' + checked,
+  '-Xwraparound=False',
+  '-Xcdivision=True',
+  '-Xautotestdict=False',
+  '-Xauto_pickle=False',
+  '--shared=otree._kernels._shared',
+]
+libm = cc.find_library('m', required: false)
+
+# Cython's memoryview support, compiled once instead of into every module.
+cython = find_program(meson.get_compiler('cython').cmd_array()[0])
+shared = custom_target(
+  output: '_shared.c',
+  command: [cython, '-3', '--generate-shared=@OUTPUT@'],
+)
+py.extension_module('_shared', shared, install: true, subdir: 'otree/_kernels')
+
+modules = [
+  'builder',
+  'grouping',
+  'moments',
+  'pace',
+  'partition',
+  'predict',
+  'prune',
+  'sample',
+  'search',
+  'shortlist',
+  'smoothing',
+  'sorting',
+  'split',
+  'stepwise',
+  'subset',
+  'summary',
+  'survey',
+  'table',
+  'threshold',
+  'univariate',
+  'workspace',
+]
+headers = include_directories('.')
+package = 'otree/_kernels'
+
+py.install_sources('__init__.py', subdir: package)
+foreach name : modules
+  py.extension_module(
+    name,
+    name + '.pyx',
+    c_args: c_args,
+    cython_args: cython_args,
+    include_directories: headers,
+    dependencies: libm,
+    install: true,
+    subdir: package,
+  )
+endforeach
+
+subdir('directions')

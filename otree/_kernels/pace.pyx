@@ -1,0 +1,58 @@
+"""A kernel's link to the outside: Ctrl-C, progress, and other threads."""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+
+# Work is counted in numbers touched. This much takes some tens of milliseconds.
+cdef intp_t WORK_BETWEEN_CHECKS = 30_000_000
+
+
+cdef class BlockJob:
+    """Work on blocks of rows that may run in any order, or at once."""
+
+    cdef int run_block(self, intp_t block) noexcept nogil:
+        return 0
+
+    def __call__(self, intp_t block):
+        with nogil:
+            self.run_block(block)
+
+
+@cython.final
+cdef class Pace:
+    """One thread's pace.
+
+    `report(rows)` is called now and then with the rows settled since the last call, and may
+    raise to stop the kernel. `pool_map(function, items)` runs row blocks on other threads.
+    """
+
+    def __init__(self, report=None, pool_map=None):
+        self.report = report
+        self.pool_map = pool_map
+        self.has_pool = pool_map is not None
+
+    cpdef int check(self) except -1:
+        """Take signals and report progress now."""
+        progress, self.progress, self.work = self.progress, 0, 0
+        PyErr_CheckSignals()
+        if self.report is not None:
+            self.report(progress)
+        return 0
+
+    cdef int tick(self, intp_t work) except -1 nogil:
+        self.work += work
+        if self.work > WORK_BETWEEN_CHECKS:
+            with gil:
+                self.check()
+        return 0
+
+    cdef int run(self, BlockJob job, intp_t n_blocks, intp_t work) except -1 nogil:
+        cdef intp_t block
+        if self.has_pool and n_blocks > 1:
+            with gil:
+                self.pool_map(job, range(n_blocks))
+            return self.tick(work)
+        for block in range(n_blocks):
+            job.run_block(block)
+            self.tick(work // n_blocks)
+        return 0

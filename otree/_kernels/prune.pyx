@@ -1,0 +1,142 @@
+"""Passes over the nodes of a tree in which children follow their parent."""
+
+cimport cython
+from libc.math cimport expm1, log, sqrt
+from libc.stdint cimport int32_t, uint8_t
+
+from statistics import NormalDist
+
+import numpy as np
+
+from otree._kernels.common cimport LEAF, intp_t
+
+
+@cython.final
+cdef class ErrorBound:
+    """Quinlan's (1993) upper confidence bound on the errors of a leaf."""
+
+    def __init__(self, float64_t confidence):
+        self.log_confidence = log(confidence)
+        self.z = -NormalDist().inv_cdf(confidence)
+
+    cpdef float64_t errors(self, float64_t observed, float64_t n) noexcept nogil:
+        """Exact for no errors, Wilson's with a continuity correction from one error on."""
+        cdef float64_t none, e = max(observed, 1) + 0.5, square = self.z * self.z, bound = n
+        if e < n:
+            bound = (e + square / 2 + self.z * sqrt(e * (1 - e / n) + square / 4)) * n / (n + square)
+        if observed >= 1:
+            return bound
+        none = -n * expm1(self.log_confidence / n)
+        return none + observed * (bound - none)
+
+    def of_nodes(self, const float64_t[:] error, const float64_t[:] weight, const float64_t[:] n):
+        """The bound in units of weight, for nodes with `n` rows' worth of evidence."""
+        result = np.empty(error.shape[0])
+        cdef float64_t[::1] out = result
+        cdef intp_t i
+        with nogil:
+            for i in range(error.shape[0]):
+                out[i] = self.errors(error[i] * (n[i] / weight[i]), n[i]) * (weight[i] / n[i])
+        return result
+
+
+def cheapest_subtree(
+    const int32_t[:] left, const int32_t[:] right,
+    const float64_t[:] leaf_cost, const float64_t[:] split_cost,
+):
+    """Which nodes keep their split in the subtree of least cost. A tie goes to the leaf."""
+    result = np.zeros(left.shape[0], np.uint8)
+    cdef uint8_t[::1] splits = result
+    cdef float64_t[::1] cost = np.array(leaf_cost)
+    cdef float64_t below
+    cdef intp_t node
+    with nogil:
+        for node in range(left.shape[0] - 1, -1, -1):
+            if left[node] != LEAF:
+                below = split_cost[node] + cost[left[node]] + cost[right[node]]
+                if below < cost[node] * (1 - 1e-9):
+                    splits[node], cost[node] = True, below
+    return result.view(bool)
+
+
+def preorder(const int32_t[:] left, const int32_t[:] right):
+    """The nodes that can be reached from node 0, each before its left and its right subtree."""
+    result = np.empty(left.shape[0], np.int32)
+    cdef int32_t[::1] order = result, stack = np.zeros(left.shape[0] + 1, np.int32)
+    cdef intp_t node, n = 0, height = 1
+    with nogil:
+        while height:
+            height -= 1
+            node = order[n] = stack[height]
+            n += 1
+            if left[node] != LEAF:
+                stack[height], stack[height + 1] = right[node], left[node]
+                height += 2
+    return result[:n]
+
+
+def depths(const int32_t[::1] left, const int32_t[::1] right):
+    result = np.zeros(left.shape[0], np.int32)
+    cdef int32_t[::1] depth = result
+    cdef intp_t node
+    with nogil:
+        for node in range(left.shape[0]):
+            if left[node] != LEAF:
+                depth[left[node]] = depth[right[node]] = depth[node] + 1
+    return result
+
+
+def add_up(const int32_t[::1] left, const int32_t[::1] right, float64_t[:, ::1] sums):
+    """Add to each node's row of `sums` those of all the nodes below it."""
+    cdef intp_t node, k
+    with nogil:
+        for node in range(left.shape[0] - 1, -1, -1):
+            if left[node] != LEAF:
+                for k in range(sums.shape[1]):
+                    sums[node, k] += sums[left[node], k] + sums[right[node], k]
+
+
+def collapse_alphas(const int32_t[::1] left, const int32_t[::1] right, const float64_t[::1] risk):
+    """For each node, the least complexity parameter at which it has no split.
+
+    A split absorbs the splits below it that would outlast it, strongest first. They wait in
+    skew heaps, which merge in logarithmic time, so a deep tree costs no more than a flat one.
+    """
+    cdef intp_t n = left.shape[0], node, top, a, b
+    result = np.zeros(n)
+    cdef float64_t[::1] alpha = result, size = np.ones(n), saving = np.zeros(n)
+    cdef int32_t[:, ::1] heap = np.full((n, 2), LEAF, np.int32)
+    with nogil:
+        for node in range(n - 1, -1, -1):
+            if left[node] == LEAF:
+                continue
+            a, b = left[node], right[node]
+            saving[node] = max(risk[node] - risk[a] - risk[b], 0)
+            top = merge(
+                a if left[a] != LEAF else LEAF, b if left[b] != LEAF else LEAF, heap, alpha
+            )
+            while top != LEAF and alpha[top] * size[node] >= saving[node]:
+                saving[node] += saving[top]
+                size[node] += size[top]
+                top = merge(heap[top, 0], heap[top, 1], heap, alpha)
+            alpha[node] = saving[node] / size[node]
+            heap[node, 0] = top
+        for node in range(n):
+            if left[node] != LEAF:
+                alpha[left[node]] = min(alpha[left[node]], alpha[node])
+                alpha[right[node]] = min(alpha[right[node]], alpha[node])
+    return result
+
+
+cdef intp_t merge(intp_t a, intp_t b, int32_t[:, ::1] heap, float64_t[::1] key) noexcept nogil:
+    cdef int32_t root = LEAF
+    cdef int32_t* link = &root
+    cdef intp_t rest
+    while a != LEAF and b != LEAF:
+        if key[a] < key[b]:
+            a, b = b, a
+        link[0], rest = a, heap[a, 1]
+        heap[a, 1] = heap[a, 0]
+        link, a = &heap[a, 0], rest
+    link[0] = a if a != LEAF else b
+    return root

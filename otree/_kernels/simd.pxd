@@ -1,0 +1,33 @@
+from libc.stdint cimport int32_t
+
+from otree._kernels.common cimport float64_t, intp_t
+
+
+cdef extern from "simd.h" nogil:
+    enum:
+        LANES "OTREE_LANES"
+        RUN "OTREE_RUN"
+
+    void prefetch "otree_prefetch"(const void* address)
+    void add_gram "otree_add_gram"(
+        const float64_t* tile, intp_t n_rows, intp_t stride, intp_t size, intp_t width,
+        float64_t* gram,
+    )
+    void add_rows "otree_add_rows"(
+        const float64_t* matrix, intp_t n_rows, intp_t stride, const float64_t* factor,
+        intp_t width, float64_t* out,
+    )
+    void power_sums "otree_power_sums"(
+        const float64_t* matrix, intp_t width, const int32_t* rows, const float64_t* weight,
+        intp_t n_rows, const float64_t* origin, float64_t* sums, float64_t* squares,
+    )
+    void axpy "otree_axpy"(float64_t factor, const float64_t* x, intp_t n, float64_t* y)
+    float64_t dot "otree_dot"(const float64_t* x, const float64_t* y, intp_t n)
+    void extremes "otree_extremes"(const float64_t* x, intp_t n, float64_t* low, float64_t* high)
+    bint all_finite "otree_all_finite"(const float64_t* x, intp_t n)
+    void sort_run "otree_sort_run"(float64_t* keys, int32_t* index, intp_t n)
+
+
+cdef inline intp_t padded(intp_t n) noexcept nogil:
+    """Round up to whole vectors."""
+    return (n + LANES - 1) // LANES * LANES

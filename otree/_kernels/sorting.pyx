@@ -1,0 +1,78 @@
+"""Sorting of keys with an index attached, free of unpredictable branches."""
+
+cimport cython
+from libc.string cimport memcpy
+
+import numpy as np
+
+from otree._kernels.simd cimport RUN, sort_run
+
+
+@cython.final
+cdef class Sorter:
+    def __init__(self, intp_t capacity, Pace pace):
+        self.keys, self.spare_keys = np.empty((2, capacity + 1))
+        self.index, self.spare_index = np.empty((2, capacity + 1), np.int32)
+        self.pace = pace
+
+    cdef int sort(self, intp_t start, intp_t end) except -1 nogil:
+        """Stable merge sort of keys[start:end], none of them NaN, and of index with them."""
+        cdef float64_t* keys = &self.keys[start]
+        cdef int32_t* index = &self.index[start]
+        cdef float64_t* to_keys = &self.spare_keys[0]
+        cdef int32_t* to_index = &self.spare_index[0]
+        cdef intp_t n = end - start, run = RUN, first = 0, i, j, k, middle, last, source
+        while first < n:
+            sort_run(keys + first, index + first, min(run, n - first))
+            first += run
+        while run < n:
+            first = 0
+            while first < n:
+                middle, last = min(first + run, n), min(first + 2 * run, n)
+                i, j, k = first, middle, first
+                while i < middle and j < last:
+                    source = keys[j] < keys[i]
+                    to_keys[k] = min(keys[i], keys[j])
+                    to_index[k] = index[i + source * (j - i)]
+                    j += source
+                    i += 1 - source
+                    k += 1
+                source = i if i < middle else j
+                memcpy(to_keys + k, keys + source, (last - k) * sizeof(float64_t))
+                memcpy(to_index + k, index + source, (last - k) * sizeof(int32_t))
+                first = last
+            keys, to_keys = to_keys, keys
+            index, to_index = to_index, index
+            run *= 2
+            self.pace.tick(4 * n)
+        if keys != &self.keys[start]:
+            memcpy(to_keys, keys, n * sizeof(float64_t))
+            memcpy(to_index, index, n * sizeof(int32_t))
+        return 0
+
+    cdef int sort_smallest(self, intp_t n, intp_t k) except -1 nogil:
+        """Put the k smallest of n keys first, in order. The others are lost."""
+        cdef intp_t i, kept, step, size
+        cdef float64_t pivot
+        while n > RUN and n > 3 * k:
+            # The k-th smallest of a sample bounds that of the whole. A lower rank is tried first.
+            step = n // RUN
+            for i in range(RUN):
+                self.spare_keys[i] = self.keys[i * step]
+            sort_run(&self.spare_keys[0], &self.spare_index[0], RUN)
+            size = 2 + 3 * k // (2 * step)
+            kept = 0
+            while kept < k and size < RUN:
+                pivot = self.spare_keys[size]
+                kept = 0
+                for i in range(n):
+                    kept += self.keys[i] <= pivot
+                size *= 2
+            if kept < k or kept == n:
+                break
+            kept = 0
+            for i in range(n):
+                self.keys[kept], self.index[kept] = self.keys[i], self.index[i]
+                kept += self.keys[kept] <= pivot
+            n = kept
+        return self.sort(0, n)

@@ -1,0 +1,21 @@
+cimport cython
+from libc.stdint cimport int32_t
+
+from otree._kernels.common cimport float64_t, intp_t
+from otree._kernels.partition cimport Plane
+
+
+@cython.final
+cdef class Split:
+    # The best split of a node so far.
+    cdef Plane plane  # points into the two arrays below
+    cdef int32_t[::1] feature
+    cdef float64_t[::1] weight
+    cdef float64_t gain
+    cdef float64_t merit  # the gain less a charge for the freedom that was used to find it
+
+    cdef void clear(self) noexcept nogil
+    cdef void take(self, Plane plane, float64_t gain, float64_t merit) noexcept nogil
+    cdef void take_feature(
+        self, intp_t feature, float64_t threshold, float64_t gain, float64_t merit
+    ) noexcept nogil

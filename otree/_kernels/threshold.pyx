@@ -1,0 +1,279 @@
+"""The best threshold on one projection."""
+
+cimport cython
+from libc.math cimport INFINITY, fabs, isfinite
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+from otree._kernels.common cimport ENTROPY, MISCLASSIFICATION, SQUARED_ERROR, goes_left
+from otree._kernels.sample cimport purity, xlogx
+from otree._kernels.simd cimport extremes
+
+
+@cython.final
+cdef class Scanner:
+    """Scans a histogram of the values, and sorts only the buckets that could hold a better cut.
+
+    An exact scan opens every such bucket. A quick one opens those beside the best edge, and the
+    heavy ones that a skewed projection makes.
+    """
+
+    def __init__(self, Rules rules, intp_t n_classes, Sorter sorter):
+        self.rules = rules
+        self.sorter = sorter
+        self.cells = np.empty(MAX_BUCKETS * n_classes)
+        self.left, self.right, self.terms = np.empty((3, n_classes))
+
+    cdef float64_t scan(
+        self, Sample sample, const float64_t* values, float64_t floor, float64_t min_gap, bint exact
+    ) except? -1 nogil:
+        """Find the best cut in a gap wider than `min_gap`, set `threshold`, and return its gain.
+
+        The gain is the fall in cost. It is -inf unless some cut gains more than `floor`.
+        """
+        cdef intp_t i, n = sample.n, n_classes = sample.n_classes, n_buckets
+        cdef float64_t low, high, scale, parent
+        extremes(values, n, &low, &high)
+        if not high - low > min_gap:
+            return -INFINITY
+        parent = purity(sample.criterion, &sample.totals[0], n_classes, sample.total_weight)
+        self.min_gap = min_gap
+        self.tolerance = 1e-10 * sample.cost
+        if sample.criterion != SQUARED_ERROR:
+            self.tolerance += 1e-13 * sample.total_weight
+        self.best = -INFINITY
+        floor += parent + self.tolerance
+
+        # Counted by repeats, not by items, so that frequency weights change nothing.
+        n_buckets = <intp_t>min(sample.total_count / (self.rules.knob[0] + self.rules.knob[1] * n_classes), MAX_BUCKETS)
+        # The odd fraction keeps values on a grid away from the edges of the buckets.
+        scale = (n_buckets - 0.6180339887) / (high - low)
+        if n_buckets >= self.rules.knob[2] and 0 < scale < INFINITY:
+            self._fill_buckets(sample, values, n_buckets, low, scale)
+            self._scan_buckets(sample, values, n_buckets, floor, exact)
+        else:
+            memcpy(&self.sorter.keys[0], values, n * sizeof(float64_t))
+            for i in range(n):
+                self.sorter.index[i] = i
+            self.sorter.sort(0, n)
+            memset(&self.left[0], 0, n_classes * sizeof(float64_t))
+            self.left_weight = self.left_count = 0
+            self._walk(sample, n)
+        self.sorter.pace.tick(10 * n)
+
+        if not self.best > floor:
+            return -INFINITY
+        self.threshold = self.below / 2 + self.above / 2
+        if not self.below <= self.threshold < self.above:  # neighbouring floats
+            self.threshold = self.below
+        return self.best - parent
+
+    cdef float64_t gain_at(
+        self, Sample sample, const float64_t* values, float64_t threshold, float64_t min_gap
+    ) noexcept nogil:
+        """The gain of a given cut; -inf if it breaks a limit or all but touches a value."""
+        cdef intp_t i, n_left = 0, n_classes = sample.n_classes
+        cdef float64_t weight = 0, count = 0, nearest = INFINITY, inside
+        memset(&self.left[0], 0, n_classes * sizeof(float64_t))
+        for i in range(sample.n):
+            n_left += goes_left(values[i], threshold)
+            inside = goes_left(values[i], threshold)
+            self.left[sample.label[i]] += inside * sample.mass[i]
+            weight += inside * sample.weight[i]
+            count += inside * sample.count[i]
+            nearest = min(nearest, fabs(values[i] - threshold))
+        if not (0 < n_left < sample.n and nearest > min_gap and isfinite(threshold)):
+            return -INFINITY
+        if not self._allows(sample, weight, count):
+            return -INFINITY
+        return (
+            purity(sample.criterion, &self.left[0], n_classes, weight)
+            + self._right_purity(sample, &self.left[0], weight)
+            - purity(sample.criterion, &sample.totals[0], n_classes, sample.total_weight)
+        )
+
+    cdef inline bint _allows(self, Sample sample, float64_t weight, float64_t count) noexcept nogil:
+        """Whether a left side of this size leaves both children within the limits."""
+        return (
+            (self.rules.min_count_leaf == 0
+             or min(count, sample.total_count - count) >= self.rules.min_count_leaf)
+            and (self.rules.min_weight_leaf == 0
+                 or min(weight, sample.total_weight - weight) >= self.rules.min_weight_leaf)
+        )
+
+    cdef inline float64_t _right_purity(
+        self, Sample sample, const float64_t* left, float64_t left_weight
+    ) noexcept nogil:
+        cdef intp_t k
+        for k in range(sample.n_classes):
+            self.right[k] = sample.totals[k] - left[k]
+        return purity(
+            sample.criterion, &self.right[0], sample.n_classes, sample.total_weight - left_weight
+        )
+
+    cdef void _fill_buckets(
+        self, Sample sample, const float64_t* values, intp_t n_buckets, float64_t low,
+        float64_t scale,
+    ) noexcept nogil:
+        cdef intp_t i, b, k, n_classes = sample.n_classes
+        cdef float64_t* cells = &self.cells[0]
+        cdef const int32_t* label = &sample.label[0]
+        cdef const float64_t* mass = &sample.mass[0]
+        cdef float64_t value
+        cdef Bucket* bucket
+        memset(cells, 0, n_buckets * n_classes * sizeof(float64_t))
+        for b in range(n_buckets):
+            self.buckets[b] = Bucket(INFINITY, -INFINITY, 0, 0, 0, 0)
+        for i in range(sample.n):
+            value = values[i]
+            b = <intp_t>((value - low) * scale)
+            cells[b * n_classes + label[i]] += mass[i]
+            bucket = &self.buckets[b]
+            bucket.low = min(bucket.low, value)
+            bucket.high = max(bucket.high, value)
+        if sample.criterion == SQUARED_ERROR or self.rules.min_count_leaf:
+            for i in range(sample.n):
+                bucket = &self.buckets[<intp_t>((values[i] - low) * scale)]
+                bucket.count += sample.count[i]
+                if sample.criterion == SQUARED_ERROR:
+                    bucket.weight += sample.weight[i]
+                    bucket.ideal += mass[i] * mass[i] / sample.weight[i]
+        if sample.criterion != SQUARED_ERROR:
+            for b in range(n_buckets):
+                value = 0
+                for k in range(n_classes):
+                    value += cells[b * n_classes + k]
+                self.buckets[b].weight = value
+                self.buckets[b].ideal = 0 if sample.criterion == ENTROPY else value
+
+    cdef int _scan_buckets(
+        self, Sample sample, const float64_t* values, intp_t n_buckets, float64_t floor, bint exact
+    ) except -1 nogil:
+        cdef intp_t b, k, n = 0, edge = -1, first = -1, n_classes = sample.n_classes
+        cdef float64_t left_purity = 0, right_purity, weight
+        cdef float64_t* sums
+        cdef Bucket* bucket
+        cdef bint is_open
+
+        # Drop the empty buckets, and make the sums of the others cumulative.
+        for b in range(n_buckets):
+            if self.buckets[b].low > self.buckets[b].high:
+                continue
+            bucket = &self.buckets[n]
+            bucket[0] = self.buckets[b]
+            if n:
+                bucket.weight += self.buckets[n - 1].weight
+                bucket.count += self.buckets[n - 1].count
+                sums = &self.cells[n * n_classes]
+                for k in range(n_classes):
+                    sums[k] = sums[k - n_classes] + self.cells[b * n_classes + k]
+            n += 1
+
+        for b in range(n):
+            bucket = &self.buckets[b]
+            sums = &self.cells[b * n_classes]
+            right_purity = self._right_purity(sample, sums, bucket.weight) if b < n - 1 else 0
+            # Splitting a set never raises its cost, so taking the bucket apart gives a bound.
+            bucket.bound = left_purity + bucket.ideal + right_purity
+            if b == n - 1:
+                break
+            left_purity = purity(sample.criterion, sums, n_classes, bucket.weight)
+            if (
+                left_purity + right_purity > self.best + self.tolerance
+                and self.buckets[b + 1].low - bucket.high > self.min_gap
+                and self._allows(sample, bucket.weight, bucket.count)
+            ):
+                self.best = left_purity + right_purity
+                self.below, self.above, edge = bucket.high, self.buckets[b + 1].low, b
+
+        floor = max(floor, self.best + self.tolerance)
+        for b in range(n + 1):
+            is_open = False
+            if b < n:
+                bucket = &self.buckets[b]
+                weight = bucket.weight - (self.buckets[b - 1].weight if b else 0)
+                is_open = (
+                    bucket.bound > floor
+                    and bucket.high - bucket.low > self.min_gap
+                    and (exact or edge < 0 or edge <= b <= edge + 1
+                         or weight > 0.2513 * sample.total_weight)
+                )
+            if is_open and first < 0:
+                first = b
+            elif not is_open and first >= 0:
+                self._open(sample, values, first, b - 1)
+                first = -1
+        return 0
+
+    cdef int _open(
+        self, Sample sample, const float64_t* values, intp_t first, intp_t last
+    ) except -1 nogil:
+        """Try every cut inside a run of buckets."""
+        cdef float64_t low = self.buckets[first].low, high = self.buckets[last].high
+        cdef float64_t* keys = &self.sorter.keys[0]
+        cdef int32_t* index = &self.sorter.index[0]
+        cdef intp_t i, k, n = 0, n_lowest = 0
+        for i in range(sample.n):
+            index[n] = i
+            n += (values[i] >= low) & (values[i] <= high)
+        for i in range(n):  # a heap of zeros needs no sorting
+            keys[i] = values[index[i]]
+            if keys[i] == low:
+                keys[i], keys[n_lowest] = keys[n_lowest], keys[i]
+                index[i], index[n_lowest] = index[n_lowest], index[i]
+                n_lowest += 1
+        self.sorter.sort(n_lowest, n)
+        for k in range(sample.n_classes):
+            self.left[k] = self.cells[(first - 1) * sample.n_classes + k] if first else 0
+        self.left_weight = self.buckets[first - 1].weight if first else 0
+        self.left_count = self.buckets[first - 1].count if first else 0
+        self._walk(sample, n)
+        return 0
+
+    cdef void _walk(self, Sample sample, intp_t n) noexcept nogil:
+        """Move the sorter's n items to the left one by one, and note the best cut between them."""
+        cdef const float64_t* keys = &self.sorter.keys[0]
+        cdef const int32_t* index = &self.sorter.index[0]
+        cdef const float64_t* totals = &sample.totals[0]
+        cdef float64_t* left = &self.left[0]
+        cdef float64_t* terms = &self.terms[0]
+        cdef float64_t weight = self.left_weight, count = self.left_count
+        cdef float64_t total = sample.total_weight, bar = self.best + self.tolerance
+        cdef float64_t left_sum = 0, right_sum = 0, mass, term, score
+        cdef int criterion = sample.criterion
+        cdef intp_t i, k, item, place = -1
+        for k in range(sample.n_classes):
+            if criterion == ENTROPY:  # left_sum holds both sides
+                terms[k] = xlogx(left[k]) + xlogx(totals[k] - left[k])
+                left_sum += terms[k]
+            else:
+                left_sum += left[k] * left[k]
+                right_sum += (totals[k] - left[k]) * (totals[k] - left[k])
+        for i in range(n - 1):
+            item = index[i]
+            k, mass = sample.label[item], sample.mass[item]
+            weight += sample.weight[item]
+            count += sample.count[item]
+            left[k] += mass
+            if criterion == ENTROPY:
+                term = xlogx(left[k]) + xlogx(totals[k] - left[k])
+                left_sum += term - terms[k]
+                terms[k] = term
+                score = left_sum - xlogx(weight) - xlogx(total - weight)
+            elif criterion == MISCLASSIFICATION:
+                term = totals[0] - left[0]
+                score = max(left[0], weight - left[0]) + max(term, total - weight - term)
+            else:
+                left_sum += mass * (2 * left[k] - mass)
+                right_sum -= mass * (2 * (totals[k] - left[k]) + mass)
+                score = left_sum / weight
+                if total - weight > 1e-9 * total:  # or else the quotient is all rounding
+                    score += right_sum / (total - weight)
+            if (score > bar) & (keys[i + 1] - keys[i] > self.min_gap):
+                if self._allows(sample, weight, count):
+                    bar, place = score + self.tolerance, i
+        if place >= 0:
+            self.best = bar - self.tolerance
+            self.below, self.above = keys[place], keys[place + 1]

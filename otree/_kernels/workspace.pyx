@@ -1,0 +1,43 @@
+"""Everything that one thread needs to work on a node, allocated once."""
+
+cimport cython
+
+from otree._kernels.common cimport KEEP_ALL
+from otree._kernels.sample cimport Targets
+
+cdef intp_t MAX_CANDIDATES = 64
+cdef intp_t MAX_CANDIDATES_KEPT = 256  # with no feature selection
+
+
+@cython.final
+cdef class Workspace:
+    def __init__(self, Features features, Targets targets, Rules rules, intp_t capacity, Pace pace):
+        cdef intp_t n_features = features.raw.n_features
+        self.features, self.rules, self.pace, self.capacity = features, rules, pace, capacity
+        self.max_candidates = min(
+            n_features, MAX_CANDIDATES_KEPT if rules.selection == KEEP_ALL else MAX_CANDIDATES
+        )
+        self.node = Node(targets, capacity, rules.criterion)
+        self.sorter = Sorter(max(capacity + targets.n_classes, n_features), pace)
+        self.scanner = Scanner(rules, targets.n_classes, self.sorter)
+        self.survey = Survey(features.tame, self.node, capacity, pace, rules)
+        self.shortlist = Shortlist(features, self.survey, self.sorter, rules, self.max_candidates)
+        self.moments = Moments(self.survey, capacity, self.max_candidates)
+        self.stepwise = Stepwise(self.moments, features, rules)
+
+    cdef int screen(self) except -1 nogil:
+        """Survey the loaded node, and make its most promising features the candidates."""
+        cdef intp_t size = self.max_candidates
+        if self.rules.selection != KEEP_ALL:
+            # A small node cannot tell many features apart, and should not pay for them.
+            if self.node.evidence < self.rules.knob[10] - 0.5:
+                size = min(size, 8)
+            elif self.node.evidence < self.rules.knob[11] - 0.5:
+                size = min(size, 16)
+            elif self.node.evidence < self.rules.knob[12] - 0.5:
+                size = min(size, 32)
+        self.survey.run()
+        self.shortlist.rank(size)
+        if self.shortlist.n_ranked:
+            self.moments.choose(&self.shortlist.ranked[0], self.shortlist.n_ranked)
+        return 0

@@ -1,0 +1,130 @@
+"""What the classification tree and the regression tree share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Bunch
+
+from otree._base import TableEstimator
+from otree._encoder import SymbolicEncoder
+from otree._fitting.problem import Problem
+from otree._fitting.pruning import cost_complexity_path
+from otree._fitting.recipe import make_recipe
+from otree._fitting.steps import fit_tree
+from otree._flat_tree import FlatTree
+from otree._parameters import check_verbose, draw_seed
+from otree._threads import Crew, count_threads
+from otree._typing import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Split:
+    """One internal node. A row goes left if the sum of weight * feature is at most `threshold`.
+
+    Attributes
+    ----------
+    node, left, right : int
+        The numbers of the node and of its children, as in `apply` and `decision_path`.
+    columns : tuple of str
+        The input columns that the split reads.
+    weights : dict
+        The weight of each encoded feature by its name, in the order in which they are added.
+    threshold : float
+    """
+
+    node: int
+    columns: tuple[str, ...]
+    weights: dict[str, float]
+    threshold: float
+    left: int
+    right: int
+
+
+class BaseTree(TableEstimator, BaseEstimator):
+    tree_: FlatTree
+
+    def _grow(self, problem: Problem) -> None:
+        recipe, seed = make_recipe(self, problem), draw_seed(self.random_state)
+        with Crew(count_threads(self.n_jobs)) as crew:
+            if check_verbose(self.verbose):
+                crew.show_progress(len(problem.rows))
+            tree = fit_tree(problem, recipe, seed, crew)
+        self.tree_ = tree
+        self._set_schema(problem.table.schema)
+
+    def apply(self, X: Any) -> Ints:
+        """Return the number of the leaf that each row reaches."""
+        return self._leaves(X).astype(np.intp)
+
+    def _leaves(self, X: Any) -> Ints:
+        table = self._encode(X)
+        return self.tree_.apply(table, self.n_jobs)
+
+    def decision_path(self, X: Any) -> Any:
+        """Return a CSR matrix with a row for each row of X, which marks the nodes on its path."""
+        leaves = self._leaves(X)
+        return self.tree_.paths(leaves)
+
+    def get_depth(self) -> int:
+        """Return the greatest number of splits between the root and a leaf."""
+        self._check_fitted()
+        return int(self.tree_.depth.max())
+
+    def get_n_leaves(self) -> int:
+        """Return the number of leaves."""
+        self._check_fitted()
+        return (self.tree_.node_count + 1) // 2
+
+    def get_splits(self) -> list[Split]:
+        """Return a `Split` for each internal node, in preorder.
+
+        The weights apply to the features that ``encoder_.transform`` makes.
+        """
+        self._check_fitted()
+        tree, schema = self.tree_, self._schema
+        splits = []
+        for node in np.flatnonzero(tree.is_split).tolist():
+            features = tree.term_feature[tree.terms(node)].tolist()
+            names = [schema.feature_names[feature] for feature in features]
+            columns = sorted(set(schema.column_of[features].tolist()))
+            splits.append(
+                Split(
+                    node,
+                    tuple(map(schema.column_name, columns)),
+                    dict(zip(names, tree.term_weight[tree.terms(node)].tolist(), strict=True)),
+                    float(tree.threshold[node]),
+                    int(tree.children_left[node]),
+                    int(tree.children_right[node]),
+                )
+            )
+        return splits
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """Fit a copy of this estimator, and return the steps by which `ccp_alpha` would shrink it.
+
+        The path starts from the tree that `prune` leaves.
+
+        Returns
+        -------
+        Bunch
+            `ccp_alphas`, rising from 0, and the total leaf `impurities` at each.
+        """
+        full = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
+        alphas, impurities = cost_complexity_path(full.tree_)
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each input column's share of the fall in impurity, whatever its unit."""
+        self._check_fitted()
+        return self.tree_.importances(self._schema.column_of, self._schema.n_columns)
+
+    @property
+    def encoder_(self) -> SymbolicEncoder:
+        """The fitted encoder whose features the splits weigh."""
+        self._check_fitted()
+        encoder = SymbolicEncoder(categorical_features=self.categorical_features)
+        encoder._set_schema(self._schema)
+        return encoder
