@@ -1,0 +1,170 @@
+import csv
+import gzip
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from data_sources import read_csv, read_file
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+
+WILD = Path(__file__).parents[3] / "shared" / "data" / "wild"
+CLEAN = """\
+town,price,change,kind
+Köln,1250.5,-3,low
+Old Town,980.25,?,high
+Köln,12000,4,low
+Paris,75.125,-1,high
+"""
+TABLE = pd.DataFrame(
+    {
+        "town": pd.Categorical(["Köln", "Old Town", "Köln", "Paris"]),
+        "price": [1250.5, 980.25, 12000, 75.125],
+        "change": [-3, np.nan, 4, -1],
+        "kind": pd.Categorical(["low", "high", "low", "high"]),
+    }
+)
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+SAME_TABLE = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace("Old Town", '"Old Town"').replace(",", "  "),
+    "spaces and decimal commas": GERMAN.replace("Old Town", '"Old Town"').replace(";", " "),
+    "decimal commas": GERMAN,
+    "quoted decimal commas": re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', CLEAN),
+    "thousands points": GERMAN.replace("1250", "1.250").replace("12000", "12.000"),
+    "thousands spaces": GERMAN.replace("12000", "12\N{NO-BREAK SPACE}000"),
+    "thousands commas": CLEAN.replace("12000", '"12,000"'),
+    "currency": re.sub(r"(?m)^([^,]+),(\d)", r"\1,$\2", CLEAN),
+    "minus signs": CLEAN.replace("-3", "(3)").replace("-1", "\N{MINUS SIGN}1"),
+    "padded quotes": re.sub(r"[^,\n]+", r' "\g<0>" ', CLEAN),
+    "empty for missing": CLEAN.replace("?", ""),
+    "NA for missing": CLEAN.replace("?", "NA"),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\n") + ",,,\n \n",
+    "title": "Prices, 2024\n\n" + CLEAN,
+    "padded title": "Prices;;;\n;;;\n" + GERMAN,
+    "title as wide as the table": "Prices in Köln, Bonn, Paris, Rome\n\n" + CLEAN,
+    "comments": '# From the 12" list\n# a, b, c, d\n' + CLEAN,
+    "separator hint": "sep=;\n" + GERMAN,
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "row labels": TABLE.to_csv(),
+    "old Mac lines": CLEAN.replace("\n", "\r"),
+    "byte order mark": CLEAN.encode("utf-8-sig"),
+    "Windows": GERMAN.replace("\n", "\r\n").encode("cp1252"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+REFUSED = {
+    "line 3: expected 4 values": CLEAN.replace("Old Town", "Old,Town"),
+    "line 4: expected 4 values": CLEAN.replace("12000,", ""),
+    "line 4: 'lots' in column 'price' is not a number": CLEAN.replace("12000", "lots"),
+    "line 4: 'inf' in column 'price'": CLEAN.replace("12000", "inf"),
+    "line 2: '1250,5' .* decimal mark": GERMAN.replace("980,25", "980.25"),
+    "line 2: '1,250' .* could be 1250 or 1.25": "a;b\n1,250;x\n3,500;y\n",
+    "line 2: '01/02/2024' .* no clear order": "a,b\n01/02/2024,x\n03/04/2024,x\n",
+    "line 2: '2024-13-45' .* is not a date": "a,b\n2024-13-45,x\n2024-01-01,x\n",
+    "line 3: the quotes do not match": CLEAN.replace("Old", '"Old'),
+    "line 1: 2 columns are named 'price'": CLEAN.replace("change", "price"),
+    "line 1: the header must name all 4": CLEAN.replace("change", ""),
+    "line 1: the header must name all": CLEAN.replace("town,", ""),
+    "line 6: the header is repeated": CLEAN + CLEAN,
+    "line 6: 'Total' is a summary": CLEAN + "Total,14305.875,0,\n",
+    "no rows of data": "a,b\n",
+    "holds no table": "",
+    "zip archive or a workbook": b"PK\x03\x04",
+}
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize("variant", SAME_TABLE)
+def test_a_file_gives_the_same_table_however_it_was_saved(write, variant):
+    assert_frame_equal(read_csv(write(SAME_TABLE[variant])), TABLE)
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_a_doubtful_file_is_refused_with_the_cause(write, message):
+    with pytest.raises(ValueError, match=rf"table\.csv.*{message}"):
+        read_csv(write(REFUSED[message]))
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.tuples(st.floats(-1e9, 1e9), st.text("ab,;|\"' ", max_size=4)), min_size=2),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(".,"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_what_pandas_writes_is_read_back(tmp_path_factory, rows, separator, decimal, quoting):
+    rows = [(x, f"<{text}>") for x, text in [(0.5, ""), *rows]]
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    frame = pd.DataFrame(rows, columns=["x", "text"])
+    frame.to_csv(path, sep=separator, decimal=decimal, quoting=quoting, index=False)
+    assert list(read_csv(path).itertuples(index=False)) == rows
+
+
+def test_the_decimal_mark_can_be_given(write):
+    path = write("a;b\n1,250;x\n3,500;y\n")
+    assert read_csv(path, decimal=",").a.tolist() == [1.25, 3.5]
+    assert read_csv(path, decimal=".").a.tolist() == [1250, 3500]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("5.1,3,a\n4.9,2,b\n4.7,3,a\n", ["1", "2", "3"]),
+        ("5.1,3,1\n4.9,2,0\n4.7,3,0\n", ["1", "2", "3"]),
+        ("u,x,a\nu,y,b\nv,x,a\n", ["1", "2", "3"]),
+        ("0,1,2\n5.1,3,1\n4.9,2,0\n4.7,3,0\n", ["0", "1", "2"]),
+        ("2019,2024,kind\n5.1,3,a\n4.9,2,b\n4.7,3,a\n", ["2019", "2024", "kind"]),
+        ("p,q,r\nu,x,a\nu,y,b\nv,x,a\n", ["p", "q", "r"]),
+    ],
+)
+def test_a_header_is_told_from_a_row_of_data(write, text, names):
+    frame = read_csv(write(text))
+    assert (list(frame), len(frame)) == (names, 3)
+
+
+def test_codes_that_mix_numbers_and_words_are_categories(write, caplog):
+    frame = read_csv(write("seats,x\n" + "2,1\n4,2\nmore,3\n" * 3))
+    assert list(frame.seats.cat.categories) == ["2", "4", "more"]
+    assert "mixes numbers with text such as 'more'" in caplog.text
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y"])
+def test_dates_are_read_in_the_order_that_fits_them_all(write, form):
+    days = pd.to_datetime(["2024-01-02", "2024-03-25"])
+    frame = read_csv(write(pd.DataFrame({"day": days.strftime(form), "x": 1}).to_csv(index=False)))
+    assert frame.day.tolist() == list(days)
+
+
+def test_the_target_is_the_last_column_or_the_one_named(write):
+    path = write(CLEAN)
+    assert read_file(path)[1].name == "kind"
+    X, y = read_file(path, "Price")
+    assert (list(X), y.name) == (["town", "change", "kind"], "price")
+    with pytest.raises(ValueError, match=r"no column 'cost'\. It has town, price"):
+        read_file(path, "cost")
+
+
+@pytest.mark.skipif(not WILD.is_dir(), reason="../shared/data/wild is absent")
+def test_csv_files_from_the_wild_have_their_known_counts():
+    expected = pd.read_csv(WILD / "expected.csv")
+    for file in expected[expected.file.str.endswith(".csv")].itertuples():
+        X, _ = read_file(WILD / file.file, file.target_or_labels)
+        assert X.shape == (file.rows, file.features)
+        assert X.isna().to_numpy().sum() == file.missing_cells
+        assert (X.dtypes == "category").sum() == file.nominal_features
