@@ -176,7 +176,8 @@ class Model(BaseEstimator):
     def score(self, X, y): return SCORE if X.columns[0] in {"a", "b", "c"} else 0
 
 X = pd.DataFrame({"a": pd.Categorical(list("xyxy")), "b": list("abcd"), "c": 1.5})
-print(evaluate({"m": Model()}, {"d": (X, X.a)}, cv=2, cache="cache", verbose=False).scores["m"]["d"])
+run = evaluate({"m": Model()}, {"d": (X, X.a)}, cv=2, cache="cache", verbose=False)
+print(run.scores["m"]["d"])
 """
     outputs = [
         subprocess.check_output([sys.executable, "-c", script.replace("SCORE", s)], cwd=tmp_path)
