@@ -12,6 +12,7 @@ if _find_spec("otree._kernels._shared") is None:
 from otree._encoder import SymbolicEncoder
 from otree._forest import ObliqueForestClassifier, ObliqueForestRegressor
 from otree._tree import ObliqueTreeClassifier, ObliqueTreeRegressor
+from otree.export._text import export_text
 
 __version__ = "0.1.0"
 
@@ -21,4 +22,5 @@ __all__ = [
     "ObliqueTreeClassifier",
     "ObliqueTreeRegressor",
     "SymbolicEncoder",
+    "export_text",
 ]

@@ -1,0 +1,1 @@
+"""Fitted models as words, pictures, SQL, ONNX and files. The public names are in `otree`."""

@@ -1,0 +1,208 @@
+"""Printed rules are tested by following them."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from export_cases import (
+    MIXED_MODELS,
+    SHARED_SETS,
+    awkward_table,
+    chain,
+    classes_of,
+    mixed_model,
+    mixed_table,
+    shared_case,
+    spoil,
+    with_split,
+)
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rule_reader import RuleReader
+from sklearn.datasets import load_iris
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+
+from otree import ObliqueForestClassifier, ObliqueTreeClassifier, ObliqueTreeRegressor, export_text
+
+
+def assert_rules_are_the_model(model, X, **options):
+    ends, said = RuleReader(export_text(model, **options), X).run()
+    leaves = model.apply(X)
+    assert len(set(zip(ends, leaves, strict=True))) == len(set(ends)) == len(set(leaves))
+    if hasattr(model, "classes_"):
+        assert said.tolist() == [str(label) for label in model.predict(X)]
+    else:
+        error = 2e-4 * np.sqrt(model.tree_.impurity[0])
+        np.testing.assert_allclose(said.astype(float), model.predict(X), atol=error, rtol=0)
+
+
+@pytest.mark.parametrize("name", MIXED_MODELS)
+def test_rules_route_the_training_rows_of_every_kind_of_column(name):
+    assert_rules_are_the_model(mixed_model(name), mixed_table()[0])
+
+
+@pytest.mark.parametrize("name", MIXED_MODELS)
+def test_rules_tell_where_new_gaps_and_unseen_levels_go(name):
+    assert_rules_are_the_model(mixed_model(name), spoil(mixed_table(seed=1)[0]), precision=17)
+
+
+@pytest.mark.parametrize("column", mixed_table()[0].columns[:-1])
+@pytest.mark.parametrize("gaps", [0, 0.2])
+@pytest.mark.parametrize("splitter", ["lda", "axis"])
+def test_rules_on_one_column_hold_for_gaps_too(column, gaps, splitter):
+    X, score = mixed_table(120, gaps=gaps)
+    model = ObliqueTreeClassifier(prune=None, max_depth=4, splitter=splitter)
+    assert_rules_are_the_model(model.fit(X[[column]], classes_of(score)), spoil(X[[column]]))
+
+
+@pytest.mark.parametrize("path", SHARED_SETS)
+def test_rules_route_the_public_data_sets(path):
+    model, X, _ = shared_case(path)
+    assert_rules_are_the_model(model, X.iloc[:2000])
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 1000),
+    scales=st.lists(st.sampled_from([1e-12, -1e-3, 1, 7, 1e12]), min_size=3, max_size=3),
+    offsets=st.lists(st.sampled_from([0, 1, -1e6, 1e13]), min_size=3, max_size=3),
+    sentinel=st.booleans(),
+)
+def test_rounding_keeps_every_training_row_on_its_path(seed, scales, offsets, sentinel):
+    rng = np.random.default_rng(seed)
+    z = np.round(rng.normal(size=(80, 3)), seed % 4)
+    y = z.sum(axis=1) + 0.5 * rng.normal(size=80) > 0
+    X = (z + offsets) * scales
+    X[rng.random(X.shape) < 0.05] = np.nan
+    X[0, 0] = 1e30 if sentinel else X[0, 0]
+    assert_rules_are_the_model(ObliqueTreeClassifier(prune=None).fit(X, y), X)
+
+
+def stump(X):
+    return ObliqueTreeRegressor(max_depth=1, prune=None).fit(X, np.arange(len(X)))
+
+
+def test_rows_on_the_threshold_get_the_exact_sum():
+    X = np.array([(a, b, c) for a in range(5) for b in range(5) for c in range(5)]) / 10
+    model = with_split(stump(X), {"x0": 1 / 3, "x1": 2 / 3, "x2": 1.0}, 0.4)
+    assert_rules_are_the_model(model, X)
+
+
+@pytest.mark.parametrize("weight", [0.1, -0.1, 3.0, -7.0])
+def test_a_weighted_single_column_is_cut_at_the_same_bit(weight):
+    X = (0.3 + np.spacing(0.3) * np.arange(-6, 7))[:, None]
+    assert_rules_are_the_model(with_split(stump(X), {"x0": weight}, weight * 0.3), X)
+
+
+def test_a_column_that_was_empty_is_a_constant():
+    X = pd.DataFrame({"a": [1.0, 2, 3, 4], "b": [1.0, 0, 1, 0], "blank": np.nan})
+    model = with_split(stump(X), {"a": 1, "b": 2, "blank": 5, "blank is missing": 2}, 5.5, 0.5)
+    assert "blank" not in export_text(model)
+    assert_rules_are_the_model(model, X.assign(blank=9.0))
+
+
+@pytest.mark.parametrize(
+    ("cells", "rule"),
+    [
+        ([1.0, 1.2, 3.7, 4.0], "if c <= 2.45:"),
+        ([1.0, 2.0, None, None], "if c is missing:"),
+        ([False, False, True, True], "if c is True:"),
+        (pd.to_datetime(["2020-01-01"] * 2 + ["2020-01-05"] * 2), "if c <= 2020-01-03:"),
+        (pd.to_timedelta([1, 1, 5, 5], "h"), "if c <= 3 hours:"),
+        (pd.Categorical(list("zyxw"), list("zyxw"), ordered=True), "if c in {x, w}:"),
+    ],
+)
+def test_one_column_is_worded_in_its_own_terms(cells, rule):
+    X = pd.DataFrame({"c": cells})
+    model = ObliqueTreeClassifier(prune=None, splitter="axis").fit(X, [0, 0, 1, 1])
+    assert export_text(model).split("\n")[0] == rule
+
+
+@pytest.mark.parametrize(("weight", "words"), [(-9, "or missing"), (9, "and not missing")])
+def test_a_gap_that_has_its_own_weight_is_named_in_the_split(weight, words):
+    X = pd.DataFrame({"c": [1.0, 2.0, 3.0, None]})
+    model = with_split(stump(X), {"c": 2, "c is missing": weight}, 5, margin=1)
+    assert export_text(model).split("\n")[0] == f"if c <= 2.5 {words}:"
+    assert_rules_are_the_model(model, X)
+
+
+def test_the_largest_term_comes_first_whatever_its_unit():
+    z = np.random.default_rng(0).normal(size=(2000, 3))
+    X = pd.DataFrame(z * [1e-3, 1e6, 1], columns=["weak", "strong", "middling"])
+    model = ObliqueTreeClassifier(max_depth=1).fit(X, z @ [1, 4, 2] > 0)
+    first_line = export_text(model).split("\n")[0]
+    assert re.findall("weak|strong|middling", first_line) == ["strong", "middling", "weak"]
+
+
+def test_too_few_digits_are_not_silent():
+    model = mixed_model("oblique")
+    assert "rounded" in export_text(model, precision=2)
+    assert "rounded" not in export_text(model)
+
+
+def test_awkward_names_and_levels_cannot_be_mistaken_for_the_rule():
+    X, y = awkward_table()
+    assert_rules_are_the_model(ObliqueTreeClassifier().fit(X, y), X)
+
+
+def test_sparse_input():
+    X = sp.random(200, 6, density=0.4, random_state=0, format="csr")
+    model = ObliqueTreeClassifier(prune=None).fit(X, X @ np.arange(-3, 3) > 0)
+    assert_rules_are_the_model(model, X.toarray())
+
+
+def test_leaves_show_their_counts_under_the_given_names():
+    iris = load_iris()
+    model = ObliqueTreeClassifier(max_depth=1).fit(iris.data, iris.target)
+    text = export_text(model, feature_names=iris.feature_names, class_names=iris.target_names)
+    assert "petal" in text
+    assert "predict setosa  (50 rows; setosa: 50)" in text
+    assert "(100 rows; versicolor: 50, virginica: 50)" in text
+
+
+def test_class_weights_are_not_passed_off_as_rows():
+    model = ObliqueTreeClassifier(class_weight={"a": 3}).fit([[0]] * 3, ["a", "b", "b"])
+    assert export_text(model) == "predict a  (3 rows; by weight a: 3, b: 2)"
+
+
+def test_max_depth_marks_what_it_leaves_out():
+    model = mixed_model("axis")
+    text = export_text(model, max_depth=2)
+    hidden = sum(map(int, re.findall(r"(\d+) leaves not shown", text)))
+    assert hidden + text.count("predict") == model.get_n_leaves()
+    assert text.count("if ") <= 3
+
+
+def test_a_tree_thousands_of_levels_deep():
+    model, X = chain(3000)
+    assert export_text(model).count("predict") == 3001
+    assert_rules_are_the_model(model, X[::500])
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"feature_names": ["a"]}, ValueError),
+        ({"feature_names": "abcdefghij"}, TypeError),
+        ({"class_names": ["a", "a", "b"]}, ValueError),
+        ({"precision": 0}, ValueError),
+        ({"max_depth": -1}, ValueError),
+    ],
+)
+def test_a_bad_option_is_named(options, error):
+    with pytest.raises(error, match=next(iter(options))):
+        export_text(mixed_model("axis"), **options)
+
+
+def test_other_models_are_refused_with_advice():
+    with pytest.raises(NotFittedError):
+        export_text(ObliqueTreeClassifier())
+    with pytest.raises(TypeError, match=r"estimators_\[0\]"):
+        export_text(ObliqueForestClassifier())
+    with pytest.raises(TypeError, match="last step"):
+        export_text(make_pipeline(ObliqueTreeClassifier()))
+    with pytest.raises(ValueError, match="regressor"):
+        export_text(mixed_model("regressor"), class_names=["a"])
