@@ -56,7 +56,7 @@ def fingerprint(value: Any, parents: tuple[int, ...] = ()) -> str:
     """
     stream = io.BytesIO()
     pickler = _CodePickler(stream, protocol=5)
-    pickler.parents = parents
+    pickler.parents, pickler.seen = parents, {}
     # Without the memo, equal values give equal bytes whether or not they are the same object.
     pickler.fast = True
     pickler.dump(value)
@@ -65,14 +65,21 @@ def fingerprint(value: Any, parents: tuple[int, ...] = ()) -> str:
 
 class _CodePickler(pickle.Pickler):
     parents: tuple[int, ...]
+    seen: dict[int, tuple[int, Any]]
 
     def persistent_id(self, obj: Any) -> str | None:
         if id(obj) in self.parents:
             return "recursion"
         if isinstance(obj, np.ndarray) and obj.dtype != object:
             return data_fingerprint(obj)
-        description = _describe(obj)
-        return None if description is None else fingerprint(description, (*self.parents, id(obj)))
+        if (description := _describe(obj)) is not None:
+            return fingerprint(description, (*self.parents, id(obj)))
+        # Instances can refer to each other in a circle. Holding them keeps their ids unique.
+        if id(obj) in self.seen:
+            return f"instance {self.seen[id(obj)][0]}"
+        if hasattr(obj, "__dict__"):
+            self.seen[id(obj)] = len(self.seen), obj
+        return None
 
 
 def _describe(obj: Any) -> list[Any] | None:

@@ -24,6 +24,10 @@ _ALL_PAIRS_ONLY = ("nemenyi", "shaffer", "bergmann-hommel")
 # 12 classifiers have 4.2 million partitions, and 13 have 28 million.
 _MAX_BERGMANN_HOMMEL = 12
 
+# SciPy takes the tail of the range as 1 - cdf, which is noise further out than this. There,
+# Bonferroni's bound is tight.
+_FAR_TAIL = 1e-10
+
 
 @dataclass(frozen=True)
 class PairTest:
@@ -60,6 +64,8 @@ def standard_error(n_datasets: int, k: int) -> float:
 def critical_value(test: str, k: int, alpha: float) -> float:
     """Return the smallest |z| that `test` finds significant among `k` classifiers."""
     if test == "nemenyi":
+        if alpha < _FAR_TAIL:
+            return float(stats.norm.isf(alpha / (k * (k - 1))))
         return float(stats.studentized_range.isf(alpha, k, np.inf)) / math.sqrt(2)
     if test == "bonferroni-dunn":
         return float(stats.norm.isf(alpha / (2 * (k - 1))))
@@ -154,9 +160,8 @@ _FOR_ANY_FAMILY = {
 def _nemenyi(z: Floats, p: Floats, k: int) -> Floats:
     distinct, position = np.unique(np.abs(z), return_inverse=True)
     tail = stats.studentized_range.sf(distinct * math.sqrt(2), k, np.inf)[position]
-    # SciPy takes the tail as 1 - cdf, which is noise far out. There Bonferroni's bound is tight.
     bound = _bonferroni(p)
-    return np.where(bound < 1e-10, bound, np.clip(tail, p, bound))
+    return np.where(bound < _FAR_TAIL, bound, np.clip(tail, p, bound))
 
 
 def possible_true_counts(k: int) -> list[int]:

@@ -123,6 +123,12 @@ def test_a_pair_differs_when_it_is_a_critical_difference_apart(method, control):
         assert test.reject == (distance >= result.critical_difference(method))
 
 
+@pytest.mark.parametrize("alpha", [1e-6, 1e-20])
+def test_the_range_of_two_is_normal_far_into_the_tail(alpha):
+    found = compare([[1, 2]], alpha=alpha).critical_difference("nemenyi")
+    assert found == pytest.approx(stats.norm.isf(alpha / 2))
+
+
 def test_nemenyi_p_values_are_tails_of_the_studentized_range():
     for test in compare(random_scores(12, 5)).posthoc("nemenyi"):
         expected = stats.studentized_range.sf(abs(test.z) * math.sqrt(2), 5, np.inf)

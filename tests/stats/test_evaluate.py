@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.datasets import load_diabetes, load_iris, load_wine
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import FitFailedWarning
-from sklearn.model_selection import KFold, StratifiedKFold, cross_validate
+from sklearn.model_selection import KFold, RandomizedSearchCV, StratifiedKFold, cross_validate
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -164,6 +164,14 @@ def test_the_cache_is_used_only_while_nothing_changes(fits, tmp_path, change):
     assert len(fits) == 4
 
 
+def test_the_cache_follows_parameters_that_refer_to_themselves(tmp_path):
+    for deepest, n_entries in [(3, 2), (3, 2), (4, 4)]:
+        depths = {"max_depth": stats.randint(1, deepest)}
+        search = RandomizedSearchCV(TREE, depths, n_iter=1, cv=2, random_state=0)
+        evaluate({"search": search}, IRIS, cv=2, cache=tmp_path)
+        assert len(list(tmp_path.iterdir())) == n_entries
+
+
 def test_the_cache_outlives_the_process_and_notices_edited_code(tmp_path):
     script = """
 import pandas as pd
@@ -179,11 +187,13 @@ X = pd.DataFrame({"a": pd.Categorical(list("xyxy")), "b": list("abcd"), "c": 1.5
 run = evaluate({"m": Model()}, {"d": (X, X.a)}, cv=2, cache="cache", verbose=False)
 print(run.scores["m"]["d"])
 """
-    outputs = [
-        subprocess.check_output([sys.executable, "-c", script.replace("SCORE", s)], cwd=tmp_path)
-        for s in "112"
-    ]
-    assert [text.decode().strip() for text in outputs] == ["fit fit 1.0", "1.0", "fit fit 2.0"]
+
+    def run(*scores):
+        code = "".join(script.replace("SCORE", score) for score in scores)
+        return subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+
+    assert run("1") == "fit fit 1.0\n"
+    assert run("1", "2") == "1.0\nfit fit 2.0\n"
 
 
 @pytest.mark.parametrize(
