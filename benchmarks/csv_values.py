@@ -144,7 +144,8 @@ class _Column:
             for cell in self.values
             if (match := DATE.fullmatch(cell)) and len(match[1]) < 3 and match[2].isdecimal()
         ]
-        day_first, month_first = (any(part[i] > 12 for part in parts) for i in (0, 1))
+        day_first = any(first > 12 for first, _, _ in parts)
+        month_first = any(second > 12 for _, second, _ in parts)
         if parts and day_first == month_first:
             raise self._error(parts[0][2], "has no clear order. Write the dates as 2024-12-31")
         dates = pd.to_datetime(text, format="mixed", dayfirst=day_first, utc=True, errors="coerce")

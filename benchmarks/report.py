@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from otree.stats import Comparison, compare
 from otree.stats._tables import Table, as_markdown, as_text, escape_markdown
@@ -157,7 +158,7 @@ def _markdown(section: Section) -> str:
 
 def _save_diagram(comparison: Comparison, path: Path) -> None:
     try:
-        figure = comparison.plot().figure
+        figure: Any = comparison.plot().figure
     except ImportError as error:
         print(f"\nNo diagram. {error}")
         return

@@ -1,0 +1,123 @@
+import re
+
+import compare
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import peers
+import pytest
+from sklearn.datasets import load_iris
+from sklearn.model_selection import KFold, StratifiedKFold, cross_validate
+from sklearn.tree import DecisionTreeClassifier
+
+import otree
+
+mpl.use("Agg")
+
+
+@pytest.fixture
+def run(tmp_path, capsys):
+    """Run the script, and return its output and the cells of its Markdown tables."""
+
+    def run(*argv):
+        markdown, diagram = tmp_path / "report.md", tmp_path / "diagram.png"
+        compare.main([*map(str, argv), "--markdown", str(markdown), "--diagram", str(diagram)])
+        assert diagram.read_bytes().startswith(b"\x89PNG")
+        tables = {}
+        for section in markdown.read_text().split("## ")[1:]:
+            lines = re.findall(r"(?m)^\|(.*)\|$", section)
+            if rows := [[cell.strip(" *") for cell in line.split("|")] for line in lines]:
+                table = pd.DataFrame(rows[2:], columns=rows[0])
+                tables[section.split("\n")[0]] = table.set_index(rows[0][0])
+        return capsys.readouterr().out, tables
+
+    return run
+
+
+@pytest.fixture
+def flowers(tmp_path):
+    iris = load_iris()
+    frame = pd.DataFrame(iris.data, columns=list("abcd"))
+    frame["bed"] = np.resize(["north", "south", "west"], 150)
+    frame["kind"] = iris.target_names[iris.target]
+    frame.to_csv(tmp_path / "flowers.csv", sep=";", decimal=",", index=False)
+    return tmp_path / "flowers.csv", frame
+
+
+def test_with_no_data_it_compares_three_trees_and_ends_with_tests(run):
+    text, tables = run("--folds", 2)
+    for title in ("Accuracy (%)", "Leaves", "Terms", "Fit (ms)", "Predict (ms)"):
+        assert list(tables[title]) == ["oblique", "axis", "scikit-learn"]
+        assert tables[title].astype(float).shape == (12, 3)
+    assert text.index("Predict (ms)") < text.index("Friedman test") < text.index("Diagram:")
+    assert "failed" not in text
+
+
+def test_the_figures_are_those_of_cross_validate(run, flowers):
+    path, frame = flowers
+    _, tables = run("--data", path, "--folds", 3, "--seed", 4)
+    X, folds = frame.drop(columns="kind"), StratifiedKFold(3, shuffle=True, random_state=4)
+    for name, tree, data in [
+        ("scikit-learn", DecisionTreeClassifier(random_state=4), pd.get_dummies(X)),
+        ("oblique", otree.ObliqueTreeClassifier(random_state=4), X),
+    ]:
+        expected = cross_validate(tree, data, frame.kind, cv=folds, return_estimator=True)
+        leaves = np.mean([model.get_n_leaves() for model in expected["estimator"]])
+        assert tables["Accuracy (%)"][name].item() == f"{100 * expected['test_score'].mean():.1f}"
+        assert tables["Leaves"][name].item() == f"{leaves:.1f}"
+    terms = [sum(len(s.columns) for s in model.get_splits()) for model in expected["estimator"]]
+    assert tables["Terms"]["oblique"].item() == f"{np.mean(terms):.1f}"
+
+
+def test_named_splitters_are_compared(run, flowers):
+    _, tables = run("--data", flowers[0], "--splitters", "axis", "lda")
+    assert list(tables["Leaves"]) == ["axis", "lda", "scikit-learn"]
+
+
+def test_all_splitters_are_compared_if_none_is_named():
+    trees = compare.choose_trees(compare.parse_arguments(["--splitters"]))
+    assert [tree.splitter for tree in trees.values()] == list(trees) == list(compare.SPLITTERS)
+
+
+def test_skipped_peers_are_listed(run, flowers, monkeypatch):
+    monkeypatch.setattr(peers, "PEERS", {"STree": peers.STree})
+    text, _ = run("--data", flowers[0], "--target", "a", "--regression", "--peers")
+    assert "Skipped STree: it has no regressor" in text
+
+
+def test_rows_without_a_target_are_left_out(caplog):
+    y = pd.Series(["a", None, "b", "a", "b"], name="kind")
+    X, codes = compare.prepare(pd.DataFrame({"x": range(5)}), y, regression=False, n_folds=2)
+    assert (X.x.tolist(), codes.tolist()) == ([0, 2, 3, 4], [0, 1, 0, 1])
+    assert "no 'kind'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "message"),
+    [
+        ([f"id{i}" for i in range(20)], [], "20 classes in 20 rows.*--target"),
+        (["a"] * 20, [], "never varies"),
+        (["a", "b"] * 10, ["--regression"], "is not numeric"),
+        (["a", "b"] * 10, ["--folds", 11], "too few for 11 folds"),
+        (["a", "b"] * 10, ["--target", "z"], "no column 'z'"),
+    ],
+)
+def test_an_unsuitable_target_ends_the_run_with_the_cause(run, tmp_path, target, options, message):
+    pd.DataFrame({"x": range(20), "y": target}).to_csv(tmp_path / "t.csv", index=False)
+    with pytest.raises(SystemExit, match=rf"error: .*t\.csv.*{message}"):
+        run("--data", tmp_path / "t.csv", *options)
+
+
+def test_regression_compares_both_kinds_of_leaf(run):
+    text, tables = run("--regression", "--folds", 2)
+    assert list(tables["R2"]) == ["oblique", "oblique, linear leaves", "axis", "scikit-learn"]
+    assert "failed" not in text
+
+
+def test_a_continuous_target_turns_on_regression(run, flowers):
+    path, frame = flowers
+    _, tables = run("--data", path, "--target", "c")
+    tree = otree.ObliqueTreeRegressor(leaf_model="linear", random_state=0)
+    folds = KFold(5, shuffle=True, random_state=0)
+    expected = cross_validate(tree, frame.drop(columns="c"), frame.c, cv=folds)["test_score"]
+    assert tables["R2"]["oblique, linear leaves"].item() == f"{expected.mean():.3f}"
