@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -73,15 +73,7 @@ class BaseForest(TableEstimator, BaseEstimator):
     estimators_: list[Any]
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, *, has_classes: bool) -> None:
-        n_trees = check_whole("n_estimators", self.n_estimators, 1)
-        check_choice("warm_start", self.warm_start, (False, True))
-        progress = "Growing trees" if check_verbose(self.verbose) else None
         members = list(getattr(self, "estimators_", [])) if self.warm_start else []
-        if n_trees < len(members):
-            raise ValueError(
-                f"n_estimators={n_trees} must be at least the {len(members)} trees that "
-                "warm_start keeps."
-            )
         problem, classes, is_used = read_problem(
             X,
             y,
@@ -90,6 +82,24 @@ class BaseForest(TableEstimator, BaseEstimator):
             has_classes=has_classes,
             schema=self._schema if members else None,
         )
+        self._grow(problem, classes, is_used, members)
+
+    def _fit_problem(self, problem: Problem, classes: Array) -> Self:
+        """Fit on a table that an ensemble has prepared once for all its members."""
+        self._grow(problem, classes, np.ones(len(problem.y), bool), [])
+        return self
+
+    def _grow(self, problem: Problem, classes: Array, is_used: Array, members: list[Any]) -> None:
+        """Add trees to `members`. `is_used` marks the user's rows that the problem has."""
+        has_classes = problem.n_classes > 0
+        n_trees = check_whole("n_estimators", self.n_estimators, 1)
+        check_choice("warm_start", self.warm_start, (False, True))
+        progress = "Growing trees" if check_verbose(self.verbose) else None
+        if n_trees < len(members):
+            raise ValueError(
+                f"n_estimators={n_trees} must be at least the {len(members)} trees that "
+                "warm_start keeps."
+            )
         if members and has_classes and not np.array_equal(classes, self.classes_):
             raise ValueError("With warm_start, y must have the same classes as in the first fit.")
         if members and n_trees == len(members):
@@ -158,13 +168,14 @@ class BaseForest(TableEstimator, BaseEstimator):
         has_classes = problem.n_classes > 0
         total = np.zeros((len(problem.y), max(problem.n_classes, 1)))
         n_votes = np.zeros(len(total))
+        takes_part = problem.weights.evidence > 0
         for member in members:
-            is_out = resampling.times(problem, member.random_state) == 0
+            is_out = takes_part & (resampling.times(problem, member.random_state) == 0)
             rows = np.flatnonzero(is_out).astype(np.int32)
             _add_predictions(member.tree_, problem.table.raw, rows, total, has_classes, Crew())
             n_votes += is_out
         is_seen = n_votes > 0
-        if not is_seen.all():
+        if not is_seen[takes_part].all():
             warn("Some rows were drawn for every tree and have no OOB score. Raise n_estimators.")
         mean = total / np.where(is_seen, n_votes, np.nan)[:, None]
         if has_classes:
