@@ -1,0 +1,129 @@
+"""Error-correcting output codes for label sets."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from otree._parameters import check_real
+from otree._typing import Floats, Ints, Mask
+from otree.multilabel._base import ProbabilisticDecomposition
+from otree.multilabel._codes import check_code, encode, generate
+from otree.multilabel._labels import distinct_sets
+from otree.multilabel._panel import Panel
+from otree.multilabel._powerset import marginals
+
+_DOUBT = 0.005  # no member is trusted beyond this, so that the others can correct it
+# The columns that share a label make the same mistakes, so they count as this many at most.
+_INDEPENDENT_COLUMNS = 5
+_CODE_SIZE = 6
+_SIDE = 6  # the most labels on one side of a generated column
+
+
+class OutputCodes(ProbabilisticDecomposition):
+    """Error-correcting output codes: a binary classifier for each bit of a label set's code word.
+
+    Every label set seen in training is weighed by how well its code word fits the members'
+    probabilities. A label's score is the share of that weight in the sets that have it, and by
+    default it is predicted when that is above 0.5.
+
+    Parameters
+    ----------
+    code : {"binary", "ternary"} or matrix of shape (n_labels, n_columns), default="binary"
+        A binary column marks labels with 1, and its bit is whether a row has any of them. A
+        ternary column has two sides, 1 and -1, and learns from the rows that touch exactly one
+        side. A matrix is ternary if it holds a -1.
+    code_size : float or None, default=None
+        The columns of a generated code, as a multiple of the number of labels: at least 1, and
+        6 if None. A few labels may not allow that many distinct columns.
+    estimator, threshold, top_k, cv, n_jobs, random_state, verbose
+        See `BinaryRelevance`. `random_state` also fixes the code.
+
+    Attributes
+    ----------
+    code_ : ndarray of shape (n_labels, n_columns)
+        Column i is the subproblem of member i.
+    label_sets_ : ndarray of bool
+        The distinct rows of Y.
+    label_set_prior_ : ndarray
+        The weighted share of the training rows that have each of them. If every row has one
+        label the shares are equal, and the nearest code word wins.
+    classes_, multilabel_, label_frequency_, thresholds_, estimators_, outcomes_
+        See `BinaryRelevance`.
+
+    Examples
+    --------
+    >>> from otree.multilabel import OutputCodes
+    >>> X, Y = [[0], [1], [2]] * 10, [[1, 0, 0], [0, 1, 1], [0, 0, 1]] * 10
+    >>> code = [[1, 0, 0, 1], [0, 1, 0, 1], [0, 0, 1, 0]]
+    >>> OutputCodes(code=code).fit(X, Y).predict([[1]]).tolist()
+    [[0, 1, 1]]
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        code: Any = "binary",
+        code_size: float | None = None,
+        threshold: Any = None,
+        top_k: int | None = None,
+        cv: Any = 5,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.code = code
+        self.code_size = code_size
+        super().__init__(
+            estimator,
+            threshold=threshold,
+            top_k=top_k,
+            cv=cv,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+
+    def _plan(self, Y: Mask, weight: Floats, rng: np.random.RandomState) -> int:
+        n_labels = Y.shape[1]
+        if isinstance(self.code, str) and self.code in ("binary", "ternary"):
+            size = (
+                _CODE_SIZE if self.code_size is None else check_real("code_size", self.code_size, 1)
+            )
+            is_ternary = self.code == "ternary"
+            if is_ternary and self.multilabel_ and n_labels == 1:
+                raise ValueError("A ternary code needs two labels, but Y has one.")
+            n_columns = math.ceil(size * n_labels)
+            self.code_ = generate(n_labels, n_columns, rng, is_ternary=is_ternary, side=_SIDE)
+        else:
+            self.code_ = check_code(self.code, self.classes_.tolist(), multilabel=self.multilabel_)
+            if self.code_size is not None:
+                raise ValueError("code_size is for generated codes. Leave it None with your own.")
+        self.label_sets_, place = distinct_sets(Y)
+        has_one_label = (self.label_sets_.sum(axis=1) == 1).all()
+        prior = np.ones(len(self.label_sets_)) if has_one_label else np.bincount(place, weight)
+        self.label_set_prior_ = prior / prior.sum()
+        return len(self.code_.T)
+
+    def _subproblem(self, Y: Mask, index: int) -> Ints:
+        return encode(Y, self.code_[:, index])
+
+    def _scores(self, panel: Panel) -> Floats:
+        useful = [index for index, member in enumerate(self.estimators_) if member is not None]
+        words = np.array([self._subproblem(self.label_sets_, index) for index in useful])
+        words = words.reshape(len(useful), len(self.label_sets_))
+        is_one, is_zero = (words == 1).astype(np.float64), (words == 0).astype(np.float64)
+        columns_by_label = np.count_nonzero(self.code_[:, useful]) / len(self.classes_)
+        temperature = max(columns_by_label / _INDEPENDENT_COLUMNS, 1)
+        log_prior = np.log(self.label_set_prior_)
+
+        def decode(rows: Ints) -> Floats:
+            answers = list(panel.map(lambda index: panel.support(index, rows)[:, 1], useful))
+            p = _DOUBT + (1 - 2 * _DOUBT) * np.reshape(answers, (len(useful), len(rows))).T
+            # Measured against a coin toss, so that a column adds nothing to a set it leaves out.
+            fit = np.log(2 * p) @ is_one + np.log(2 - 2 * p) @ is_zero
+            return marginals(softmax(fit / temperature + log_prior, axis=1), self.label_sets_)
+
+        return np.vstack([decode(rows) for rows in panel.blocks(max(words.shape))])

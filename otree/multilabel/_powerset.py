@@ -1,0 +1,64 @@
+"""Label powerset: each label set is a class."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from otree._typing import Floats, Ints, Mask
+from otree.multilabel._base import ProbabilisticDecomposition
+from otree.multilabel._labels import distinct_sets
+from otree.multilabel._panel import Panel
+from otree.multilabel._thresholds import MIDDLE, agree
+
+
+def marginals(probability: Floats, label_sets: Mask) -> Floats:
+    """Each label's probability, from that of each label set."""
+    total: Floats = probability @ sp.csr_array(label_sets, dtype=np.float64)
+    return total.clip(0, 1)
+
+
+class LabelPowerset(ProbabilisticDecomposition):
+    """One multiclass classifier, whose classes are the label sets seen in training.
+
+    By default it predicts the most probable set, and so never a new combination. A label's score
+    is the total probability of the sets that have it.
+
+    Parameters
+    ----------
+    estimator, threshold, top_k, cv, n_jobs, random_state, verbose
+        See `BinaryRelevance`.
+
+    Attributes
+    ----------
+    label_sets_ : ndarray of bool
+        The distinct rows of Y. Row i is class i of the one member in `estimators_`.
+    classes_, multilabel_, label_frequency_, thresholds_, estimators_, outcomes_
+        See `BinaryRelevance`.
+
+    Examples
+    --------
+    >>> from otree.multilabel import LabelPowerset
+    >>> X, Y = [[0], [1], [2]] * 10, [[0, 0], [1, 0], [1, 1]] * 10
+    >>> model = LabelPowerset().fit(X, Y)
+    >>> len(model.label_sets_), model.predict([[2]]).tolist()
+    (3, [[1, 1]])
+    """
+
+    def _plan(self, Y: Mask, weight: Floats, rng: np.random.RandomState) -> int:
+        # Class numbers follow `classes_` on a vector of classes, as the base learner's own would.
+        self.label_sets_ = distinct_sets(Y[:, ::-1])[0][:, ::-1].copy()
+        return 1
+
+    def _subproblem(self, Y: Mask, index: int) -> Ints:
+        # A fold's rows may lack some sets. Such rows are not fitted on, so any number will do.
+        n_sets = len(self.label_sets_)
+        _, place = distinct_sets(np.vstack([self.label_sets_, Y])[:, ::-1])
+        return np.searchsorted(place[:n_sets], place[n_sets:])
+
+    def _scores(self, panel: Panel) -> Floats:
+        def ask(rows: Ints) -> Floats:
+            return marginals(panel.support(0, rows), self.label_sets_)
+
+        return np.vstack(list(panel.map(ask, panel.blocks(len(self.label_sets_)))))
+
+    def _default_margins(self, panel: Panel) -> Floats:
+        return agree(self._scores(panel) - MIDDLE, self.label_sets_[panel.choice(0)])
