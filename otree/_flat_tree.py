@@ -85,10 +85,10 @@ class Skeleton(_Arrays):
         prune.add_up(self.children_left, self.children_right, sums.reshape(self.node_count, -1))
         return sums
 
-    def subtree(self, keeps_split: Mask) -> tuple["Skeleton", Ints]:
+    def subtree(self, keeps_split: Mask, root: int = 0) -> tuple["Skeleton", Ints]:
         """The tree with only these splits, numbered in preorder, and each node's old number."""
         left = np.where(keeps_split, self.children_left, LEAF).astype(np.int32)
-        order = prune.preorder(left, self.children_right)
+        order = prune.preorder(left, self.children_right, root)
         is_split = left[order] != LEAF
         number = np.empty(self.node_count, np.int32)
         number[order] = np.arange(len(order))
@@ -140,11 +140,12 @@ class LinearLeaves(_Arrays):
     low: Floats
     high: Floats
 
+    @cached_property
+    def planes(self) -> predict.Planes:
+        return predict.Planes(self.term_start, self.term_feature, self.term_weight, self.intercept)
+
     def predict(self, table: Encoded, rows: Ints, leaf: Ints) -> Floats:
-        planes = predict.Planes(
-            self.term_start, self.term_feature, self.term_weight, self.intercept
-        )
-        sums = predict.evaluate(planes, table.kernel(), rows, leaf) + self.intercept[leaf]
+        sums = predict.evaluate(self.planes, table.kernel(), rows, leaf) + self.intercept[leaf]
         return np.fmax(np.fmin(sums, self.high[leaf]), self.low[leaf])
 
 

@@ -44,8 +44,8 @@ class Crew:
     If the block ends in an error or with Ctrl-C, the kernels on the other threads stop too.
     """
 
-    def __init__(self, n_threads: int = 1) -> None:
-        self.n_threads = n_threads
+    def __init__(self, n_threads: int = 1, *, verbose: bool = False) -> None:
+        self.n_threads, self._verbose = n_threads, verbose
         self._pool = ThreadPoolExecutor(n_threads) if n_threads > 1 else None
         self._outer_stop, self._stop = outer_stop.get(), threading.Event()
         self._bar: Any = None
@@ -60,9 +60,12 @@ class Crew:
         if self._bar is not None:
             self._bar.close()
 
-    def show_progress(self, n_rows: int) -> None:
-        """Show how many rows have reached their leaf."""
-        self._bar = tqdm(total=n_rows, desc="Growing", unit="row", unit_scale=True)
+    def expect(self, n_rows: int) -> None:
+        """Start the progress bar, if there is one, for a tree that settles this many rows."""
+        if self._bar is not None:
+            self._bar.reset(n_rows)
+        elif self._verbose:
+            self._bar = tqdm(total=n_rows, desc="Growing", unit="row", unit_scale=True)
 
     def _report(self, n_rows: float) -> None:
         if self._stop.is_set() or (self._outer_stop is not None and self._outer_stop.is_set()):

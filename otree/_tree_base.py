@@ -47,9 +47,7 @@ class BaseTree(TableEstimator, BaseEstimator):
 
     def _grow(self, problem: Problem) -> None:
         recipe, seed = make_recipe(self, problem), draw_seed(self.random_state)
-        with Crew(count_threads(self.n_jobs)) as crew:
-            if check_verbose(self.verbose):
-                crew.show_progress(len(problem.rows))
+        with Crew(count_threads(self.n_jobs), verbose=check_verbose(self.verbose)) as crew:
             tree = fit_tree(problem, recipe, seed, crew)
         self.tree_ = tree
         self._set_schema(problem.table.schema)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from otree._fitting.leaves import constant_models
 from otree._fitting.problem import Problem
 from otree._fitting.recipe import Recipe
-from otree._flat_tree import LEAF, Skeleton, ranges
+from otree._flat_tree import LEAF, LinearLeaves, Skeleton, ranges
 from otree._kernels.builder import Builder
 from otree._threads import Crew
 from otree._typing import Array, Floats
@@ -21,6 +22,7 @@ class Grown(NamedTuple):
     weight: Floats  # by node
     evidence: Floats
     error: Floats  # were the node a leaf: the weight of its errors, or their sum of squares
+    models: LinearLeaves  # what it would predict
 
 
 def grow(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> Grown:
@@ -64,7 +66,13 @@ def grow(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> Grown:
         terms["mean"][order],
         terms["spread"][order],
     )
-    return Grown(skeleton, nodes["weight"], nodes["evidence"], nodes["error"])
+    return Grown(
+        skeleton,
+        nodes["weight"],
+        nodes["evidence"],
+        nodes["error"],
+        constant_models(nodes["prediction"]),
+    )
 
 
 def _graft(

@@ -18,7 +18,7 @@ from otree._parameters import (
     check_whole,
 )
 
-KNOB = [0.0] * 40
+KNOB = [0.0] * 60
 for _k, _v in {
     0: 2,
     1: 0.5,
@@ -52,12 +52,24 @@ for _k, _v in {
     29: 0,
     30: 0.2,
     31: 0,
+    35: 15,
+    36: 0.1,
+    37: 4,
+    38: 3,
+    39: 0,
+    40: 1,
+    41: 2,
+    42: 2,
+    43: 2,
+    44: 0.25,
+    45: 1,
 }.items():
     KNOB[_k] = _v
 
 # The numbers are those of `_kernels/common.pxd`.
 _CLASS_CRITERIA = {"entropy": 0, "log_loss": 0, "gini": 1}
 _NUMERIC_CRITERIA = {"squared_error": 2}
+MISCLASSIFICATION = 3
 _SELECTIONS = {"forward": 1, "backward": 2, None: 0}
 _UNLIMITED = 2**31 - 1
 

@@ -5,7 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from otree._kernels.directions.base import Direction
+from otree._kernels.directions.cart_lc import LinearCombination
+from otree._kernels.directions.gradient import Gradient
+from otree._kernels.directions.hhcart import Householder
 from otree._kernels.directions.lda import Discriminant
+from otree._kernels.directions.logistic import Logistic
+from otree._kernels.directions.oc1 import Perturbation
+from otree._kernels.directions.random_projection import RandomProjection
 from otree._parameters import check_choice, check_real, check_whole
 
 
@@ -19,10 +25,17 @@ class Splitter:
 SPLITTERS = {
     "lda": Splitter(Discriminant),
     "axis": Splitter(None),
+    "logistic": Splitter(Logistic, {"regularization": 1.0, "max_iter": 20}, needs_classes=True),
+    "gradient": Splitter(Gradient, {"regularization": 1.0, "max_iter": 50, "groupings": 4}),
+    "cart-lc": Splitter(LinearCombination, {"max_iter": 10}),
+    "oc1": Splitter(Perturbation, {"restarts": 2, "jumps": 5}),
+    "hhcart": Splitter(Householder, {"eigenvectors": 2}, needs_classes=True),
+    "random-projection": Splitter(RandomProjection, {"projections": 50, "density": 3.0}),
 }
 
 # Every oblique splitter selects its features by this partial F statistic.
 _F_TO_ENTER = 4.0
+_LEAST = {"max_iter": 1, "groupings": 1, "eigenvectors": 1, "projections": 1, "density": 2}
 
 
 def check_splitter(name: Any, given: Any, *, has_classes: bool) -> dict[str, Any]:
@@ -42,5 +55,5 @@ def check_splitter(name: Any, given: Any, *, has_classes: bool) -> dict[str, Any
                 f"{sorted(settings) or 'no settings'}."
             )
         check = check_whole if isinstance(settings[key], int) else check_real
-        settings[key] = check(f"splitter_params[{key!r}]", value, 0)
+        settings[key] = check(f"splitter_params[{key!r}]", value, _LEAST.get(key, 0))
     return settings

@@ -1,21 +1,41 @@
 """The steps of a fit, in their order."""
 
 from otree._fitting import pruning
-from otree._fitting.growing import grow
+from otree._fitting.growing import Grown, grow
+from otree._fitting.leaves import linear_models, with_linear_leaves
 from otree._fitting.problem import Problem
 from otree._fitting.recipe import Recipe
+from otree._fitting.refining import refine
 from otree._fitting.tally import tally
-from otree._flat_tree import FlatTree
+from otree._flat_tree import FlatTree, Skeleton
 from otree._threads import Crew
 
 
 def fit_tree(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> FlatTree:
-    grown = grow(problem, recipe, seed, crew)
-    keeps_split = grown.skeleton.is_split
-    if recipe.prune == "pessimistic":
-        keeps_split = pruning.pessimistic(grown, recipe.prune_confidence, problem.n_classes > 0)
-    tree = tally(grown.skeleton.subtree(keeps_split)[0], problem, recipe.criterion, crew)
-    if recipe.ccp_alpha:
-        skeleton = tree.subtree(pruning.alphas(tree) > recipe.ccp_alpha)[0]
+    def grow_on(part: Problem) -> Grown:
+        crew.expect(len(part.rows))
+        grown = grow(part, recipe, seed, crew)
+        if recipe.has_linear_leaves and recipe.prune:
+            models, error = linear_models(grown.skeleton, part, recipe, crew)
+            return grown._replace(models=models, error=error)
+        return grown
+
+    def finish(skeleton: Skeleton) -> FlatTree:
         tree = tally(skeleton, problem, recipe.criterion, crew)
+        return with_linear_leaves(tree, problem, recipe, crew) if recipe.has_linear_leaves else tree
+
+    if recipe.prune == "cv":
+        grown, keeps_split = pruning.cross_validated(problem, grow_on, seed)
+    elif recipe.prune == "reduced_error":
+        grown, keeps_split = pruning.reduced_error(problem, grow_on, seed)
+    else:
+        grown = grow_on(problem)
+        keeps_split = grown.skeleton.is_split
+        if recipe.prune == "pessimistic":
+            keeps_split = pruning.pessimistic(grown, recipe.prune_confidence, problem.n_classes > 0)
+    tree = finish(grown.skeleton.subtree(keeps_split)[0])
+    if recipe.refine:
+        tree = refine(tree, problem, recipe, crew, finish)
+    if recipe.ccp_alpha:
+        tree = finish(tree.subtree(pruning.alphas(tree, tree.risk) > recipe.ccp_alpha)[0])
     return tree

@@ -33,8 +33,8 @@ class TrainingTable:
     suspects: Ints  # features with so many outliers that these may be telling
 
     def kernel(self) -> Features:
-        schema = self.schema
-        tables = self.raw.kernel(), self.tame.kernel()
+        schema, raw = self.schema, self.raw.kernel()
+        tables = raw, raw if self.tame is self.raw else self.tame.kernel()
         return Features(
             *tables, self.scale, self.shift, schema.column_of, self.suspects, schema.n_columns
         )

@@ -1,7 +1,6 @@
 """The loop that grows a tree."""
 
 cimport cython
-from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
@@ -14,7 +13,7 @@ from otree._kernels.partition cimport partition
 from otree._kernels.prune cimport ErrorBound
 from otree._kernels.sample cimport Node
 from otree._kernels.search cimport SplitSearch
-from otree._kernels.workspace cimport Workspace
+from otree._kernels.workspace cimport Term, Workspace
 
 
 cdef struct Record:
@@ -25,19 +24,14 @@ cdef struct Record:
     int32_t is_deferred
     uint64_t seed
     float64_t threshold, gain
-    float64_t weight, evidence, error
+    float64_t weight, evidence, error, prediction
     intp_t first_term
-
-
-cdef struct Term:
-    float64_t weight, mean, spread
-    intp_t feature
 
 
 RECORD = np.dtype(
     [(name, "i4") for name in "left right start middle end depth n_terms is_deferred".split()]
     + [("seed", "u8")]
-    + [(name, "f8") for name in "threshold gain weight evidence error".split()]
+    + [(name, "f8") for name in "threshold gain weight evidence error prediction".split()]
     + [("first_term", np.intp)],
     align=True,
 )
@@ -142,12 +136,11 @@ cdef class Builder:
     cdef int _visit(self, intp_t index) except -1 nogil:
         """Describe a node. If it should split, store the split, partition, and return 1."""
         cdef Record* record = &self.records[index]
-        cdef intp_t n = record.end - record.start, t, feature
+        cdef intp_t n = record.end - record.start, t
         cdef int32_t* rows = &self.rows[record.start]
-        cdef float64_t scale
         self.node.load(rows, n, record.seed)
         record.weight, record.evidence = self.node.total_weight, self.node.evidence
-        record.error = self.node.error
+        record.error, record.prediction = self.node.error, self.node.prediction
         self.work.pace.tick(2000 + 5 * n)
         if (
             not self._may_split(record.depth)
@@ -163,13 +156,8 @@ cdef class Builder:
         record.first_term, record.n_terms = self.n_terms, self.search.best.plane.n_terms
         reserve(<void**>&self.terms, &self.max_terms, self.n_terms + record.n_terms, sizeof(Term))
         for t in range(record.n_terms):
-            feature = self.search.best.feature[t]
-            scale = self.work.features.scale[feature]
-            self.terms[self.n_terms] = Term(
-                self.search.best.weight[t],
-                self.work.survey.mean[feature] / scale + self.work.features.shift[feature],
-                sqrt(self.work.survey.variance[feature]) / scale,
-                feature,
+            self.terms[self.n_terms] = self.work.term(
+                self.search.best.feature[t], self.search.best.weight[t]
             )
             self.n_terms += 1
         return 1
@@ -187,7 +175,7 @@ cdef class Builder:
     cdef int _add_node(self, intp_t start, intp_t end, int depth, uint64_t seed) except -1 nogil:
         reserve(<void**>&self.records, &self.max_records, self.n_records + 1, sizeof(Record))
         self.records[self.n_records] = Record(
-            LEAF, LEAF, start, end, end, depth, 0, False, seed, 0, 0, 0, 0, 0, 0
+            LEAF, LEAF, start, end, end, depth, 0, False, seed, 0, 0, 0, 0, 0, 0, 0
         )
         self.n_records += 1
         return 0

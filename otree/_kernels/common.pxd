@@ -32,7 +32,7 @@ cdef struct Rules:
     float64_t min_weight_leaf
     float64_t min_gain
     float64_t prune_confidence  # of the pessimistic pruning that will follow, or 0
-    float64_t knob[40]
+    float64_t knob[60]
 
 
 cdef inline bint goes_left(float64_t projection, float64_t threshold) noexcept nogil:
@@ -64,3 +64,9 @@ cdef inline float64_t uniform(uint64_t* state) noexcept nogil:
     """Draw from [0, 1) and advance the state."""
     state[0] = mix(state[0], 2)
     return unit_interval(state[0])
+
+
+cdef inline float64_t clip(float64_t value, float64_t low, float64_t high) noexcept nogil:
+    """NaN, which an overflow can make, gives `high`."""
+    value = value if value < high else high
+    return value if value > low else low

@@ -29,11 +29,13 @@ py.extension_module('_shared', shared, install: true, subdir: 'otree/_kernels')
 modules = [
   'builder',
   'grouping',
+  'linear',
   'moments',
   'pace',
   'partition',
   'predict',
   'prune',
+  'refine',
   'sample',
   'search',
   'shortlist',

@@ -59,10 +59,10 @@ def cheapest_subtree(
     return result.view(bool)
 
 
-def preorder(const int32_t[:] left, const int32_t[:] right):
-    """The nodes that can be reached from node 0, each before its left and its right subtree."""
+def preorder(const int32_t[:] left, const int32_t[:] right, int32_t root):
+    """The nodes that can be reached from `root`, each before its left and its right subtree."""
     result = np.empty(left.shape[0], np.int32)
-    cdef int32_t[::1] order = result, stack = np.zeros(left.shape[0] + 1, np.int32)
+    cdef int32_t[::1] order = result, stack = np.full(left.shape[0] + 1, root, np.int32)
     cdef intp_t node, n = 0, height = 1
     with nogil:
         while height:

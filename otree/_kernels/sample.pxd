@@ -50,7 +50,7 @@ cdef class Node(Sample):
     cdef float64_t[::1] norm  # the sum of mass^2 / weight in each class
     cdef float64_t evidence
     cdef float64_t error  # weight outside the largest class, or the sum of squared errors
-    cdef float64_t mean  # of a numeric target
+    cdef float64_t prediction  # the largest class, or the mean
     cdef float64_t nat  # the gain that is worth one nat of evidence
     cdef bint is_pure
     cdef uint64_t seed

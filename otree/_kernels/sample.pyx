@@ -4,7 +4,7 @@ cimport cython
 
 import numpy as np
 
-from otree._kernels.common cimport GINI, SQUARED_ERROR
+from otree._kernels.common cimport GINI, SQUARED_ERROR, exceeds
 
 cdef float64_t[::1] _table = np.arange(N_TABULATED, dtype=np.float64)
 cdef intp_t _whole
@@ -113,7 +113,9 @@ cdef class Node(Sample):
         cdef intp_t k
         cdef float64_t largest = 0
         for k in range(self.n_classes):
-            largest = max(largest, self.totals[k])
+            if exceeds(self.totals[k], largest):
+                largest = self.totals[k]
+                self.prediction = self.targets.label[self.rows[self.class_start[k]]]
         self.error = self.total_weight - largest
         self.is_pure = self.n_classes == 1
         self.cost = -purity(self.criterion, &self.totals[0], self.n_classes, self.total_weight)
@@ -133,7 +135,7 @@ cdef class Node(Sample):
             self.is_pure &= self.mass[i] == 0
             shift += self.weight[i] * self.mass[i]
         shift /= self.total_weight
-        self.mean = origin + shift
+        self.prediction = origin + shift
         self.cost = self.totals[0] = 0
         for i in range(self.n):
             deviation = self.mass[i] - shift

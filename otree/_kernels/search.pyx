@@ -135,7 +135,7 @@ cdef class SplitSearch(BlockJob):
                 self.node, self.projection, self.trial.plane.threshold, self.min_gap
             )
             charge = gain - charge - self.work.rules.knob[27] * gain
-            if own_gain < max(gain - self.work.rules.knob[25] * self.node.nat, self.work.rules.knob[28] * gain):
+            if own_gain < max(gain - (self.work.rules.knob[25] if self.node.criterion != 3 else 1e-9) * self.node.nat, self.work.rules.knob[28] * gain):
                 self.trial.plane.threshold, own_gain = self.work.scanner.threshold, gain
             self.oblique.take(self.trial.plane, own_gain, charge - self.work.rules.knob[26] * (gain - own_gain))
             self.projection, self.spare_projection = self.spare_projection, self.projection

@@ -29,6 +29,7 @@ cdef class Features:
     # Weights are fitted on `tame`, whose numeric features are (raw - shift) * scale
     # with far outliers replaced. Thresholds are always found and applied on `raw`.
     cdef readonly Table raw, tame
+    cdef bint is_tamed  # whether they differ at all
     cdef const float64_t[::1] scale, shift  # by feature
     cdef const int32_t[::1] column_of  # the input column of each feature
     cdef const int32_t[::1] suspects  # features whose outliers may mean something

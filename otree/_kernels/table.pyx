@@ -67,6 +67,7 @@ cdef class Features:
     def __init__(self, Table raw, Table tame, scale, shift, column_of, suspects, intp_t n_columns):
         self.raw = raw
         self.tame = tame
+        self.is_tamed = tame is not raw
         self.scale, self.shift = scale, shift
         self.column_of = column_of
         self.suspects = suspects

@@ -32,7 +32,7 @@ cdef class Scanner:
     cdef float64_t gain_at(
         self, Sample sample, const float64_t* values, float64_t threshold, float64_t min_gap
     ) noexcept nogil
-    cdef bint _allows(self, Sample sample, float64_t weight, float64_t count) noexcept nogil
+    cdef bint allows(self, Sample sample, float64_t weight, float64_t count) noexcept nogil
     cdef float64_t _right_purity(
         self, Sample sample, const float64_t* left, float64_t left_weight
     ) noexcept nogil

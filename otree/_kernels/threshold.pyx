@@ -86,7 +86,7 @@ cdef class Scanner:
             nearest = min(nearest, fabs(values[i] - threshold))
         if not (0 < n_left < sample.n and nearest > min_gap and isfinite(threshold)):
             return -INFINITY
-        if not self._allows(sample, weight, count):
+        if not self.allows(sample, weight, count):
             return -INFINITY
         return (
             purity(sample.criterion, &self.left[0], n_classes, weight)
@@ -94,7 +94,7 @@ cdef class Scanner:
             - purity(sample.criterion, &sample.totals[0], n_classes, sample.total_weight)
         )
 
-    cdef inline bint _allows(self, Sample sample, float64_t weight, float64_t count) noexcept nogil:
+    cdef inline bint allows(self, Sample sample, float64_t weight, float64_t count) noexcept nogil:
         """Whether a left side of this size leaves both children within the limits."""
         return (
             (self.rules.min_count_leaf == 0
@@ -183,7 +183,7 @@ cdef class Scanner:
             if (
                 left_purity + right_purity > self.best + self.tolerance
                 and self.buckets[b + 1].low - bucket.high > self.min_gap
-                and self._allows(sample, bucket.weight, bucket.count)
+                and self.allows(sample, bucket.weight, bucket.count)
             ):
                 self.best = left_purity + right_purity
                 self.below, self.above, edge = bucket.high, self.buckets[b + 1].low, b
@@ -272,7 +272,7 @@ cdef class Scanner:
                 if total - weight > 1e-9 * total:  # or else the quotient is all rounding
                     score += right_sum / (total - weight)
             if (score > bar) & (keys[i + 1] - keys[i] > self.min_gap):
-                if self._allows(sample, weight, count):
+                if self.allows(sample, weight, count):
                     bar, place = score + self.tolerance, i
         if place >= 0:
             self.best = bar - self.tolerance

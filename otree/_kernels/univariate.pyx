@@ -1,7 +1,7 @@
 """Splits on one input column."""
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, log
 
 import numpy as np
 
@@ -23,9 +23,12 @@ cdef class UnivariateSearch:
         self, intp_t feature, Sample sample, const float64_t* values, bint exact, Split best
     ) except -1 nogil:
         """Replace `best` if a threshold on this feature has more merit."""
-        cdef float64_t gain = self.work.scanner.scan(sample, values, best.merit, 0, exact)
+        cdef float64_t charge = 0
+        if feature >= self.table.n_numeric:
+            charge = -self.work.rules.knob[34] * self.node.nat * log(self.node.evidence)
+        cdef float64_t gain = self.work.scanner.scan(sample, values, best.merit + charge, 0, exact)
         if gain > -INFINITY:
-            best.take_feature(feature, self.work.scanner.threshold, gain, gain)
+            best.take_feature(feature, self.work.scanner.threshold, gain, gain - charge)
         return 0
 
     cdef int try_promising_subsets(self, intp_t n_columns, Split best) except -1 nogil:

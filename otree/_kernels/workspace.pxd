@@ -1,6 +1,6 @@
 cimport cython
 
-from otree._kernels.common cimport Rules, intp_t
+from otree._kernels.common cimport Rules, float64_t, intp_t
 from otree._kernels.moments cimport Moments
 from otree._kernels.pace cimport Pace
 from otree._kernels.sample cimport Node
@@ -12,13 +12,18 @@ from otree._kernels.table cimport Features
 from otree._kernels.threshold cimport Scanner
 
 
+cdef struct Term:
+    float64_t weight, mean, spread
+    intp_t feature
+
+
 @cython.final
 cdef class Workspace:
     cdef Features features
     cdef Rules rules
     cdef Pace pace
     cdef intp_t capacity  # most rows in a node
-    cdef intp_t max_candidates
+    cdef readonly intp_t max_candidates
     cdef Node node
     cdef Sorter sorter
     cdef Scanner scanner
@@ -28,3 +33,4 @@ cdef class Workspace:
     cdef Stepwise stepwise
 
     cdef int screen(self) except -1 nogil
+    cdef Term term(self, intp_t feature, float64_t weight) noexcept nogil

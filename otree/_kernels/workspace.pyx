@@ -1,6 +1,7 @@
 """Everything that one thread needs to work on a node, allocated once."""
 
 cimport cython
+from libc.math cimport sqrt
 
 from otree._kernels.common cimport KEEP_ALL
 from otree._kernels.sample cimport Targets
@@ -41,3 +42,13 @@ cdef class Workspace:
         if self.shortlist.n_ranked:
             self.moments.choose(&self.shortlist.ranked[0], self.shortlist.n_ranked)
         return 0
+
+    cdef Term term(self, intp_t feature, float64_t weight) noexcept nogil:
+        """A term of the surveyed node's split, with its feature's moments in the user's units."""
+        cdef float64_t scale = self.features.scale[feature]
+        return Term(
+            weight,
+            self.survey.mean[feature] / scale + self.features.shift[feature],
+            sqrt(self.survey.variance[feature]) / scale,
+            feature,
+        )

@@ -7,6 +7,7 @@ from otree._kernels.grouping cimport Grouping
 
 cdef class Discriminant(Direction):
     cdef Grouping grouping
+    cdef intp_t n_groupings  # how many are proposed
     cdef const uint8_t* inside  # by class, whether it is in the group on the high side
     cdef float64_t[::1] covariance
     cdef float64_t share  # of that group

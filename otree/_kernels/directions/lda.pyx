@@ -4,13 +4,15 @@ from libc.math cimport NAN, log
 
 import numpy as np
 
+from otree._kernels.grouping cimport MAX_GROUPINGS
 from otree._kernels.simd cimport dot
 from otree._kernels.workspace cimport Workspace
 
 
 cdef class Discriminant(Direction):
-    def __init__(self, Workspace work):
+    def __init__(self, Workspace work, intp_t groupings=1):
         Direction.__init__(self, work)
+        self.n_groupings = min(groupings, MAX_GROUPINGS)
         self.grouping = Grouping(work.stepwise)
         self.covariance = np.zeros(work.moments.capacity)
 
@@ -23,8 +25,8 @@ cdef class Discriminant(Direction):
                 &self.work.moments.class_sums[0, 0], variance, &self.weights[0]
             ) > 0
         if attempt == 0:
-            self.grouping.find(<intp_t>self.work.rules.knob[13])
-        if attempt >= min(self.grouping.n_found, self.work.rules.knob[14]):
+            self.grouping.find(max(self.n_groupings, <intp_t>self.work.rules.knob[13]))
+        if attempt >= min(self.grouping.n_found, self.n_groupings):
             return 0
         self.inside = self.grouping.ranked(attempt)
         self.share = self.grouping.response(self.inside, &self.covariance[0])

@@ -1,6 +1,16 @@
 modules = [
   'base',
+  'cart_lc',
+  'climbing',
+  'direct',
+  'gradient',
+  'hhcart',
   'lda',
+  'logistic',
+  'oc1',
+  'random_projection',
+  'smooth',
+  'support',
 ]
 package = 'otree/_kernels/directions'
 

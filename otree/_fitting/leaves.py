@@ -1,0 +1,61 @@
+"""What a node would predict if it were a leaf, and how wrong it would be."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from otree._fitting.problem import Problem
+from otree._fitting.recipe import Recipe
+from otree._flat_tree import FlatTree, LinearLeaves, Skeleton, ranges
+from otree._kernels.linear import LinearFitter
+from otree._threads import Crew
+from otree._typing import Floats, Ints
+
+
+def constant_models(value: Floats) -> LinearLeaves:
+    """Models without terms. A class is predicted as its number."""
+    value, none = np.array(value, np.float64), np.empty(0)
+    start = np.zeros(len(value) + 1, np.int64)
+    return LinearLeaves(start, np.empty(0, np.int32), none, none, value, value, value)
+
+
+def linear_models(
+    skeleton: Skeleton, problem: Problem, recipe: Recipe, crew: Crew
+) -> tuple[LinearLeaves, Floats]:
+    """A model for every node, and its sum of squared errors."""
+    rows, pace = problem.rows.copy(), crew.pace(spread_blocks=True)
+    n_columns = problem.table.schema.n_columns
+    workspace = recipe.workspace(
+        problem, problem.targets(), len(rows), pace, max_features=n_columns
+    )
+    fitter = LinearFitter(workspace, problem.y)
+    *arrays, error = fitter.fit(
+        skeleton.children_left, skeleton.children_right, skeleton.planes, rows
+    )
+    return LinearLeaves(*arrays), error
+
+
+def with_linear_leaves(tree: FlatTree, problem: Problem, recipe: Recipe, crew: Crew) -> FlatTree:
+    models, _ = linear_models(tree, problem, recipe, crew)
+    terms, start = ranges(models.term_start[:-1], np.diff(models.term_start) * ~tree.is_split)
+    leaves = replace(
+        models,
+        term_start=start,
+        term_feature=models.term_feature[terms],
+        term_weight=models.term_weight[terms],
+        term_mean=models.term_mean[terms],
+    )
+    return replace(tree, linear_leaves=leaves)
+
+
+def leaf_models(tree: FlatTree, problem: Problem) -> LinearLeaves:
+    if tree.linear_leaves is not None:
+        return tree.linear_leaves
+    return constant_models(tree.majority.astype(float) if problem.n_classes else tree.value[:, 0])
+
+
+def losses(models: LinearLeaves, problem: Problem, rows: Ints, nodes: Ints) -> Floats:
+    """The weighted error of `nodes[i]` on `rows[i]`."""
+    miss = models.predict(problem.table.raw, rows, nodes) - problem.y[rows]
+    loss: Floats = problem.weights.weight[rows] * (miss != 0 if problem.n_classes else miss**2)
+    return loss

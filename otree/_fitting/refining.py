@@ -1,0 +1,103 @@
+"""Passes of tree alternating optimisation: the splits in a kernel, then the leaves."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from otree._fitting.leaves import leaf_models, losses
+from otree._fitting.problem import Problem
+from otree._fitting.recipe import KNOB, MISCLASSIFICATION, Recipe
+from otree._fitting.splitters import SPLITTERS
+from otree._fitting.tally import route
+from otree._flat_tree import LEAF, FlatTree, Skeleton, ranges
+from otree._kernels.refine import Refiner
+from otree._threads import Crew
+
+
+def refine(
+    tree: FlatTree,
+    problem: Problem,
+    recipe: Recipe,
+    crew: Crew,
+    finish: Callable[[Skeleton], FlatTree],
+) -> FlatTree:
+    """`finish` fits the leaves of a skeleton. The training error never rises."""
+    sides = replace(problem, y=np.zeros(len(problem.y), int), n_classes=2).targets()
+    workspace = recipe.workspace(
+        problem,
+        sides,
+        len(problem.rows),
+        crew.pace(spread_blocks=True),
+        criterion=int(KNOB[38]),
+        min_count_leaf=0,
+        min_weight_leaf=0,
+    )
+    # Whatever grew the tree, a node's own problem has two classes, as logistic regression needs.
+    logistic = SPLITTERS["gradient" if KNOB[39] else "logistic"]
+    direction = (
+        None
+        if recipe.splitter == "axis"
+        else logistic.direction(workspace, **(logistic.defaults | {"regularization": KNOB[40]}))
+    )
+    refiner = Refiner(workspace, direction, problem.targets(), recipe.rules, problem.rows.copy())
+
+    def error_of(tree: FlatTree) -> float:
+        leaf = route(tree, problem, crew)[0]
+        return float(losses(leaf_models(tree, problem), problem, problem.rows, leaf).sum())
+
+    error = error_of(tree)
+    for _ in range(recipe.refine):
+        skeleton, n_moved = _refit_splits(tree, problem, refiner, workspace.max_candidates)
+        refined = finish(_without_dead_branches(skeleton, problem, crew))
+        if problem.n_classes:
+            refined = _without_idle_splits(refined, finish)
+        # Linear leaves lean on their parents, so fitting them anew can lose what the splits won.
+        if (new_error := error_of(refined)) > error * (1 + 1e-9):
+            break
+        tree, error = refined, new_error
+        if not n_moved:
+            break
+    return tree
+
+
+def _refit_splits(
+    tree: FlatTree, problem: Problem, refiner: Refiner, room: int
+) -> tuple[Skeleton, int]:
+    n_terms = np.diff(tree.term_start)
+    first = np.r_[0, np.cumsum(np.maximum(n_terms, room) * tree.is_split)]
+    old = tree.term_feature, tree.term_weight, tree.term_mean, tree.term_spread
+    terms = [np.empty(first[-1], array.dtype) for array in old]
+    used = ranges(first[:-1], n_terms)[0]
+    for roomy, array in zip(terms, old, strict=True):
+        roomy[used] = array
+    splits = tree.children_left.copy(), tree.children_right.copy(), tree.threshold.copy()
+    models = leaf_models(tree, problem)
+    n_moved = refiner.refine(
+        (*splits, first, n_terms), terms, models.planes, models.low, models.high
+    )
+    used, start = ranges(first[:-1], n_terms)
+    return Skeleton(*splits, start, *(roomy[used] for roomy in terms)), n_moved
+
+
+def _without_dead_branches(skeleton: Skeleton, problem: Problem, crew: Crew) -> Skeleton:
+    """A split that sends all its rows one way gives its place to that child."""
+    leaf = route(skeleton, problem, crew)[0]
+    is_alive = skeleton.add_up(np.bincount(leaf, minlength=skeleton.node_count).astype(float)) > 0
+    left, right = skeleton.children_left, skeleton.children_right
+    heir = np.arange(skeleton.node_count, dtype=np.int32)
+    for node in np.flatnonzero(skeleton.is_split & (is_alive[left] != is_alive[right]))[::-1]:
+        heir[node] = heir[left[node] if is_alive[left[node]] else right[node]]
+    spliced = replace(
+        skeleton,
+        children_left=np.where(skeleton.is_split, heir[left], LEAF).astype(np.int32),
+        children_right=np.where(skeleton.is_split, heir[right], LEAF).astype(np.int32),
+    )
+    return spliced.subtree(skeleton.is_split, root=heir[0])[0]
+
+
+def _without_idle_splits(tree: FlatTree, finish: Callable[[Skeleton], FlatTree]) -> FlatTree:
+    """Drop the splits below which every leaf predicts the same class."""
+    differs = tree.majority[tree.children_left] != tree.majority[tree.children_right]
+    keeps_split = tree.add_up((differs & tree.is_split).astype(float)) > 0
+    return tree if (keeps_split == tree.is_split).all() else finish(tree.subtree(keeps_split)[0])

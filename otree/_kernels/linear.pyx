@@ -1,0 +1,157 @@
+"""A sparse linear model for every node of a regression tree."""
+
+cimport cython
+from libc.math cimport isfinite
+from libc.stdint cimport int32_t, int64_t
+
+import numpy as np
+
+from otree._kernels.common cimport LEAF, clip, float64_t, intp_t
+from otree._kernels.partition cimport Plane, Projector, partition
+from otree._kernels.predict cimport Planes
+from otree._kernels.sample cimport Node
+from otree._kernels.workspace cimport Workspace
+
+# A node of this many rows trusts its own targets as much as its parent's model.
+cdef float64_t PARENT_ROWS = 15
+
+
+@cython.final
+cdef class LinearFitter:
+    """Works from the root down. A node's model is fitted to a blend of the targets and of what
+    its parent's model predicts, so a small node keeps much of its parent's slope.
+    """
+
+    cdef Workspace work
+    cdef Node node
+    cdef Projector projector
+    cdef const float64_t[::1] y
+    cdef float64_t[::1] predicted  # by row, by the deepest model so far
+    cdef float64_t[::1] weights, values, tame_values
+    cdef int32_t[::1] scratch
+    # The result. Node i has the terms first[i]:first[i + 1].
+    cdef int64_t[::1] first
+    cdef int32_t[::1] feature
+    cdef float64_t[::1] weight, mean, intercept, low, high, error
+    cdef intp_t n_used
+
+    def __init__(self, Workspace work, const float64_t[::1] y):
+        self.work, self.node, self.y = work, work.node, y
+        self.projector = Projector(work.features.raw)
+        self.predicted = np.array(y)
+        self.weights = np.zeros(work.moments.capacity)
+        self.values, self.tame_values = np.empty((2, work.capacity))
+        self.scratch = np.empty(work.capacity + 1, np.int32)
+
+    def fit(
+        self, const int32_t[::1] left, const int32_t[::1] right, Planes planes, int32_t[::1] rows
+    ):
+        """Return the terms (start, feature, weight, mean), and by node the intercept, the two
+        bounds and the sum of squared errors. Every node must be reached by some row.
+        """
+        cdef intp_t n_nodes = left.shape[0], index, n, middle
+        cdef int32_t[::1] start = np.zeros(n_nodes, np.int32), end = np.zeros(n_nodes, np.int32)
+        cdef int32_t* part
+        term_start = np.zeros(n_nodes + 1, np.int64)
+        by_node = np.empty((4, n_nodes))
+        self.first = term_start
+        self.intercept, self.low, self.high, self.error = by_node
+        self.feature, self.weight, self.mean = np.empty(8, np.int32), np.empty(8), np.empty(8)
+        self.n_used, end[0] = 0, rows.shape[0]
+        with nogil:
+            for index in range(n_nodes):
+                part, n = &rows[start[index]], end[index] - start[index]
+                self._fit_node(index, part, n)
+                self.first[index + 1] = self.n_used
+                if left[index] != LEAF:
+                    self.projector.project(planes.of(index), part, n, &self.values[0])
+                    middle = start[index] + partition(
+                        part, n, &self.values[0], planes.threshold[index], &self.scratch[0]
+                    )
+                    start[left[index]], end[left[index]] = start[index], middle
+                    start[right[index]], end[right[index]] = middle, end[index]
+        terms = [np.asarray(self.feature), np.asarray(self.weight), np.asarray(self.mean)]
+        return term_start, *[each[:self.n_used].copy() for each in terms], *by_node
+
+    cdef int _fit_node(self, intp_t index, int32_t* rows, intp_t n) except -1 nogil:
+        cdef intp_t i, row, first = self.n_used
+        cdef float64_t evidence = 0, trust, low = self.y[rows[0]], high = low, miss, error = 0
+        for i in range(n):
+            evidence += self.node.targets.evidence[rows[i]]
+        trust = evidence / (evidence + self.work.rules.knob[35])
+        for i in range(n):
+            row = rows[i]
+            self.node.targets.value[row] = (
+                self.predicted[row] + trust * (self.y[row] - self.predicted[row])
+            )
+            low = min(low, self.y[row], self.node.targets.value[row])
+            high = max(high, self.y[row], self.node.targets.value[row])
+        self.node.load(rows, n, 0)
+        self.intercept[index] = self.node.prediction
+        if not self.node.is_pure:
+            self._fit_terms(index)
+        self.projector.project(
+            Plane(self.n_used - first, &self.feature[0] + first, &self.weight[0] + first, 0),
+            rows, n, &self.values[0],
+        )
+        for i in range(n):
+            self.predicted[rows[i]] = clip(self.values[i] + self.intercept[index], low, high)
+            miss = self.y[rows[i]] - self.predicted[rows[i]]
+            error += self.node.weight[i] * miss * miss
+        self.low[index], self.high[index], self.error[index] = low, high, error
+        return self.work.pace.tick(2000 + 20 * n)
+
+    cdef int _fit_terms(self, intp_t index) except -1 nogil:
+        cdef intp_t j, feature, n_safe = 0
+        cdef float64_t weight, mean, scale
+        self.work.screen()
+        for j in range(self.work.shortlist.n_ranked):
+            feature = self.work.shortlist.ranked[j]
+            if not self._has_outliers(feature):
+                self.work.shortlist.ranked[n_safe] = feature
+                n_safe += 1
+        if n_safe == 0:
+            return 0
+        self.work.moments.choose(&self.work.shortlist.ranked[0], n_safe)
+        self.work.moments.accumulate()
+        self.work.stepwise.start(
+            &self.work.moments.class_sums[0, 0], self.node.cost / self.node.total_weight,
+            self.work.rules.knob[36] / self.node.evidence,
+        )
+        while self.work.stepwise.add_best(self.work.rules.knob[37]):
+            pass
+        self.work.stepwise.solve(&self.weights[0])
+        for j in range(n_safe):
+            feature = self.work.moments.feature[j]
+            scale = self.work.features.scale[feature]
+            weight = self.weights[j] * self.work.moments.inverse_spread[j] * scale
+            mean = self.work.moments.mean[j] / scale + self.work.features.shift[feature]
+            if weight != 0 and isfinite(weight * mean):
+                self._append(feature, weight, mean)
+                self.intercept[index] -= weight * mean
+        return 0
+
+    cdef bint _has_outliers(self, intp_t feature) noexcept nogil:
+        """A slope on a feature with a sentinel among the rows would throw those rows far off."""
+        cdef intp_t i
+        cdef float64_t scale = self.work.features.scale[feature]
+        cdef float64_t shift = self.work.features.shift[feature] * scale
+        if not self.work.features.is_tamed:
+            return False
+        self.work.features.raw.gather(feature, self.node.rows, self.node.n, &self.values[0])
+        self.work.features.tame.gather(feature, self.node.rows, self.node.n, &self.tame_values[0])
+        for i in range(self.node.n):
+            if self.values[i] * scale - shift != self.tame_values[i]:
+                return True
+        return False
+
+    cdef int _append(self, intp_t feature, float64_t weight, float64_t mean) except -1 nogil:
+        if self.n_used == self.feature.shape[0]:
+            with gil:
+                self.feature = np.resize(self.feature, 2 * self.n_used)
+                self.weight = np.resize(self.weight, 2 * self.n_used)
+                self.mean = np.resize(self.mean, 2 * self.n_used)
+        self.feature[self.n_used] = feature
+        self.weight[self.n_used], self.mean[self.n_used] = weight, mean
+        self.n_used += 1
+        return 0
