@@ -12,6 +12,10 @@ if _find_spec("otree._kernels._shared") is None:
 from otree._encoder import SymbolicEncoder
 from otree._forest import ObliqueForestClassifier, ObliqueForestRegressor
 from otree._tree import ObliqueTreeClassifier, ObliqueTreeRegressor
+from otree.export._explain import explain
+from otree.export._graphviz import export_graphviz
+from otree.export._plot_regions import plot_regions
+from otree.export._plot_tree import plot_tree
 from otree.export._text import export_text
 
 __version__ = "0.1.0"
@@ -22,5 +26,9 @@ __all__ = [
     "ObliqueTreeClassifier",
     "ObliqueTreeRegressor",
     "SymbolicEncoder",
+    "explain",
+    "export_graphviz",
     "export_text",
+    "plot_regions",
+    "plot_tree",
 ]

@@ -1,9 +1,11 @@
 """What the classification tree and the regression tree share."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Bunch
 
@@ -126,3 +128,18 @@ class BaseTree(TableEstimator, BaseEstimator):
         encoder = SymbolicEncoder(categorical_features=self.categorical_features)
         encoder._set_schema(self._schema)
         return encoder
+
+    def _shows_rules(self) -> bool:
+        return "_schema" in vars(self) and get_config()["display"] == "diagram"
+
+    @property
+    def _repr_html_(self) -> Any:
+        """A notebook shows the rules of a fitted tree, in place of scikit-learn's diagram."""
+        from otree.export._notebook import tree_as_html
+
+        return partial(tree_as_html, self) if self._shows_rules() else super()._repr_html_
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        if self._shows_rules():
+            return {"text/plain": repr(self), "text/html": self._repr_html_()}
+        return super()._repr_mimebundle_(**options)

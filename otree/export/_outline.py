@@ -15,8 +15,8 @@ class Entry(NamedTuple):
     is_yes: bool  # the branch that leads here; true for the root
     n_leaves: int
 
-    def marker(self) -> str:
-        return f"... {self.n_leaves} leaves not shown"
+    def marker(self) -> list[str]:
+        return [f"... {self.n_leaves} leaves", "not shown"]
 
 
 def outline(rules: Rules, max_depth: Any) -> list[Entry]:

@@ -1,5 +1,6 @@
 """The one wording of a tree's splits and leaves, which text, pictures and explanations share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,7 +31,7 @@ class Rule:
 
 
 class Rules:
-    """Words for the nodes of one tree. `notes` covers the nodes that were asked for."""
+    """Words for the nodes of one tree."""
 
     def __init__(
         self,
@@ -49,7 +50,7 @@ class Rules:
             self._precision = min(check_whole("precision", precision, 1), 17)
         self._tolerance = _TOLERANCE * float(np.sqrt(self.tree.impurity[0]))
         self._rules: dict[int, Rule] = {}
-        self._leaf_leeways: list[dict[int, float]] = []
+        self._leaf_leeways: dict[int, dict[int, float]] = {}
 
     def split(self, node: int) -> Rule:
         if node not in self._rules:
@@ -191,7 +192,7 @@ class Rules:
         total = word_sum(
             self.words, features, weights, sizes, intercept, tolerance, self._precision
         )
-        self._leaf_leeways.append(total.leeway)
+        self._leaf_leeways[node] = total.leeway
         constant = f"{'-' if total.constant < 0 else '+'} {number(abs(total.constant))},"
         return [*total.pieces, constant, f"kept within [{self.amount(low)}, {self.amount(high)}]"]
 
@@ -214,11 +215,16 @@ class Rules:
         is_weighted = abs(value.sum() - self.tree.n_node_samples[node]) > 1e-9 * value.sum()
         return ["by weight"] * int(is_weighted) + [*pieces[:-1], pieces[-1].removesuffix(",")]
 
-    def notes(self) -> list[list[str]]:
-        """Sentences, in pieces, without which the words so far would not be the whole truth."""
-        schema, words, rules = self.schema, self.words, self._rules.values()
+    def notes(self, nodes: Iterable[int], row: Floats | None = None) -> list[list[str]]:
+        """Sentences, in pieces, that complete the words which were given for these nodes.
+
+        Given the numeric features of one row, they leave out the fills that it has not taken.
+        """
+        schema, words, nodes = self.schema, self.words, list(nodes)
+        rules = [self._rules[node] for node in nodes if node in self._rules]
+        in_leaves = [self._leaf_leeways.get(node, {}) for node in nodes]
         least: dict[int, float] = {}
-        for leeways in (*self._leaf_leeways, *(rule.leeway for rule in rules)):
+        for leeways in (*in_leaves, *(rule.leeway for rule in rules)):
             least |= {f: min(leeway, least.get(f, leeway)) for f, leeway in leeways.items()}
         notes, fills = [], []
         for feature, leeway in sorted(least.items()):
@@ -228,6 +234,8 @@ class Rules:
                 name, levels = f"rank({name})", enumerate(schema.levels[column])
                 ranks = [f"{words.level(column, level)} = {rank}," for rank, level in levels]
                 notes.append([f"{name}:", *ranks, "and any other level is missing."])
+            if row is not None and row[feature] != schema.fill[feature]:
+                continue
             leeway = min(leeway, self._resolution(feature))
             fill = shorten(schema.fill[feature], leeway, schema.kinds[column])
             fills.append(f"{name} = {words.value(column, fill)},")

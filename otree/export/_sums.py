@@ -71,16 +71,20 @@ def word_sum(
             if spare > 0:
                 break
     values = features[is_value].tolist()
+    # The note on an ordered column says that an unseen level is missing, which its flag needs too.
+    flagged = schema.gappy[features[~is_value & (features < schema.n_numeric)] - len(schema.fill)]
+    is_ordered = schema.kinds[schema.column_of[flagged]] == Kind.ORDERED
+    noted = dict.fromkeys(flagged[is_ordered].tolist(), np.inf)
     if precision is None and not spare > 0:
         pieces = _word_terms(words, features, weights, as_stored=True)
-        return PrintedSum(pieces, constant, True, dict.fromkeys(values, 0.0))
+        return PrintedSum(pieces, constant, True, noted | dict.fromkeys(values, 0.0))
     short = shorten(shifted, spare) if precision is None else to_digits(shifted, precision)
     order = np.argsort(-sizes, kind="stable")
     pieces = _word_terms(words, features[order], rounded[order], as_stored=False)
     spare = float(spare - abs(short - shifted))
     each = spare * scale / max(len(values), 1) if spare > 0 else np.inf
     leeway = {f: each / abs(w) for f, w in zip(values, weights[is_value].tolist(), strict=True)}
-    return PrintedSum(pieces, short, spare > 0, leeway)
+    return PrintedSum(pieces, short, spare > 0, noted | leeway)
 
 
 def _word_terms(

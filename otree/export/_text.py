@@ -60,8 +60,8 @@ def export_text(
         if not entry.is_yes:
             lines.append(f"{indent}else:")
             indent += "    "
-        said = ["predict", *rules.outcome(node)] if entry.role == "leaf" else [entry.marker()]
+        said = ["predict", *rules.outcome(node)] if entry.role == "leaf" else entry.marker()
         seen = "; ".join(filter(None, [rules.rows(node), " ".join(rules.counts(node))]))
         lines.append(f"{indent}{' '.join(said)}  ({seen})")
-    notes = [" ".join(note) for note in rules.notes()]
+    notes = [" ".join(note) for note in rules.notes(indent_of)]
     return "\n".join([*lines, "", *notes] if notes else lines)

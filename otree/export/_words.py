@@ -74,6 +74,11 @@ def duration(seconds: float) -> str:
     return f"{number(seconds)} seconds"
 
 
+def time_unit(span: float) -> tuple[str, int]:
+    """The name and the seconds of a unit that suits a range of times."""
+    return next((unit for unit in _UNITS.items() if span >= 3 * unit[1]), ("seconds", 1))
+
+
 @dataclass(frozen=True)
 class Quantity:
     """What a weight multiplies in a printed sum: (feature - origin) / unit."""
@@ -93,6 +98,9 @@ class Vocabulary:
             column: not all(isinstance(level, str | None) for level in levels)
             for column, levels in schema.levels.items()
         }
+
+    def all_texts(self) -> list[str]:
+        return [*self._names, *(str(x) for levels in self.schema.levels.values() for x in levels)]
 
     def name(self, column: int) -> str:
         name = self._names[column]
@@ -126,9 +134,8 @@ class Vocabulary:
         if kind not in (*DATES, Kind.DURATION):
             return Quantity(f"rank({name})" if kind == Kind.ORDERED else name)
         first, span = schema.minimum[feature], schema.maximum[feature] - schema.minimum[feature]
-        fitting = (unit for unit, size in _UNITS.items() if span >= 3 * size and not as_stored)
-        unit = next(fitting, "seconds")
+        unit, size = time_unit(0 if as_stored else span)
         if kind == Kind.DURATION:
-            return Quantity(f"{unit}({name})", 0.0, _UNITS[unit])
+            return Quantity(f"{unit}({name})", 0.0, size)
         origin = 0.0 if as_stored else float(first // _UNITS["days"] * _UNITS["days"])
-        return Quantity(f"{unit}({name} - {self.value(column, origin)})", origin, _UNITS[unit])
+        return Quantity(f"{unit}({name} - {self.value(column, origin)})", origin, size)

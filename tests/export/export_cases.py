@@ -92,6 +92,7 @@ MIXED_MODELS = {
     "axis": lambda: ObliqueTreeClassifier(prune=None, splitter="axis"),
     "all terms": lambda: ObliqueTreeClassifier(prune=None, feature_selection=None),
     "regressor": lambda: ObliqueTreeRegressor(prune=None, max_depth=5),
+    "linear leaves": lambda: ObliqueTreeRegressor(prune=None, max_depth=2, leaf_model="linear"),
 }
 
 
