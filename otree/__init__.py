@@ -14,8 +14,10 @@ from otree._forest import ObliqueForestClassifier, ObliqueForestRegressor
 from otree._tree import ObliqueTreeClassifier, ObliqueTreeRegressor
 from otree.export._explain import explain
 from otree.export._graphviz import export_graphviz
+from otree.export._onnx import export_onnx
 from otree.export._plot_regions import plot_regions
 from otree.export._plot_tree import plot_tree
+from otree.export._sql import export_sql
 from otree.export._text import export_text
 
 __version__ = "0.1.0"
@@ -28,6 +30,8 @@ __all__ = [
     "SymbolicEncoder",
     "explain",
     "export_graphviz",
+    "export_onnx",
+    "export_sql",
     "export_text",
     "plot_regions",
     "plot_tree",

@@ -105,11 +105,38 @@ def mixed_model(name):
 
 @cache
 def shared_case(path):
-    """A default tree for a public data set, with its table and target."""
+    """Default trees for a public data set, with each kind of leaf, and its table."""
     X, y = load_arff(path)
-    is_regression = path.parent.name == "regression"
-    model = (ObliqueTreeRegressor if is_regression else ObliqueTreeClassifier)().fit(X, y)
-    return model, X, y
+    if path.parent.name == "classification":
+        return [ObliqueTreeClassifier().fit(X, y)], X
+    return [ObliqueTreeRegressor(leaf_model=kind).fit(X, y) for kind in ("constant", "linear")], X
+
+
+def stump(X):
+    return ObliqueTreeRegressor(max_depth=1, prune=None).fit(X, np.arange(len(X)))
+
+
+def on_the_threshold():
+    """Many of these rows would go the other way if the sum were taken in another order."""
+    X = np.array([(a, b, c) for a in range(9) for b in range(9) for c in range(9)]) / 10
+    X = pd.DataFrame(X).add_prefix("x")
+    return with_split(stump(X), {"x0": 1 / 3, "x1": 2 / 3, "x2": 1.0}, 0.7), X
+
+
+def coded_table():
+    """Symbolic columns whose levels are not text, and a class that needs each of them."""
+    level = np.random.default_rng(0).integers(4, size=(4, 300))
+    X = pd.DataFrame(
+        {
+            "zip": pd.array([10, 20, 30, None], "Int64")[level[0]],
+            "id": pd.array([2**60, 2**60 + 1, 2**60 + 2, None], "Int64")[level[1]],
+            "rate": np.array([0.1, 1 / 3, 2.0, np.nan])[level[2]],
+            "flag": pd.array([True, False, True, None], "boolean")[level[3]],
+        }
+    )
+    model = ObliqueTreeClassifier(prune=None, categorical_features=list(X))
+    model.fit(X, (level % 3 == 1).sum(axis=0) + (level == 3).sum(axis=0) % 2)
+    return model, pd.concat([X, X.assign(zip=X.zip + 1, rate=X.rate + 1)], ignore_index=True)
 
 
 def with_split(model, weights, threshold, margin=0.0):

@@ -14,8 +14,10 @@ from export_cases import (
     classes_of,
     mixed_model,
     mixed_table,
+    on_the_threshold,
     shared_case,
     spoil,
+    stump,
     with_split,
 )
 from hypothesis import given, settings
@@ -25,7 +27,7 @@ from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
-from otree import ObliqueForestClassifier, ObliqueTreeClassifier, ObliqueTreeRegressor, export_text
+from otree import ObliqueForestClassifier, ObliqueTreeClassifier, export_text
 
 
 def assert_rules_are_the_model(model, X, **options):
@@ -60,8 +62,9 @@ def test_rules_on_one_column_hold_for_gaps_too(column, gaps, splitter):
 
 @pytest.mark.parametrize("path", SHARED_SETS)
 def test_rules_route_the_public_data_sets(path):
-    model, X, _ = shared_case(path)
-    assert_rules_are_the_model(model, X.iloc[:2000])
+    models, X = shared_case(path)
+    for model in models:
+        assert_rules_are_the_model(model, X.iloc[:2000])
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
@@ -81,14 +84,8 @@ def test_rounding_keeps_every_training_row_on_its_path(seed, scales, offsets, se
     assert_rules_are_the_model(ObliqueTreeClassifier(prune=None).fit(X, y), X)
 
 
-def stump(X):
-    return ObliqueTreeRegressor(max_depth=1, prune=None).fit(X, np.arange(len(X)))
-
-
 def test_rows_on_the_threshold_get_the_exact_sum():
-    X = np.array([(a, b, c) for a in range(5) for b in range(5) for c in range(5)]) / 10
-    model = with_split(stump(X), {"x0": 1 / 3, "x1": 2 / 3, "x2": 1.0}, 0.4)
-    assert_rules_are_the_model(model, X)
+    assert_rules_are_the_model(*on_the_threshold())
 
 
 @pytest.mark.parametrize("weight", [0.1, -0.1, 3.0, -7.0])
