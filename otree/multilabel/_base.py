@@ -38,7 +38,12 @@ def _fit_member(shared: tuple[Any, Learner, Mask, Mask], task: tuple[int, int]) 
     is_kept = is_training & (outcome != LEFT_OUT)
     y = np.zeros(len(Y), np.intp)
     outcomes, y[is_kept] = np.unique(outcome[is_kept], return_inverse=True)
-    member = learner.fit(y, len(outcomes), is_kept, seed) if len(outcomes) > 1 else None
+    try:
+        member = learner.fit(y, len(outcomes), is_kept, seed) if len(outcomes) > 1 else None
+    except Exception as error:
+        sizes = np.bincount(y[is_kept]).tolist()
+        error.add_note(f"This was member {index}, whose smallest class has {min(sizes)} row(s).")
+        raise
     return member, outcomes.astype(np.int64)
 
 
@@ -90,6 +95,14 @@ class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEst
     def _base_learner(self) -> Any:
         return ObliqueTreeClassifier() if self.estimator is None else self.estimator
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Names such as ``estimator__max_depth`` reach the default tree too."""
+        is_nested = any(name.startswith("estimator__") for name in params)
+        if is_nested and params.get("estimator", self.estimator) is None:
+            params["estimator"] = ObliqueTreeClassifier()
+        super().set_params(**params)
+        return self
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a copy of the base learner on each subproblem.
 
@@ -129,14 +142,17 @@ class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEst
             raise ValueError("Every label set in Y is empty, so there is nothing to learn.")
         Y = np.asfortranarray(Y)
         self._check_rule()
-        self.thresholds_ = thresholds.read_threshold(self.threshold, self.classes_.tolist())
-        if self.thresholds_ is None and self.threshold is not None:
+        if not (hasattr(self.cv, "split") or np.iterable(self.cv)) or isinstance(self.cv, str):
+            check_whole("cv", self.cv, 2)
+        self.thresholds_ = None
+        if isinstance(self.threshold, str):
             scores, rows = self._out_of_fold(learner, labels.matrix, Y, seed)
             learn = thresholds.best_f1 if self.threshold == "tuned" else thresholds.same_cardinality
             self.thresholds_ = learn(scores, Y[rows], learner.weight[rows])
         self._fit_members(learner, Y, np.ones(len(Y), bool), seed, "Fitting members")
 
-    def _check_rule(self) -> None:
+    def _check_rule(self) -> Floats | None:
+        """Check `threshold` and `top_k`, and return the thresholds if they are given as numbers."""
         if not self.multilabel_ and (self.threshold is not None or self.top_k is not None):
             raise ValueError(
                 "y has one class for each row, so threshold and top_k must be None. To predict "
@@ -146,8 +162,7 @@ class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEst
             raise ValueError("Give either threshold or top_k, not both.")
         if check_whole("top_k", self.top_k, 1, if_none=1) > len(self.classes_):
             raise ValueError(f"top_k is {self.top_k}, but Y has {len(self.classes_)} labels.")
-        if not (hasattr(self.cv, "split") or np.iterable(self.cv)) or isinstance(self.cv, str):
-            check_whole("cv", self.cv, 2)
+        return thresholds.read_threshold(self.threshold, self.classes_.tolist())
 
     def _fit_members(
         self, learner: Learner, Y: Mask, is_training: Mask, seed: int, title: str
@@ -191,7 +206,10 @@ class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEst
             raise ValueError("cv gives no folds. An iterator serves only once: pass a list.")
         scores, rows, place = [], [], np.arange(len(given))
         for number, fold in enumerate(folds, 1):
-            is_training, is_test = (np.isin(used, place[part]) for part in fold)
+            try:
+                is_training, is_test = (np.isin(used, place[part]) for part in fold)
+            except IndexError as error:
+                raise ValueError(f"Fold {number} of cv does not fit the rows: {error}") from None
             if not (is_training.any() and is_test.any()):
                 raise ValueError(f"Fold {number} of cv has no training rows or no test rows.")
             model = copy.copy(self)
@@ -214,17 +232,26 @@ class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEst
         validate_data(self, panel.X, reset=False, skip_check_array=True)
         return panel
 
+    def _rule(self) -> tuple[int | None, Floats | None]:
+        """How many labels to pick, or else the thresholds. Both are None for the default rule."""
+        given = self._check_rule()
+        if not isinstance(self.threshold, str):
+            return (self.top_k if self.multilabel_ else 1), given
+        if self.thresholds_ is None:
+            raise ValueError(f"threshold={self.threshold!r} is learnt from data. Call fit again.")
+        return None, self.thresholds_
+
     def _margins(self, panel: Panel) -> Floats:
-        if self.multilabel_ and self.thresholds_ is None and self.top_k is None:
-            return self._default_margins(panel)
-        return self._shift(
-            self._scores(panel) if self.multilabel_ else self._default_margins(panel)
-        )
+        if self.threshold is not None or self.top_k is not None:
+            return self._shift(self._scores(panel))
+        margins = self._default_margins(panel)
+        return margins if self.multilabel_ else self._shift(margins)
 
     def _shift(self, scores: Floats) -> Floats:
-        if self.top_k is not None or not self.multilabel_:
-            return thresholds.top_margins(scores, self.top_k or 1, self.label_frequency_)
-        return scores - (thresholds.MIDDLE if self.thresholds_ is None else self.thresholds_)
+        k, cuts = self._rule()
+        if k is not None:
+            return thresholds.top_margins(scores, k, self.label_frequency_)
+        return scores - (thresholds.MIDDLE if cuts is None else cuts)
 
     def _choose(self, panel: Panel) -> Mask:
         return self._margins(panel) > 0
@@ -262,7 +289,7 @@ class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEst
             truth.form == "frame" and set(given) == set(names)
         )
         if not is_by_name:
-            has_other_names = truth.form == "frame" and names != list(range(len(names)))
+            has_other_names = list(range(len(names))) not in (names, given)
             if has_other_names or len(given) != len(names):
                 raise ValueError(f"Y has the labels {given[:20]}, but in fit it had {names[:20]}.")
             given = names
@@ -302,13 +329,16 @@ class ProbabilisticDecomposition(Decomposition):
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Floats:
         """Return the probability of each label. If y was a vector of classes, rows sum to 1."""
-        scores = self._scores(self._panel(X))
+        panel = self._panel(X)
+        scores = self._scores(panel)
         if self.multilabel_:
             return scores
         scores[~scores.any(axis=1)] = self.label_frequency_  # every member said no
         scores /= scores.sum(axis=1, keepdims=True)
         # Among equally probable classes `argmax` must find the one that `predict` gives.
-        best = thresholds.rank(scores, self.label_frequency_)[:, 0]
-        tied = np.flatnonzero(best != scores.argmax(axis=1))
-        scores[tied, best[tied]] = np.nextafter(scores[tied, best[tied]], 1)
+        is_best = scores == scores.max(axis=1, keepdims=True)
+        is_best[is_best.sum(axis=1) == 1] = False
+        if is_best.any():
+            is_best &= self._choose(panel)
+            scores[is_best] = np.nextafter(scores[is_best], 1)
         return scores

@@ -2,7 +2,7 @@
 
 import numbers
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,11 +39,15 @@ def read_labels(Y: Any, n_rows: int) -> Labels:
     if isinstance(Y, list | tuple):
         if _are_label_sets(Y):
             return _from_sets(Y, n_rows)
+        if Y and isinstance(Y[0], Mapping):
+            raise _unknown_form(Y[0])
         if not (Y and isinstance(Y[0], _COLLECTIONS)):
             return _from_classes(Y, n_rows)
     values = Y if isinstance(Y, np.ma.MaskedArray) else np.asarray(Y)
     if values.ndim == 1 and values.dtype.kind == "O":
         return read_labels(values.tolist(), n_rows)
+    if values.ndim == 0 and Y is not None:
+        raise _unknown_form(Y)
     if values.ndim < 2:
         return _from_classes(Y, n_rows)
     if values.ndim > 2:
@@ -62,6 +66,13 @@ def distinct_sets(matrix: Mask) -> tuple[Mask, Ints]:
     keys = packed.view(f"V{packed.shape[1]}")[:, 0]
     _, first, place = np.unique(keys, return_index=True, return_inverse=True)
     return matrix[first], place
+
+
+def _unknown_form(part: Any) -> ValueError:
+    return ValueError(
+        f"Y cannot be read from a {type(part).__name__}. Pass an indicator matrix or frame, a list "
+        "of label sets, or a vector of classes."
+    )
 
 
 def _blank(n_given: int, n_labels: int, n_rows: int) -> Mask:
@@ -98,7 +109,8 @@ def _not_a_bit(name: Any, value: Any, row: int) -> ValueError:
 
 
 def _name_array(names: list[Any]) -> Array:
-    if all(isinstance(name, numbers.Real) for name in names):
+    are_numbers = all(isinstance(name, numbers.Real) for name in names)
+    if are_numbers and np.array(names).tolist() == names:  # floats would merge long IDs
         return np.array(names)
     return np.fromiter(names, object, len(names))
 
@@ -166,10 +178,12 @@ def _from_sets(rows: Any, n_rows: int) -> Labels:
     except TypeError as error:
         raise ValueError(f"The labels in Y must be names or numbers: {error}.") from None
     distinct = set().union(*sets)
-    if distinct <= {0, 1, "0", "1"} and list(map(len, sets)) != list(map(len, rows)):
+    lengths = list(map(len, rows))
+    has_repeats = lengths != list(map(len, sets))
+    if has_repeats and (distinct <= {0, 1, "0", "1"} or len(set(lengths)) == 1):
         raise ValueError(
             "Y looks like an indicator matrix, but its rows differ in length or hold text. Give "
-            "every row the number 0 or 1 for each label."
+            "every row the number 0 or 1 for each label, or a set of names."
         )
     if any(map(is_missing, distinct)):
         row = next(row for row, labels in enumerate(sets) if any(map(is_missing, labels)))

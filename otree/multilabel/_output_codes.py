@@ -15,10 +15,13 @@ from otree.multilabel._panel import Panel
 from otree.multilabel._powerset import marginals
 
 _DOUBT = 0.005  # no member is trusted beyond this, so that the others can correct it
-# The columns that share a label make the same mistakes, so they count as this many at most.
-_INDEPENDENT_COLUMNS = 5
 _CODE_SIZE = 6
-_SIDE = 6  # the most labels on one side of a generated column
+# The most labels on one side of a generated column. With several labels in a row, a long side is
+# touched by nearly every row, and a ternary column loses the rows that touch both.
+_LONGEST_SIDE = {"binary": 6, "ternary": 3}
+# The columns that share a label make the same mistakes, so they count as this many at most.
+# Ternary columns learn from different rows, and have less in common.
+_INDEPENDENT_COLUMNS = {"binary": 5, "ternary": 10}
 
 
 class OutputCodes(ProbabilisticDecomposition):
@@ -35,7 +38,7 @@ class OutputCodes(ProbabilisticDecomposition):
         ternary column has two sides, 1 and -1, and learns from the rows that touch exactly one
         side. A matrix is ternary if it holds a -1.
     code_size : float or None, default=None
-        The columns of a generated code, as a multiple of the number of labels: at least 1, and
+        The columns of a generated code, as a multiple of the number of labels: 1 to 1000, and
         6 if None. A few labels may not allow that many distinct columns.
     estimator, threshold, top_k, cv, n_jobs, random_state, verbose
         See `BinaryRelevance`. `random_state` also fixes the code.
@@ -88,23 +91,26 @@ class OutputCodes(ProbabilisticDecomposition):
 
     def _plan(self, Y: Mask, weight: Floats, rng: np.random.RandomState) -> int:
         n_labels = Y.shape[1]
-        if isinstance(self.code, str) and self.code in ("binary", "ternary"):
-            size = (
-                _CODE_SIZE if self.code_size is None else check_real("code_size", self.code_size, 1)
-            )
-            is_ternary = self.code == "ternary"
-            if is_ternary and self.multilabel_ and n_labels == 1:
-                raise ValueError("A ternary code needs two labels, but Y has one.")
-            n_columns = math.ceil(size * n_labels)
-            self.code_ = generate(n_labels, n_columns, rng, is_ternary=is_ternary, side=_SIDE)
-        else:
-            self.code_ = check_code(self.code, self.classes_.tolist(), multilabel=self.multilabel_)
-            if self.code_size is not None:
-                raise ValueError("code_size is for generated codes. Leave it None with your own.")
         self.label_sets_, place = distinct_sets(Y)
         has_one_label = (self.label_sets_.sum(axis=1) == 1).all()
         prior = np.ones(len(self.label_sets_)) if has_one_label else np.bincount(place, weight)
         self.label_set_prior_ = prior / prior.sum()
+        if isinstance(self.code, str) and self.code in ("binary", "ternary"):
+            size = (
+                _CODE_SIZE
+                if self.code_size is None
+                else check_real("code_size", self.code_size, 1, 1000)
+            )
+            is_ternary = self.code == "ternary"
+            if is_ternary and self.multilabel_ and n_labels == 1:
+                raise ValueError("A ternary code needs two labels, but Y has one.")
+            side = n_labels if has_one_label else _LONGEST_SIDE[self.code]
+            n_columns = math.ceil(size * n_labels)
+            self.code_ = generate(n_labels, n_columns, rng, is_ternary=is_ternary, side=side)
+        else:
+            self.code_ = check_code(self.code, self.classes_.tolist(), multilabel=self.multilabel_)
+            if self.code_size is not None:
+                raise ValueError("code_size is for generated codes. Leave it None with your own.")
         return len(self.code_.T)
 
     def _subproblem(self, Y: Mask, index: int) -> Ints:
@@ -116,7 +122,8 @@ class OutputCodes(ProbabilisticDecomposition):
         words = words.reshape(len(useful), len(self.label_sets_))
         is_one, is_zero = (words == 1).astype(np.float64), (words == 0).astype(np.float64)
         columns_by_label = np.count_nonzero(self.code_[:, useful]) / len(self.classes_)
-        temperature = max(columns_by_label / _INDEPENDENT_COLUMNS, 1)
+        kind = "ternary" if (self.code_ < 0).any() else "binary"
+        temperature = max(columns_by_label / _INDEPENDENT_COLUMNS[kind], 1)
         log_prior = np.log(self.label_set_prior_)
 
         def decode(rows: Ints) -> Floats:

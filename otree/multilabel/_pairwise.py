@@ -89,10 +89,13 @@ class PairwiseRanking(Decomposition):
             verbose=verbose,
         )
 
-    def _plan(self, Y: Mask, weight: Floats, rng: np.random.RandomState) -> int:
+    def _check_options(self) -> None:
         check_choice("voting", self.voting, ("mixed", "hard", "weighted"))
         for name in ("calibrated", "tri_class", "qweighted"):
             check_choice(name, getattr(self, name), (False, True))
+
+    def _plan(self, Y: Mask, weight: Floats, rng: np.random.RandomState) -> int:
+        self._check_options()
         n_labels = Y.shape[1]
         self.pairs_ = np.column_stack(np.triu_indices(n_labels, 1))
         if self.calibrated and self.multilabel_:
@@ -110,14 +113,16 @@ class PairwiseRanking(Decomposition):
         return outcome
 
     def _tournament(self, panel: Panel, *, qweighted: bool) -> Tournament:
+        self._check_options()
         tournament = Tournament(panel, self.pairs_, len(self.classes_), self.voting)
         if not qweighted:
             tournament.play_all()
-        elif self.top_k is not None or not self.multilabel_:
-            tournament.play_to_top(self.top_k or 1, self.label_frequency_)
+            return tournament
+        k, cuts = self._rule()
+        if k is not None:
+            tournament.play_to_top(k, self.label_frequency_)
         else:
-            thresholds = MIDDLE if self.thresholds_ is None else self.thresholds_
-            tournament.play_to_thresholds(thresholds, self.label_frequency_)
+            tournament.play_to_thresholds(MIDDLE if cuts is None else cuts, self.label_frequency_)
         return tournament
 
     def _scores(self, panel: Panel) -> Floats:

@@ -11,6 +11,7 @@ from otree._typing import Floats, Ints, Mask
 from otree.multilabel._base import ProbabilisticDecomposition
 from otree.multilabel._panel import Panel
 
+_VOTING = ("weighted", "hard")
 _MAX_SIZE = 62  # an outcome has one bit for each label of its group
 
 
@@ -95,7 +96,7 @@ class RandomLabelsets(ProbabilisticDecomposition):
 
     def _plan(self, Y: Mask, weight: Floats, rng: np.random.RandomState) -> int:
         n_labels = Y.shape[1]
-        check_choice("voting", self.voting, ("weighted", "hard"))
+        check_choice("voting", self.voting, _VOTING)
         size = min(check_whole("labelset_size", self.labelset_size, 1), n_labels)
         count = check_whole("n_labelsets", self.n_labelsets, 1, if_none=2 * n_labels)
         if size > _MAX_SIZE:
@@ -114,6 +115,7 @@ class RandomLabelsets(ProbabilisticDecomposition):
         return outcome
 
     def _scores(self, panel: Panel) -> Floats:
+        check_choice("voting", self.voting, _VOTING)
         bits = np.arange(self.labelsets_.shape[1])
 
         def ask(index: int) -> Floats:

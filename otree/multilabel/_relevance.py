@@ -43,7 +43,7 @@ class BinaryRelevance(ProbabilisticDecomposition):
     label_frequency_ : ndarray
         The weighted share of the training rows that have each label.
     thresholds_ : ndarray or None
-        The threshold of each label, unless `threshold` is None.
+        The threshold of each label, if they were learnt by "tuned" or "cardinality".
     estimators_ : list
         The member for each subproblem, or None if its rows had fewer than two outcomes. A
         vector of two classes has one member, for the second class.
@@ -82,9 +82,14 @@ class BinaryRelevance(ProbabilisticDecomposition):
         return np.hstack([1 - scores, scores]) if self._is_binary() else scores
 
     def _default_margins(self, panel: Panel) -> Floats:
-        return agree(self._scores(panel) - MIDDLE, self._scores(panel, hard=True) > 0)
+        scores, says_yes = self._scores(panel), self._scores(panel, hard=True) > 0
+        margins = agree(scores - MIDDLE, says_yes)
+        if self.multilabel_:
+            return margins
+        # If every member says no, the class may hang on differences that the shift rounds away.
+        return np.where(says_yes.any(axis=1, keepdims=True), margins, scores)
 
     def _choose(self, panel: Panel) -> Mask:
-        if self.multilabel_ and self.thresholds_ is None and self.top_k is None:
+        if self.multilabel_ and self.threshold is None and self.top_k is None:
             return self._scores(panel, hard=True) > 0
         return super()._choose(panel)

@@ -23,7 +23,10 @@ def read_threshold(threshold: Any, names: list[Any]) -> Floats | None:
             odd = sorted(map(repr, given.keys() ^ set(names)))[:10]
             raise ValueError(f"threshold and Y must name the same labels, but differ in {odd}.")
         threshold = [given[name] for name in names]
-    values = np.asarray(threshold)
+    try:
+        values = np.asarray(threshold)
+    except ValueError:  # ragged, and refused below
+        values = np.array(None)
     if values.dtype.kind not in "iuf" or not ((values >= 0) & (values <= 1)).all():
         raise ValueError(
             "The parameter threshold must be None, 'tuned', 'cardinality', a number from 0 to 1, "
