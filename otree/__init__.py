@@ -9,6 +9,7 @@ if _find_spec("otree._kernels._shared") is None:
         "To work on otree itself, see docs/contributing.md."
     )
 
+from otree._base import publish as _publish
 from otree._encoder import SymbolicEncoder
 from otree._forest import ObliqueForestClassifier, ObliqueForestRegressor
 from otree._tree import ObliqueTreeClassifier, ObliqueTreeRegressor
@@ -18,6 +19,7 @@ from otree.export._onnx import export_onnx
 from otree.export._plot_regions import plot_regions
 from otree.export._plot_tree import plot_tree
 from otree.export._sql import export_sql
+from otree.export._storage import load, save
 from otree.export._text import export_text
 
 __version__ = "0.1.0"
@@ -33,6 +35,10 @@ __all__ = [
     "export_onnx",
     "export_sql",
     "export_text",
+    "load",
     "plot_regions",
     "plot_tree",
+    "save",
 ]
+
+_publish(globals())

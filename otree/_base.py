@@ -30,7 +30,24 @@ class TableEstimator:
         self._check_fitted()
         return encode(self._schema, X, type(self).__name__)
 
+    def __getstate__(self) -> dict[str, Any]:
+        from otree.export._state import get_state
+
+        return get_state(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from otree.export._state import set_state
+
+        set_state(self, state)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
+
+
+def publish(package: dict[str, Any]) -> None:
+    """Make pickles name a package's estimators by the package, so that private modules can move."""
+    for name in package["__all__"]:
+        if isinstance(package[name], type) and issubclass(package[name], TableEstimator):
+            package[name].__module__ = package["__name__"]

@@ -82,7 +82,7 @@ class Explanation:
             k = int(np.argmax(result))
             baseline, parts, result = baseline[k], parts[:, k], result[k]
         # All amounts share their decimals, so that they add up by eye.
-        largest = np.abs(parts).max() or abs(result) or 1.0
+        largest = np.nan_to_num(np.abs(parts).max()) or abs(result) or 1.0
         decimals = 3 if self._classes else max(3 - int(np.floor(np.log10(largest))), 0)
         said = f"{result:.{decimals}f}"
         title = f"{printable(self._classes[k])}, with probability {said}" if self._classes else said

@@ -127,9 +127,8 @@ class Rules:
             named = [level for rank, level in levels if (weight * rank <= threshold) != gap_is_left]
             return self._among(node, column, named, not gap_is_left)
         if weight == 0:
-            return self._among(
-                node, column, [None] * (gap_is_left != (threshold >= 0)), gap_is_left
-            )
+            named = [None] if gap_is_left == (threshold < 0) else []
+            return self._among(node, column, named, threshold < 0)
 
         name, cut, is_faithful = self.words.name(column), _cut(weight, threshold), True
         if schema.kinds[column] == Kind.BOOLEAN and 0 <= cut < 1:

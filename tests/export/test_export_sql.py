@@ -127,6 +127,17 @@ def test_times_are_exact_to_the_microsecond(database, kind):
     database.check(X, *(with_split(stump(X), {"time": 1}, limit) for limit in limits))
 
 
+def test_plain_dates_and_other_spellings_of_a_time(database):
+    X = pd.DataFrame({"day": pd.to_datetime(["2020-03-01", "2020-03-02", "2020-03-03"])})
+    model = ObliqueTreeClassifier(prune=None).fit(X, [0, 1, 2])
+    cells = ["DATE '2020-03-01'", "DATE '2020-03-02'", "DATE '2020-03-03'"]
+    if database.dialect == "sqlite":
+        cells = ["'2020-03-01'", "'2020-03-01 11:00:00.25-13:00'", "'2020-03-03T00:00Z'"]
+    rows = " UNION ALL ".join(f'SELECT {i} AS "row", {x} AS "day"' for i, x in enumerate(cells))
+    database.connection.execute(f"CREATE TEMPORARY VIEW days AS {rows}")
+    assert database.predict(model, "days") == [0, 1, 2]
+
+
 def test_levels_that_are_numbers_or_booleans(database):
     model, X = coded_table()
     database.check(X, model)

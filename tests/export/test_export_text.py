@@ -60,6 +60,16 @@ def test_rules_on_one_column_hold_for_gaps_too(column, gaps, splitter):
     assert_rules_are_the_model(model.fit(X[[column]], classes_of(score)), spoil(X[[column]]))
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"splitter": "oc1"}, {"splitter": "random-projection"}, {"splitter": "hhcart"}, {"refine": 2}],
+)
+def test_rules_hold_however_the_splits_were_found(options):
+    X, score = mixed_table(150)
+    model = ObliqueTreeClassifier(prune=None, random_state=0, **options)
+    assert_rules_are_the_model(model.fit(X, classes_of(score)), X)
+
+
 @pytest.mark.parametrize("path", SHARED_SETS)
 def test_rules_route_the_public_data_sets(path):
     models, X = shared_case(path)

@@ -1,0 +1,194 @@
+"""Arrays, labels and parameter values as strict JSON, and back."""
+
+import math
+import re
+import reprlib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from otree._typing import Array
+
+_NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+_LABEL_TYPE = re.compile(r"\|b1|\|O|[<>|]([iu][1248]|f[248]|[US]\d{1,8}|[mM]8\[\d{0,4}[a-zA-Z]+\])")
+_MAX_LABEL_BYTES = 2**28
+_MAX_NESTING = 8
+
+
+class FormatError(ValueError):
+    """Something is not as the format says."""
+
+
+def expect(condition: Any, complaint: str) -> None:
+    if not condition:
+        raise FormatError(complaint)
+
+
+@contextmanager
+def inside(place: str) -> Iterator[None]:
+    """Put the name of a place before the complaints that arise there."""
+    try:
+        yield
+    except FormatError as error:
+        raise FormatError(f"{place}: {error}") from None
+
+
+def read_record(data: Any, required: Collection[str], optional: Collection[str] = ()) -> Any:
+    expect(isinstance(data, dict), "expected an object")
+    for key in required:
+        expect(key in data, f"{key!r} is absent")
+    for key in data:
+        if key not in required and key not in optional:
+            raise FormatError(f"{reprlib.repr(key)} is unknown here, or from a newer release")
+    return data
+
+
+def read_list(data: Any, *types: type) -> list[Any]:
+    expect(isinstance(data, list), "expected a list")
+    if types and not set(map(type, data)) <= set(types):
+        raise FormatError(f"expected only {' or '.join(each.__name__ for each in types)} entries")
+    return data  # type: ignore[no-any-return]
+
+
+def _spell(number: float) -> Any:
+    if math.isfinite(number):
+        return number
+    return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+
+
+def write_array(array: Array) -> Any:
+    """A list, or for a matrix its shape and its rows one after another."""
+    if array.ndim == 2:
+        return {"shape": list(array.shape), "values": write_array(array.ravel())}
+    if array.dtype.kind != "f":
+        return array.astype(np.int64).tolist()
+    if not np.isfinite(array).all():
+        return list(map(_spell, array.tolist()))
+    whole = array.clip(-(2**53), 2**53).astype(np.int64)  # counts are shorter without ".0"
+    return (whole if whole.astype(float).tobytes() == array.tobytes() else array).tolist()
+
+
+def read_array(data: Any, dtype: Any, ndim: int = 1) -> Array:
+    if ndim == 2:
+        values = read_array(read_record(data, ("shape", "values"))["values"], dtype)
+        shape = read_list(data["shape"], int)
+        is_fitting = len(shape) == 2 and all(0 <= size < 2**31 for size in shape)
+        expect(is_fitting and math.prod(shape) == len(values), "the shape does not fit the values")
+        return values.reshape(shape)
+    is_float, types = np.dtype(dtype).kind == "f", set(map(type, read_list(data)))
+    if is_float and str in types:
+        data = [_NOT_FINITE.get(x, x) if isinstance(x, str) else x for x in data]
+        types = set(map(type, data))
+    expect(
+        types <= {int, float if is_float else int},
+        f"expected {'' if is_float else 'whole '}numbers",
+    )
+    try:
+        wide = np.array(data, float if is_float else np.int64)
+    except OverflowError:
+        raise FormatError("a number is out of range") from None
+    array = wide.astype(dtype, copy=False)
+    expect(is_float or np.array_equal(array, wide), "a number is out of range")
+    return array
+
+
+def write_labels(labels: Array) -> Any:
+    expect(_LABEL_TYPE.fullmatch(labels.dtype.str), f"the type {labels.dtype} has no JSON form")
+    values = labels.astype(np.int64) if labels.dtype.kind in "mM" else labels
+    return {"dtype": labels.dtype.str, "values": [write_value(x) for x in values.tolist()]}
+
+
+def read_labels(data: Any) -> Array:
+    name = read_record(data, ("dtype", "values"))["dtype"]
+    expect(isinstance(name, str) and _LABEL_TYPE.fullmatch(name), "the dtype is not one of labels")
+    values = [read_value(value) for value in read_list(data["values"])]
+    try:
+        dtype, n_distinct = np.dtype(name), len(set(values))
+        expect(dtype.itemsize * len(values) <= _MAX_LABEL_BYTES, "the labels are too long")
+        with np.errstate(all="raise"):
+            labels = np.fromiter(values, object, len(values)).astype(
+                np.int64 if dtype.kind in "mM" else dtype
+            )
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise FormatError(f"the labels cannot be read as {name}: {error}") from None
+    expect(labels.tolist() == values, f"the labels are not of type {name}")
+    expect(0 < n_distinct == len(values), "the labels are repeated, or there are none")
+    return labels.astype(dtype, copy=False)
+
+
+def write_value(value: Any, nesting: int = 0) -> Any:
+    """What JSON lacks is an object with one key, which names its type. Arrays become lists."""
+    expect(nesting < _MAX_NESTING, "it is nested too deeply")
+    if isinstance(value, np.generic) and value.dtype.kind in "biufUS":
+        value = value.item()
+    if value is None or type(value) in (bool, int, str):
+        return value
+    if type(value) is float:
+        return value if math.isfinite(value) else {"float": _spell(value)}
+    if type(value) is bytes:
+        return {"bytes": value.decode("latin-1")}
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return _write_generator(value)
+    is_series = type(value).__name__ == "Series" and hasattr(value, "index")
+    if isinstance(value, Mapping) or (is_series and value.index.dtype.kind == "O"):
+        return {"dict": [write_value(list(pair), nesting + 1) for pair in value.items()]}
+    if isinstance(value, list | tuple | range | set | frozenset):
+        items = [write_value(item, nesting + 1) for item in value]
+        return {"tuple": items} if isinstance(value, tuple) else items
+    if hasattr(value, "__array__") and hasattr(value, "__len__"):
+        return write_value(np.asarray(value).tolist(), nesting + 1)
+    raise FormatError(f"a {type(value).__name__} has no JSON form")
+
+
+def read_value(data: Any, nesting: int = 0) -> Any:
+    expect(nesting < _MAX_NESTING, "a value is nested too deeply")
+    if isinstance(data, list):
+        return [read_value(item, nesting + 1) for item in data]
+    if not isinstance(data, dict):
+        return data
+    try:
+        ((tag, content),) = data.items()
+        if tag == "float":
+            return _NOT_FINITE[content]
+        if tag == "bytes":
+            return str.encode(content, "latin-1")
+        if tag in ("RandomState", "Generator"):
+            return _read_generator(tag, read_list(content, int, float))
+        items = read_value(read_list(content), nesting)
+        return {"tuple": tuple, "dict": dict}[tag](items)
+    except (TypeError, ValueError, KeyError, OverflowError):
+        raise FormatError(f"{reprlib.repr(data)} is not a value") from None
+
+
+def _write_generator(generator: Any) -> Any:
+    is_legacy = isinstance(generator, np.random.RandomState)
+    full = generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state
+    name, state = full["bit_generator"], full["state"]
+    expect(name == ("MT19937" if is_legacy else "PCG64"), f"a {name} has no JSON form")
+    if is_legacy:
+        return {
+            "RandomState": [*state["key"].tolist(), state["pos"], full["has_gauss"], full["gauss"]]
+        }
+    return {"Generator": [state["state"], state["inc"], full["has_uint32"], full["uinteger"]]}
+
+
+def _read_generator(tag: str, numbers: list[Any]) -> Any:
+    if tag == "RandomState":
+        *key, position, has_gauss, gauss = numbers
+        # NumPy would read outside the key, or never find a number that it accepts.
+        expect(len(key) == 624 and 0 <= position <= 624 and any(key[1:]), "a bad state")
+        legacy = np.random.RandomState(0)
+        legacy.set_state(("MT19937", read_array(key, np.uint32), position, has_gauss, gauss))
+        return legacy
+    state, step, has_uint32, uinteger = read_list(numbers, int)
+    expect(step % 2, "a bad state")
+    bits = np.random.PCG64(0)
+    bits.state = {
+        "bit_generator": "PCG64",
+        "state": {"state": state, "inc": step},
+        "has_uint32": has_uint32,
+        "uinteger": uinteger,
+    }
+    return np.random.Generator(bits)
