@@ -27,7 +27,8 @@ def wrap(pieces: list[str], length: int = _LINE_LENGTH) -> list[str]:
     lines: list[str] = []
     longest = max(length, _LONGEST_PIECE)
     for piece in pieces:
-        for part in textwrap.wrap(piece, longest) if len(piece) > longest else [piece]:
+        parts = textwrap.wrap(piece, longest, break_on_hyphens=False)
+        for part in parts if len(piece) > longest else [piece]:
             if lines and len(lines[-1]) + len(part) < length:
                 lines[-1] += " " + part
             else:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _PAD = 5.0  # between a text and its frame
 _GAP = 14.0  # between neighbours in a row
 _ROW_GAP = 34.0
-_USUAL_ROOM = np.array([16, 12]) * 72.0  # the most that a new figure takes with max_depth="auto"
+_USUAL_ROOM = np.array([12, 9]) * 72.0  # a new figure stays legible when shown at this size
 _LARGEST_AREA = 80 * 80 * 72.0**2
 _LONGEST_SIDE = 200 * 72.0
 _LEGIBLE_SCALE = 0.6
@@ -102,7 +102,7 @@ def plot_tree(
         layout = deeper
     if is_new:
         largest = min(np.sqrt(_LARGEST_AREA / layout.extent.prod()), 1.0)
-        room = layout.extent * min(largest, layout.scale_in(room if is_auto else _LONGEST_SIDE))
+        room = layout.extent * min(largest, layout.scale_in(_LONGEST_SIDE))
         axes.figure.set_size_inches(room / 72)
     if layout.scale_in(room) < _LEAST_SCALE:
         if is_new:

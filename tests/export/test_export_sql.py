@@ -55,7 +55,9 @@ class Database:
         self.connection.execute(f"DROP TABLE IF EXISTS {quoted[0]}")
         self.connection.execute(f"CREATE TEMPORARY TABLE {quoted[0]} ({columns})")
         if self.dialect == "duckdb":
-            self.connection.from_df(X).insert_into(quoted[0])
+            durations = [name for name in X if X[name].dtype.kind == "m"]
+            self.connection.register("frame", X.astype(dict.fromkeys(durations, "m8[ns]")))
+            self.connection.execute(f"INSERT INTO {quoted[0]} SELECT * FROM frame")
             return
         rows = zip(*(self.cells(column) for _, column in X.items()), strict=True)
         if self.dialect == "sqlite":

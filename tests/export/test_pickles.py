@@ -105,9 +105,9 @@ def test_models_of_format_version_1_open_and_predict_what_they_did(name):
     """These files stand for those that users keep. Never write them again."""
     rows = pd.DataFrame(json.loads((VERSION_1 / "rows.json").read_text()))
     rows = rows.assign(
-        joined=pd.to_datetime(rows.joined, unit="ms"),
-        seen=pd.to_datetime(rows.seen, unit="ms", utc=True),
-        wait=pd.to_timedelta(rows.wait, unit="ms"),
+        joined=rows.joined.to_numpy().astype("M8[ms]"),
+        seen=pd.to_datetime(rows.seen.to_numpy().astype("M8[ms]"), utc=True),
+        wait=rows.wait.to_numpy().astype("m8[ms]"),
     )
     expected = json.loads((VERSION_1 / "outputs.json").read_text())[name]
     pickled = pickle.loads((VERSION_1 / "all.pickle").read_bytes())[name]
