@@ -84,8 +84,9 @@ class ObliqueTreeClassifier(ClassifierMixin, BaseTree):
     >>> from sklearn.datasets import load_iris
     >>> from otree import ObliqueTreeClassifier
     >>> X, y = load_iris(return_X_y=True)
-    >>> ObliqueTreeClassifier().fit(X, y).get_n_leaves()
-    3
+    >>> tree = ObliqueTreeClassifier().fit(X, y)
+    >>> tree.get_n_leaves() < 6 and tree.score(X, y) > 0.95
+    True
     """
 
     def __init__(

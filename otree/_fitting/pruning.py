@@ -8,10 +8,10 @@ import numpy as np
 from otree._fitting.growing import Grown
 from otree._fitting.leaves import losses
 from otree._fitting.problem import Problem
-from otree._fitting.recipe import KNOB
+from otree._fitting.recipe import Recipe
 from otree._flat_tree import FlatTree, Skeleton
 from otree._kernels.pace import Pace
-from otree._kernels.prune import ErrorBound, cheapest_subtree, collapse_alphas
+from otree._kernels.prune import cheapest_subtree, collapse_alphas, error_bounds
 from otree._typing import Floats, Ints, Mask
 
 N_FOLDS = 5
@@ -19,32 +19,40 @@ N_THIRDS = 3  # reduced-error pruning holds one of these out
 _PATH_STEPS = 4_000_000  # held in memory at once
 
 
-def _cheapest(skeleton: Skeleton, leaf_cost: Floats, split_cost: Floats) -> Mask:
+def _cheapest(skeleton: Skeleton, leaf_cost: Floats, split_cost: Floats) -> tuple[Mask, Mask]:
     return cheapest_subtree(skeleton.children_left, skeleton.children_right, leaf_cost, split_cost)
 
 
-def pessimistic(grown: Grown, confidence: float, has_classes: bool) -> Mask:
-    skeleton = grown.skeleton
-    row_weight = grown.weight / grown.evidence
-    extra_terms = np.maximum(np.diff(skeleton.term_start) - 1, 0)
-    if not has_classes:
-        n_terms = np.diff(grown.models.term_start)
-        variance = grown.error / np.maximum(grown.evidence - 1 - n_terms, 0.5)
-        split_cost = variance * (KNOB[41] * math.log(1 / confidence) + KNOB[42] * extra_terms)
-        return _cheapest(skeleton, grown.error + KNOB[43] * n_terms * variance, split_cost)
-    leaf_cost = ErrorBound(confidence).of_nodes(grown.error, grown.weight, grown.evidence)
-    split_cost = (
-        np.minimum(KNOB[30] * extra_terms ** KNOB[45] * row_weight, KNOB[44] * grown.error)
-        + KNOB[31] * row_weight
-    )
-    if KNOB[32]:
-        keeps = _cheapest(skeleton, leaf_cost, split_cost)
-        small, order = skeleton.subtree(keeps)
-        noise = (grown.error[order][~small.is_split].sum() + KNOB[33] * small.is_split.sum()) / max(
-            grown.error[0], 1e-300
-        )
-        split_cost += KNOB[32] * noise * row_weight
-    return _cheapest(skeleton, leaf_cost, split_cost)
+def _noise(grown: Grown, leaf_cost: Floats, split_cost: Floats) -> float:
+    """The share of the root's error that the cheapest subtree leaves."""
+    is_leaf = _cheapest(grown.skeleton, leaf_cost, split_cost)[1]
+    return min(float(grown.error[is_leaf].sum() / grown.error[0]), 1) if grown.error[0] else 0
+
+
+def pessimistic(grown: Grown, recipe: Recipe, has_classes: bool) -> Mask:
+    """Prune twice. The first result shows how noisy the data are, which sets the final charge.
+
+    The constants were chosen on some fifty data sets. Accuracy is flat over a wide range of them.
+    """
+    extra_terms = np.maximum(np.diff(grown.skeleton.term_start) - 1, 0)
+    if has_classes:
+        leaf_cost = error_bounds(grown.error, grown.weight, grown.evidence, recipe.prune_confidence)
+        row_weight = grown.weight / grown.evidence
+        # A weight that was not selected for its fit flatters the split less.
+        errors_for_a_term = 0.4 if recipe.selects_features else 0.15
+        split_cost = np.minimum(errors_for_a_term * extra_terms * row_weight, grown.error / 2)
+        split_cost += 0.7 * _noise(grown, leaf_cost, split_cost) * row_weight
+    else:
+        # A split must save more squared error than the best of its many thresholds would by chance.
+        n_slopes = np.diff(grown.models.term_start)
+        variance = grown.error / np.maximum(grown.evidence - 1 - n_slopes, 0.5)
+        leaf_cost = grown.error + n_slopes * variance
+        freedom = np.log(np.maximum(grown.evidence, 1)) + extra_terms
+        split_cost = variance * (1.5 * freedom - math.log(recipe.prune_confidence))
+        split_cost *= 0.7 + 3 * _noise(grown, leaf_cost, split_cost)
+        if recipe.has_linear_leaves:  # they lean on their parent, and so fit less noise
+            split_cost *= 0.45
+    return _cheapest(grown.skeleton, leaf_cost, split_cost)[0]
 
 
 def folds(problem: Problem, n_folds: int, seed: int) -> Ints:
@@ -80,7 +88,7 @@ def reduced_error(
     is_held_out = (fold == 0) & (len(problem.rows) > 1)
     grown = grow(problem.only(~is_held_out))
     errors = _held_out_errors(grown, problem.only(is_held_out))
-    return grown, _cheapest(grown.skeleton, errors, np.zeros(len(errors)))
+    return grown, _cheapest(grown.skeleton, errors, np.zeros(len(errors)))[0]
 
 
 def cross_validated(

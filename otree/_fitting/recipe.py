@@ -18,58 +18,10 @@ from otree._parameters import (
     check_whole,
 )
 
-KNOB = [0.0] * 60
-for _k, _v in {
-    0: 2,
-    1: 0.5,
-    2: 12,
-    3: 0,
-    4: 1.5,
-    5: 1,
-    6: 0,
-    7: 1,
-    8: 0,
-    9: 4,
-    10: 12,
-    11: 40,
-    12: 400,
-    13: 2,
-    14: 1,
-    15: 1,
-    16: 0.0,
-    17: 100,
-    18: 4,
-    19: 0,
-    20: 2,
-    21: 3,
-    22: 0,
-    23: 0,
-    24: 0,
-    25: 2,
-    26: 0,
-    27: 0,
-    28: 0.01,
-    29: 0,
-    30: 0.2,
-    31: 0,
-    35: 15,
-    36: 0.1,
-    37: 4,
-    38: 3,
-    39: 0,
-    40: 1,
-    41: 2,
-    42: 2,
-    43: 2,
-    44: 0.25,
-    45: 1,
-}.items():
-    KNOB[_k] = _v
-
 # The numbers are those of `_kernels/common.pxd`.
-_CLASS_CRITERIA = {"entropy": 0, "log_loss": 0, "gini": 1}
+ENTROPY = 0
+_CLASS_CRITERIA = {"entropy": ENTROPY, "log_loss": ENTROPY, "gini": 1}
 _NUMERIC_CRITERIA = {"squared_error": 2}
-MISCLASSIFICATION = 3
 _SELECTIONS = {"forward": 1, "backward": 2, None: 0}
 _UNLIMITED = 2**31 - 1
 
@@ -85,6 +37,10 @@ class Recipe:
     ccp_alpha: float
     refine: int
     has_linear_leaves: bool
+
+    @property
+    def selects_features(self) -> bool:
+        return bool(self.rules["selection"])
 
     def workspace(
         self, problem: Problem, targets: Targets, capacity: int, pace: Pace, **rules: Any
@@ -130,8 +86,8 @@ def make_recipe(tree: Any, problem: Problem) -> Recipe:
         "min_count_leaf": min_leaf * slack if min_leaf > 1 else 0,
         "min_weight_leaf": min_share * weight * slack,
         "min_gain": min_decrease * weight * nats * slack,
-        "prune_confidence": confidence if tree.prune == "pessimistic" else 0,
-        "knob": KNOB,
+        # A least-squares direction always looks good, and a linear leaf would find it anyway.
+        "handicap": 0 if problem.n_classes else {"constant": 0.15, "linear": 0.3}[leaf_model],
     }
     return Recipe(
         tree.criterion,

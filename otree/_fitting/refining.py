@@ -7,10 +7,11 @@ import numpy as np
 
 from otree._fitting.leaves import leaf_models, losses
 from otree._fitting.problem import Problem
-from otree._fitting.recipe import KNOB, MISCLASSIFICATION, Recipe
+from otree._fitting.recipe import ENTROPY, Recipe
 from otree._fitting.splitters import SPLITTERS
 from otree._fitting.tally import route
 from otree._flat_tree import LEAF, FlatTree, Skeleton, ranges
+from otree._kernels.directions.gradient import Gradient
 from otree._kernels.refine import Refiner
 from otree._threads import Crew
 
@@ -29,16 +30,14 @@ def refine(
         sides,
         len(problem.rows),
         crew.pace(spread_blocks=True),
-        criterion=int(KNOB[38]),
+        criterion=ENTROPY,
+        handicap=0,
         min_count_leaf=0,
         min_weight_leaf=0,
     )
-    # Whatever grew the tree, a node's own problem has two classes, as logistic regression needs.
-    logistic = SPLITTERS["gradient" if KNOB[39] else "logistic"]
+    # Whatever grew the tree, a node's own problem is to misplace few rows: a soft split suits it.
     direction = (
-        None
-        if recipe.splitter == "axis"
-        else logistic.direction(workspace, **(logistic.defaults | {"regularization": KNOB[40]}))
+        None if recipe.splitter == "axis" else Gradient(workspace, **SPLITTERS["gradient"].defaults)
     )
     refiner = Refiner(workspace, direction, problem.targets(), recipe.rules, problem.rows.copy())
 

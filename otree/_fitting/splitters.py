@@ -18,7 +18,7 @@ from otree._parameters import check_choice, check_real, check_whole
 @dataclass(frozen=True)
 class Splitter:
     direction: Callable[..., Direction] | None  # called with a workspace and the settings
-    defaults: Mapping[str, int | float] = field(default_factory=dict)
+    defaults: Mapping[str, Any] = field(default_factory=dict)
     needs_classes: bool = False
 
 
@@ -29,7 +29,7 @@ SPLITTERS = {
     "gradient": Splitter(Gradient, {"regularization": 1.0, "max_iter": 50, "groupings": 4}),
     "cart-lc": Splitter(LinearCombination, {"max_iter": 10}),
     "oc1": Splitter(Perturbation, {"restarts": 2, "jumps": 5}),
-    "hhcart": Splitter(Householder, {"eigenvectors": 2}, needs_classes=True),
+    "hhcart": Splitter(Householder, {"eigenvectors": 4}, needs_classes=True),
     "random-projection": Splitter(RandomProjection, {"projections": 50, "density": 3.0}),
 }
 

@@ -32,7 +32,7 @@ def fit_tree(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> FlatTre
         grown = grow_on(problem)
         keeps_split = grown.skeleton.is_split
         if recipe.prune == "pessimistic":
-            keeps_split = pruning.pessimistic(grown, recipe.prune_confidence, problem.n_classes > 0)
+            keeps_split = pruning.pessimistic(grown, recipe, problem.n_classes > 0)
     tree = finish(grown.skeleton.subtree(keeps_split)[0])
     if recipe.refine:
         tree = refine(tree, problem, recipe, crew, finish)

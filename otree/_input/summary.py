@@ -1,6 +1,7 @@
 """Order statistics of the columns of a value block."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ def _sparse(block: Any, weight: Floats | None) -> Iterator[Floats]:
     weight = np.ones(n_rows) if weight is None else weight
     cuts = np.searchsorted(matrix.indptr, np.arange(0, matrix.nnz, _CHUNK))
     cuts = np.unique(np.r_[cuts, np.arange(0, n_columns, _CHUNK), n_columns])
-    for first, last in zip(cuts, cuts[1:], strict=False):
+    for first, last in pairwise(cuts):
         entries = slice(matrix.indptr[first], matrix.indptr[last])
         sizes = np.diff(matrix.indptr[first : last + 1])
         column = np.repeat(np.arange(last - first), sizes)

@@ -1,6 +1,7 @@
 """The loop that grows a tree."""
 
 cimport cython
+from libc.math cimport ilogb
 from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
@@ -10,7 +11,6 @@ import numpy as np
 from otree._kernels.common cimport LEAF, Rules, float64_t, intp_t, mix
 from otree._kernels.directions.base cimport Direction
 from otree._kernels.partition cimport partition
-from otree._kernels.prune cimport ErrorBound
 from otree._kernels.sample cimport Node
 from otree._kernels.search cimport SplitSearch
 from otree._kernels.workspace cimport Term, Workspace
@@ -20,6 +20,7 @@ cdef struct Record:
     int32_t left, right
     int32_t start, middle, end  # its rows, and where those of the right child begin
     int32_t depth
+    int32_t parent_order, order  # of magnitude: the binary logarithm of the count
     int32_t n_terms
     int32_t is_deferred
     uint64_t seed
@@ -29,7 +30,8 @@ cdef struct Record:
 
 
 RECORD = np.dtype(
-    [(name, "i4") for name in "left right start middle end depth n_terms is_deferred".split()]
+    [(name, "i4") for name in "left right start middle end depth parent_order order".split()]
+    + [("n_terms", "i4"), ("is_deferred", "i4")]
     + [("seed", "u8")]
     + [(name, "f8") for name in "threshold gain weight evidence error prediction".split()]
     + [("first_term", np.intp)],
@@ -64,7 +66,6 @@ cdef class Builder:
     cdef Node node
     cdef Rules rules
     cdef SplitSearch search
-    cdef ErrorBound bound
     cdef int32_t[::1] rows, scratch
     cdef Record* records
     cdef Term* terms
@@ -75,15 +76,15 @@ cdef class Builder:
         self.work, self.node, self.rules = work, work.node, work.rules
         self.search = SplitSearch(work, direction)
         self.scratch = np.empty(work.capacity + 1, np.int32)
-        if self.rules.prune_confidence:
-            self.bound = ErrorBound(self.rules.prune_confidence)
 
     def __dealloc__(self):
         free(self.records)
         free(self.terms)
         free(self.pending)
 
-    def grow(self, int32_t[::1] rows, int depth, uint64_t seed, intp_t defer_below=0):
+    def grow(
+        self, int32_t[::1] rows, int depth, int parent_order, uint64_t seed, intp_t defer_below=0
+    ):
         """Grow a tree on `rows`, which are in ascending order of class and get reordered.
 
         Nodes of fewer than `defer_below` rows are only marked, to be grown by another call.
@@ -94,7 +95,7 @@ cdef class Builder:
         self.rows = rows
         self.n_records = self.n_terms = self.n_pending = 0
         with nogil:
-            self._add_node(0, rows.shape[0], depth, seed)
+            self._add_node(0, rows.shape[0], depth, parent_order, seed)
             if self.rules.max_leaf_nodes:
                 self._grow_best_first()
             else:
@@ -141,10 +142,11 @@ cdef class Builder:
         self.node.load(rows, n, record.seed)
         record.weight, record.evidence = self.node.total_weight, self.node.evidence
         record.error, record.prediction = self.node.error, self.node.prediction
+        record.order = ilogb(self.node.total_count * 1.01)
         self.work.pace.tick(2000 + 5 * n)
         if (
             not self._may_split(record.depth)
-            or not self.search.find()
+            or not self.search.find(record.order != record.parent_order)
             or (self.rules.min_gain and self.search.best.gain < self.rules.min_gain)
         ):
             self.work.pace.progress += n
@@ -163,19 +165,20 @@ cdef class Builder:
         return 1
 
     cdef bint _may_split(self, intp_t depth) noexcept nogil:
-        if (
+        return not (
             self.node.is_pure
             or depth >= self.rules.max_depth
-            or self.node.total_count < max(self.rules.min_count_split, 2 * self.rules.min_count_leaf)
+            or self.node.total_count < self.rules.min_count_split
+            or self.node.total_count < 2 * self.rules.min_count_leaf
             or self.node.total_weight < 2 * self.rules.min_weight_leaf
-        ):
-            return False
-        return self.node.error >= self.rules.knob[29] * self.node.total_weight / self.node.evidence
+        )
 
-    cdef int _add_node(self, intp_t start, intp_t end, int depth, uint64_t seed) except -1 nogil:
+    cdef int _add_node(
+        self, intp_t start, intp_t end, int depth, int parent_order, uint64_t seed
+    ) except -1 nogil:
         reserve(<void**>&self.records, &self.max_records, self.n_records + 1, sizeof(Record))
         self.records[self.n_records] = Record(
-            LEAF, LEAF, start, end, end, depth, 0, False, seed, 0, 0, 0, 0, 0, 0, 0
+            LEAF, LEAF, start, end, end, depth, parent_order, 0, 0, False, seed, 0, 0, 0, 0, 0, 0, 0
         )
         self.n_records += 1
         return 0
@@ -184,8 +187,9 @@ cdef class Builder:
         # A seed comes from the parent's alone, so the order of growth does not matter.
         cdef Record parent = self.records[index]
         self.records[index].left, self.records[index].right = self.n_records, self.n_records + 1
-        self._add_node(parent.start, parent.middle, parent.depth + 1, mix(parent.seed, 0))
-        return self._add_node(parent.middle, parent.end, parent.depth + 1, mix(parent.seed, 1))
+        cdef int depth = parent.depth + 1
+        self._add_node(parent.start, parent.middle, depth, parent.order, mix(parent.seed, 0))
+        return self._add_node(parent.middle, parent.end, depth, parent.order, mix(parent.seed, 1))
 
     cdef int _push(self, intp_t index) except -1 nogil:
         reserve(<void**>&self.pending, &self.max_pending, self.n_pending + 1, sizeof(int32_t))

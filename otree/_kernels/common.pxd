@@ -6,12 +6,12 @@ ctypedef double float64_t
 cdef enum:
     LEAF = -1  # the child of a node that has none
     MAX_BLOCKS = 32  # most row blocks in one node
+    FREE_LEVELS = 16  # a column with more levels pays for its many chances to look good
 
 cdef enum:  # criteria
     ENTROPY = 0
     GINI = 1
     SQUARED_ERROR = 2
-    MISCLASSIFICATION = 3  # two classes only
 
 cdef enum:  # feature selection
     KEEP_ALL = 0
@@ -31,8 +31,7 @@ cdef struct Rules:
     float64_t min_count_leaf
     float64_t min_weight_leaf
     float64_t min_gain
-    float64_t prune_confidence  # of the pessimistic pruning that will follow, or 0
-    float64_t knob[60]
+    float64_t handicap  # the share of its gain that a hyperplane gives up against one column
 
 
 cdef inline bint goes_left(float64_t projection, float64_t threshold) noexcept nogil:

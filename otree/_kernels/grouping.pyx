@@ -95,7 +95,7 @@ cdef class Grouping:
         cdef intp_t s, t, j, k, n_classes = self.node.n_classes, width = padded(n_classes)
         cdef float64_t* row
         cdef float64_t inverse
-        self.stepwise.start(&self.moments.class_sums[0, 0], 1, self.stepwise.rules.knob[7] / self.node.evidence + self.stepwise.rules.knob[8])
+        self.stepwise.start(&self.moments.class_sums[0, 0], 1, self.stepwise.usual_ridge())
         self.stepwise.add_all()
         memset(&self.length[0], 0, width * sizeof(float64_t))
         for s in range(self.stepwise.n_chosen):
@@ -129,14 +129,14 @@ cdef class Grouping:
 
     cdef void _start_from_axis(self, intp_t start, uint8_t* inside) noexcept nogil:
         """Group the classes by their side on the next discriminant axis."""
-        cdef intp_t _step, k, i, first = 0, n_inside = 0
+        cdef intp_t _step, k, i, n_inside = 0
         cdef intp_t n_classes = self.node.n_classes, width = self.moments.width
         cdef float64_t* axis = &self.axes[start, 0]
         cdef float64_t norm, largest = 0
         for k in range(n_classes):  # any mixture that no symmetry of the data can cancel
             self.along[k] = (k + 1) * (0.7548776662 + 0.5698402910 * start)
             self.along[k] -= <intp_t>self.along[k] + 0.5
-        for _step in range(<intp_t>self.stepwise.rules.knob[9]):
+        for _step in range(POWER_STEPS):
             memset(axis, 0, width * sizeof(float64_t))
             add_rows(&self.white[0, 0], n_classes, self.white.shape[1], &self.along[0], width, axis)
             for i in range(start):
@@ -154,7 +154,7 @@ cdef class Grouping:
             inside[k] = self.along[k] > 1e-7 * largest
             n_inside += inside[k]
         if n_inside == 0 or n_inside == n_classes:
-            inside[first] = not inside[first]
+            inside[0] = not inside[0]
 
     cdef float64_t _exchange(self, uint8_t* inside) except -1 nogil:
         """Move one class at a time while that improves the grouping, and return its merit."""

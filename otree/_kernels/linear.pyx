@@ -14,6 +14,7 @@ from otree._kernels.workspace cimport Workspace
 
 # A node of this many rows trusts its own targets as much as its parent's model.
 cdef float64_t PARENT_ROWS = 15
+cdef float64_t F_TO_ENTER = 4
 
 
 @cython.final
@@ -78,7 +79,7 @@ cdef class LinearFitter:
         cdef float64_t evidence = 0, trust, low = self.y[rows[0]], high = low, miss, error = 0
         for i in range(n):
             evidence += self.node.targets.evidence[rows[i]]
-        trust = evidence / (evidence + self.work.rules.knob[35])
+        trust = evidence / (evidence + PARENT_ROWS)
         for i in range(n):
             row = rows[i]
             self.node.targets.value[row] = (
@@ -116,9 +117,9 @@ cdef class LinearFitter:
         self.work.moments.accumulate()
         self.work.stepwise.start(
             &self.work.moments.class_sums[0, 0], self.node.cost / self.node.total_weight,
-            self.work.rules.knob[36] / self.node.evidence,
+            1 / self.node.evidence,
         )
-        while self.work.stepwise.add_best(self.work.rules.knob[37]):
+        while self.work.stepwise.add_best(F_TO_ENTER):
             pass
         self.work.stepwise.solve(&self.weights[0])
         for j in range(n_safe):

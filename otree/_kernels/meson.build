@@ -56,6 +56,7 @@ package = 'otree/_kernels'
 
 py.install_sources('__init__.py', subdir: package)
 foreach name : modules
+  py.install_sources(name + '.pyi', subdir: package)
   py.extension_module(
     name,
     name + '.pyx',

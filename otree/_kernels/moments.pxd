@@ -25,8 +25,12 @@ cdef class Moments(BlockJob):
 
     cdef int32_t[::1] slot_of  # by feature; `capacity` for all but the candidates
     cdef float64_t[:, ::1] grams, tiles, pieces  # by block, and by class + block
+    cdef int32_t[:, ::1] levels_on  # by block, the candidates that one row turns on
 
     cdef void choose(self, const int32_t* features, intp_t size) noexcept nogil
     cdef int accumulate(self) except -1 nogil
     cdef int standardise(self, float64_t* z) except -1 nogil
     cdef void _fill_tile(self, intp_t start, intp_t n, float64_t* tile) noexcept nogil
+    cdef void _add_levels(
+        self, intp_t block, intp_t start, intp_t n, const float64_t* tile
+    ) noexcept nogil

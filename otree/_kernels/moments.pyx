@@ -7,7 +7,7 @@ from libc.string cimport memset
 import numpy as np
 
 from otree._kernels.pace cimport block_start, count_blocks
-from otree._kernels.simd cimport LANES, add_gram, add_rows, axpy, padded, prefetch
+from otree._kernels.simd cimport LANES, add_gram, add_outer, add_rows, axpy, padded, prefetch
 
 cdef enum:
     TILE_ROWS = 32
@@ -15,7 +15,9 @@ cdef enum:
 
 @cython.final
 cdef class Moments(BlockJob):
-    """Rows pass through a small dense tile, so a sparse table is never made dense."""
+    """Numeric candidates pass through a small dense tile, and levels are counted from their
+    codes, so neither a sparse table nor a symbolic column is ever made dense.
+    """
 
     def __init__(self, Survey survey, intp_t n_rows, intp_t size):
         cdef intp_t capacity = padded(max(size, 1)), n_blocks = count_blocks(n_rows)
@@ -28,6 +30,7 @@ cdef class Moments(BlockJob):
         self.correlation = aligned(capacity, capacity)
         self.class_sums = aligned(n_classes, capacity)
         self.slot_of = np.full(self.table.n_features + 1, capacity, np.int32)
+        self.levels_on = np.empty((n_blocks, capacity + 16), np.int32)
         self.grams = aligned(n_blocks, capacity * capacity)
         self.tiles = aligned(n_blocks, TILE_ROWS * (capacity + LANES))
         self.pieces = aligned(n_classes + n_blocks, capacity)
@@ -51,7 +54,7 @@ cdef class Moments(BlockJob):
             self.mean[j] = self.inverse_spread[j] = 0
 
     cdef void _fill_tile(self, intp_t start, intp_t n, float64_t* tile) noexcept nogil:
-        """Write n rows of centred candidates. Other features land in a spare slot of each row."""
+        """Write n rows of centred numeric candidates. Others land in a spare slot of each row."""
         cdef intp_t r, j, entry, row, stride = self.capacity + LANES
         cdef intp_t n_dense = 0 if self.table.is_sparse else self.n_numeric
         cdef const int32_t* feature = &self.feature[0]
@@ -72,16 +75,37 @@ cdef class Moments(BlockJob):
                 else:
                     for j in range(n_dense):
                         z[j] = x[feature[j]] - mean[j]
-            for j in range(n_dense, self.width):
+            for j in range(n_dense, self.n_numeric):
                 z[j] = -mean[j]
+            for j in range(self.n_numeric, padded(self.n_numeric)):
+                z[j] = 0
             if self.table.is_sparse:
                 for entry in range(self.table.indptr[row], self.table.indptr[row + 1]):
                     z[self.slot_of[self.table.indices[entry]]] = (
                         self.table.data[entry] - self.survey.mean[self.table.indices[entry]]
                     )
-            if self.n_numeric < self.size:
-                for j in range(self.table.n_symbolic):
-                    z[self.slot_of[self.table.codes[row, j]]] += 1
+
+    cdef void _add_levels(
+        self, intp_t block, intp_t start, intp_t n, const float64_t* tile
+    ) noexcept nogil:
+        """Add the rows of the levels that are on, left of the diagonal and not yet centred."""
+        cdef intp_t r, c, a, n_on, stride = self.capacity + LANES
+        cdef int32_t* on = &self.levels_on[block, 0]
+        cdef const int32_t* codes
+        cdef const float64_t* z
+        cdef float64_t* sums
+        cdef float64_t* gram = &self.grams[block, 0]
+        cdef float64_t weight
+        for r in range(n):
+            codes, z = &self.table.codes[self.node.rows[start + r], 0], tile + r * stride
+            weight, n_on = self.node.weight[start + r], 0
+            for c in range(self.table.n_symbolic):
+                on[n_on] = self.slot_of[codes[c]]
+                n_on += on[n_on] != self.capacity
+            sums = &self.pieces[self.node.label[start + r] + block, 0]
+            for a in range(n_on):
+                sums[on[a]] += self.node.mass[start + r]
+            add_outer(on, n_on, z, padded(self.n_numeric), weight, self.width, gram)
 
     cdef int run_block(self, intp_t block) noexcept nogil:
         cdef intp_t start = block_start(self.node.n, block)
@@ -101,14 +125,16 @@ cdef class Moments(BlockJob):
                 last = min(start + n, self.node.class_start[k + 1])
                 add_rows(
                     tile + (first - start) * stride, last - first, stride, &self.node.mass[first],
-                    width, &self.pieces[k + block, 0],
+                    padded(self.n_numeric), &self.pieces[k + block, 0],
                 )
+            if self.n_numeric < self.size:
+                self._add_levels(block, start, n, tile)
             if not self.node.targets.is_unweighted:
                 for r in range(n):
                     root = sqrt(self.node.weight[start + r])
-                    for j in range(width):
+                    for j in range(self.n_numeric):
                         tile[r * stride + j] *= root
-            add_gram(tile, n, stride, self.size, width, gram)
+            add_gram(tile, n, stride, self.n_numeric, width, gram)
             start += n
         return 0
 
@@ -116,7 +142,7 @@ cdef class Moments(BlockJob):
         """Fill `correlation` and `class_sums`."""
         cdef intp_t n = self.node.n, n_blocks = count_blocks(n), width = self.width
         cdef intp_t i, j, k, block
-        cdef float64_t share = 1 / self.node.total_weight, factor
+        cdef float64_t share = 1 / self.node.total_weight, factor, entry
         cdef float64_t* gram = &self.grams[0, 0]
         cdef const float64_t* inverse = &self.inverse_spread[0]
         self.pace.run(self, n_blocks, n * (self.table.row_cost + width * width // 8))
@@ -124,12 +150,17 @@ cdef class Moments(BlockJob):
             axpy(1, &self.grams[block, 0], width * width, gram)
         for i in range(self.size):
             factor = inverse[i] * share
-            for j in range(i, width):
-                self.correlation[i, j] = gram[i * width + j] * factor * inverse[j]
-            for j in range(i):
-                self.correlation[i, j] = self.correlation[j, i]
+            for j in range(i + 1):
+                entry = gram[j * width + i] if i < self.n_numeric else gram[i * width + j]
+                if j >= self.n_numeric:
+                    entry -= self.node.total_weight * self.mean[i] * self.mean[j]
+                self.correlation[i, j] = self.correlation[j, i] = entry * factor * inverse[j]
+            for j in range(self.size, width):
+                self.correlation[i, j] = 0
         for k in range(self.node.n_classes):
             memset(&self.class_sums[k, 0], 0, width * sizeof(float64_t))
+            for j in range(self.n_numeric, self.size):
+                self.class_sums[k, j] = -self.node.totals[k] * share * self.mean[j] * inverse[j]
         for block in range(n_blocks):
             for k in range(
                 self.node.label[block_start(n, block)],
@@ -143,14 +174,21 @@ cdef class Moments(BlockJob):
         """Write the candidates out, one after another: z[j * n + i] is candidate j of row i."""
         cdef intp_t r, j, n, start = 0, stride = self.capacity + LANES
         cdef float64_t* tile = &self.tiles[0, 0]
+        cdef float64_t* column
         while start < self.node.n:
             n = min(TILE_ROWS, self.node.n - start)
             self._fill_tile(start, n, tile)
-            for j in range(self.size):
+            for j in range(self.n_numeric):
                 for r in range(n):
                     z[j * self.node.n + start + r] = tile[r * stride + j] * self.inverse_spread[j]
             start += n
             self.pace.tick(n * (self.table.row_cost + self.size))
+        for j in range(self.n_numeric, self.size):
+            column = z + j * self.node.n
+            self.table.gather(self.feature[j], self.node.rows, self.node.n, column)
+            for r in range(self.node.n):
+                column[r] = (column[r] - self.mean[j]) * self.inverse_spread[j]
+            self.pace.tick(4 * self.node.n)
         return 0
 
 

@@ -1,6 +1,5 @@
 """Passes over the nodes of a tree in which children follow their parent."""
 
-cimport cython
 from libc.math cimport expm1, log, sqrt
 from libc.stdint cimport int32_t, uint8_t
 
@@ -8,45 +7,43 @@ from statistics import NormalDist
 
 import numpy as np
 
-from otree._kernels.common cimport LEAF, intp_t
+from otree._kernels.common cimport LEAF, float64_t, intp_t
 
 
-@cython.final
-cdef class ErrorBound:
-    """Quinlan's (1993) upper confidence bound on the errors of a leaf."""
+def error_bounds(
+    const float64_t[:] error, const float64_t[:] weight, const float64_t[:] evidence,
+    float64_t confidence,
+):
+    """Quinlan's (1993) upper confidence bound on each node's errors, in units of weight.
 
-    def __init__(self, float64_t confidence):
-        self.log_confidence = log(confidence)
-        self.z = -NormalDist().inv_cdf(confidence)
-
-    cpdef float64_t errors(self, float64_t observed, float64_t n) noexcept nogil:
-        """Exact for no errors, Wilson's with a continuity correction from one error on."""
-        cdef float64_t none, e = max(observed, 1) + 0.5, square = self.z * self.z, bound = n
-        if e < n:
-            bound = (e + square / 2 + self.z * sqrt(e * (1 - e / n) + square / 4)) * n / (n + square)
-        if observed >= 1:
-            return bound
-        none = -n * expm1(self.log_confidence / n)
-        return none + observed * (bound - none)
-
-    def of_nodes(self, const float64_t[:] error, const float64_t[:] weight, const float64_t[:] n):
-        """The bound in units of weight, for nodes with `n` rows' worth of evidence."""
-        result = np.empty(error.shape[0])
-        cdef float64_t[::1] out = result
-        cdef intp_t i
-        with nogil:
-            for i in range(error.shape[0]):
-                out[i] = self.errors(error[i] * (n[i] / weight[i]), n[i]) * (weight[i] / n[i])
-        return result
+    It is exact for no errors, and Wilson's with a continuity correction from one error on.
+    """
+    result = np.empty(error.shape[0])
+    cdef float64_t[::1] out = result
+    cdef float64_t z = -NormalDist().inv_cdf(confidence), log_confidence = log(confidence)
+    cdef float64_t n, observed, e, bound, none
+    cdef intp_t i
+    with nogil:
+        for i in range(error.shape[0]):
+            n = bound = evidence[i]
+            observed = error[i] / weight[i] * n
+            e = max(observed, 1) + 0.5
+            if e < n:
+                bound = (e + z * z / 2 + z * sqrt(e * (1 - e / n) + z * z / 4)) / (1 + z * z / n)
+            if observed < 1:
+                none = -n * expm1(log_confidence / n)
+                bound = none + observed * (bound - none)
+            out[i] = bound / n * weight[i]
+    return result
 
 
 def cheapest_subtree(
     const int32_t[:] left, const int32_t[:] right,
     const float64_t[:] leaf_cost, const float64_t[:] split_cost,
 ):
-    """Which nodes keep their split in the subtree of least cost. A tie goes to the leaf."""
-    result = np.zeros(left.shape[0], np.uint8)
-    cdef uint8_t[::1] splits = result
+    """The splits and the leaves of the subtree of least cost, as masks. A tie goes to the leaf."""
+    result = np.zeros((2, left.shape[0]), np.uint8)
+    cdef uint8_t[::1] is_split = result[0], is_leaf = result[1]
     cdef float64_t[::1] cost = np.array(leaf_cost)
     cdef float64_t below
     cdef intp_t node
@@ -55,8 +52,13 @@ def cheapest_subtree(
             if left[node] != LEAF:
                 below = split_cost[node] + cost[left[node]] + cost[right[node]]
                 if below < cost[node] * (1 - 1e-9):
-                    splits[node], cost[node] = True, below
-    return result.view(bool)
+                    is_split[node], cost[node] = True, below
+        is_leaf[0] = True  # for now: is reached
+        for node in range(left.shape[0]):
+            is_split[node] &= is_leaf[node]
+            if is_split[node]:
+                is_leaf[node], is_leaf[left[node]], is_leaf[right[node]] = False, True, True
+    return tuple(result.view(bool))
 
 
 def preorder(const int32_t[:] left, const int32_t[:] right, int32_t root):

@@ -157,7 +157,7 @@ cdef class Refiner:
         cdef bint swap, is_allowed = True
         cdef Plane plane
         cdef Term term
-        if not self._load_caring(node, rows, n) or not self.search.find():
+        if not self._load_caring(node, rows, n) or not self.search.find(False):
             return 0
         plane = self.search.best.plane
         if plane.n_terms > self.first[node + 1] - self.first[node]:

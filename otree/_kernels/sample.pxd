@@ -2,7 +2,7 @@ cimport cython
 from libc.math cimport log
 from libc.stdint cimport int32_t, uint64_t
 
-from otree._kernels.common cimport ENTROPY, MISCLASSIFICATION, float64_t, intp_t
+from otree._kernels.common cimport ENTROPY, float64_t, intp_t
 
 cdef enum:
     N_TABULATED = 16384
@@ -81,8 +81,6 @@ cdef inline float64_t purity(
         for k in range(n_classes):
             total += xlogx(sums[k])
         return total - xlogx(weight)
-    if criterion == MISCLASSIFICATION:
-        return max(sums[0], weight - sums[0])
     for k in range(n_classes):
         total += sums[k] * sums[k]
     return total / weight if weight > 0 else 0

@@ -11,7 +11,8 @@ from otree._kernels.univariate cimport UnivariateSearch
 from otree._kernels.workspace cimport Workspace
 
 cdef enum:
-    MAX_RIVALS = 24
+    N_BEST_RIVALS = 3
+    MAX_RIVALS = 11
 
 
 @cython.final
@@ -31,7 +32,8 @@ cdef class SplitSearch(BlockJob):
     cdef float64_t* spare_projection
     cdef object projections
 
-    cdef int find(self) except -1 nogil
+    cdef int find(self, bint may_look_further) except -1 nogil
+    cdef bint _is_like_chance(self) noexcept nogil
     cdef void _choose_rivals(self) noexcept nogil
     cdef int _try_hyperplanes(self) except -1 nogil
     cdef bint _to_user_units(self) noexcept nogil

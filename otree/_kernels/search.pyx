@@ -2,15 +2,21 @@
 
 cimport cython
 from libc.float cimport DBL_EPSILON, DBL_MAX
-from libc.math cimport INFINITY, NAN, fabs, isfinite, log
+from libc.math cimport INFINITY, fabs, isfinite, log
 
 import numpy as np
 
-from otree._kernels.common cimport exceeds
+from otree._kernels.common cimport KEEP_ALL, exceeds
 from otree._kernels.pace cimport block_start, count_blocks
 from otree._kernels.simd cimport all_finite
 
 cdef intp_t CHUNK = 128  # rows that stay in the cache from projection to gathering
+cdef intp_t MAX_SCANNED = 500  # with more varying features, a scan of them all is too dear
+cdef float64_t FREE_FEATURES = 32  # with more to pick from, each term of a hyperplane is charged
+# Of a hyperplane, in nats, because the best of several single features is flattered by that choice.
+cdef float64_t HEAD_START = 1
+# A method's own threshold rests on all the rows, and is worth this much gain.
+cdef float64_t OWN_THRESHOLD_NATS = 2
 
 
 @cython.final
@@ -28,10 +34,12 @@ cdef class SplitSearch(BlockJob):
         cdef float64_t[:, ::1] projections = self.projections
         self.projection, self.spare_projection = &projections[0, 0], &projections[1, 0]
 
-    cdef int find(self) except -1 nogil:
+    cdef int find(self, bint may_look_further) except -1 nogil:
         """Find the loaded node's split, leave it in `best` and `projection`, and return 1.
 
-        Return 0 only if no split on any column keeps to the limits.
+        Return 0 only if no split on any column keeps to the limits. If the promising features
+        fail, `may_look_further` allows a scan of them all. The builder allows it once each time
+        the rows have halved, so that a chain of small cuts through noise stays cheap.
         """
         cdef intp_t r, winner = -1
         cdef float64_t before
@@ -45,8 +53,10 @@ cdef class SplitSearch(BlockJob):
             self.trial.clear()
             self._project_trial()
 
-        # A simpler split wins a tie with the hyperplane.
-        self.best.merit = self.oblique.merit - 1e-8 * self.node.cost
+        self.best.merit = self.oblique.merit
+        if self.work.rules.selection != KEEP_ALL:  # a perfect cut on one column always wins
+            self.best.merit = min(self.best.merit, self.node.cost)
+        self.best.merit -= 1e-8 * self.node.cost
         for r in range(self.n_rivals):
             before = self.best.merit
             self.univariate.try_feature(
@@ -57,11 +67,11 @@ cdef class SplitSearch(BlockJob):
         before = self.best.merit
         if not self.is_oblique:
             self.univariate.try_everything(True, True, self.best)
-        elif self.node.evidence > self.work.rules.knob[17] and self.best.merit < self.work.rules.knob[18] * self.node.nat + self.work.rules.knob[19] * self.node.cost:
+        elif may_look_further and self._is_like_chance():
             # Means say little here. The classes may still differ in the middle of a range.
             self.univariate.try_everything(True, False, self.best)
         else:
-            self.univariate.try_promising_subsets(<intp_t>self.work.rules.knob[20], self.best)
+            self.univariate.try_promising_subsets(self.best)
         if self.best.merit <= 1e-8 * self.node.cost and (
             self.is_oblique or self.best.merit == -INFINITY
         ):
@@ -72,6 +82,8 @@ cdef class SplitSearch(BlockJob):
                 return 0
             self.best.take(self.oblique.plane, self.oblique.gain, self.oblique.merit)
             self.projection, self.spare_projection = self.spare_projection, self.projection
+            if self.best.to_subset(self.work.features.raw):
+                self._project_best()
         elif winner >= 0 and self.best.merit == before:
             for r in range(self.node.n):
                 self.projection[r] = self.rival_values[winner, r]
@@ -79,30 +91,24 @@ cdef class SplitSearch(BlockJob):
             self._project_best()
         return 1
 
+    cdef bint _is_like_chance(self) noexcept nogil:
+        """Whether noise could have given the best gain, in a node that is worth a wider search."""
+        cdef intp_t n_terms = 1 if self.best.plane.n_terms else self.oblique.plane.n_terms
+        cdef float64_t chance = (log(self.node.evidence) + 3 * n_terms) * self.node.nat
+        return (
+            self.node.evidence > 99.5
+            and self.work.survey.n_varying <= MAX_SCANNED
+            and self.best.merit < min(chance, 0.2 * self.node.cost)
+        )
+
     cdef void _choose_rivals(self) noexcept nogil:
         cdef intp_t i, r, feature
-        cdef intp_t n = min(self.work.shortlist.n_ranked, <intp_t>self.work.rules.knob[21])
         cdef bint is_new
         self.n_rivals = 0
-        for i in range(n):
+        for i in range(min(self.work.shortlist.n_ranked, N_BEST_RIVALS)):
             feature = self.work.shortlist.ranked[i]
-            if i and self.work.survey.score[feature] < self.work.rules.knob[22] * self.work.survey.score[self.work.shortlist.ranked[0]]:
-                break
             if self.is_oblique or feature >= self.work.features.raw.n_numeric:
                 self.rivals[self.n_rivals] = feature
-                self.n_rivals += 1
-        cdef float64_t top = 0
-        cdef intp_t pick = -1
-        if self.work.rules.knob[3] and self.is_oblique:
-            for i in range(self.work.survey.n_varying):
-                feature = self.work.survey.varying[i]
-                is_new = feature < self.work.features.raw.n_numeric and self.work.shortlist.is_drawn(feature)
-                for r in range(self.n_rivals):
-                    is_new &= self.rivals[r] != feature
-                if is_new and exceeds(self.work.survey.unevenness[feature], top):
-                    top, pick = self.work.survey.unevenness[feature], feature
-            if pick >= 0:
-                self.rivals[self.n_rivals] = pick
                 self.n_rivals += 1
         for i in range(self.work.features.suspects.shape[0] if self.is_oblique else 0):
             feature = self.work.features.suspects[i]
@@ -117,27 +123,29 @@ cdef class SplitSearch(BlockJob):
     cdef int _try_hyperplanes(self) except -1 nogil:
         """Leave the best proposal in `oblique`, and its projection in `spare_projection`."""
         cdef intp_t attempt = 0
-        cdef float64_t charge, own_gain
-        cdef float64_t gain
+        cdef float64_t gain, own_gain, charge, floor, kept = 1 - self.work.rules.handicap
+        cdef float64_t head_start = 0 if self.work.rules.handicap else HEAD_START
+        # Among many features, some always fit by chance. Each term pays for being picked.
+        cdef float64_t term_nats = 0.7 * log(max(self.work.survey.n_varying / FREE_FEATURES, 1))
+        if self.work.rules.selection == KEEP_ALL:
+            term_nats = 0
         self.work.moments.accumulate()
         while self.direction.propose(attempt):
             attempt += 1
             if not self._to_user_units():
                 continue
             self._project_trial()
-            charge = self.node.nat * (self.work.rules.knob[23] * (self.trial.plane.n_terms - 1) + self.work.rules.knob[24])
-            gain = self.work.scanner.scan(
-                self.node, self.projection, self.oblique.merit + charge, self.min_gap, False
-            )
+            charge = self.node.nat * (term_nats * (self.trial.plane.n_terms - 1) - head_start)
+            floor = (self.oblique.merit + charge) / kept
+            gain = self.work.scanner.scan(self.node, self.projection, floor, self.min_gap, False)
             if gain == -INFINITY:
                 continue
             own_gain = self.work.scanner.gain_at(
                 self.node, self.projection, self.trial.plane.threshold, self.min_gap
             )
-            charge = gain - charge - self.work.rules.knob[27] * gain
-            if own_gain < max(gain - (self.work.rules.knob[25] if self.node.criterion != 3 else 1e-9) * self.node.nat, self.work.rules.knob[28] * gain):
+            if own_gain < max(gain - OWN_THRESHOLD_NATS * self.node.nat, 0.7 * gain):
                 self.trial.plane.threshold, own_gain = self.work.scanner.threshold, gain
-            self.oblique.take(self.trial.plane, own_gain, charge - self.work.rules.knob[26] * (gain - own_gain))
+            self.oblique.take(self.trial.plane, own_gain, kept * gain - charge)
             self.projection, self.spare_projection = self.spare_projection, self.projection
         return 0
 

@@ -5,10 +5,7 @@ from libc.math cimport log
 
 import numpy as np
 
-from otree._kernels.common cimport mix, unit_interval
-
-# A column with more levels than this pays for the many chances that it has to look good.
-cdef intp_t FREE_LEVELS = 16
+from otree._kernels.common cimport FREE_LEVELS, mix, unit_interval
 
 
 @cython.final
@@ -22,7 +19,7 @@ cdef class Shortlist:
 
     cdef int rank(self, intp_t size) except -1 nogil:
         """Draw `max_features` columns, and list up to `size` of their varying features."""
-        cdef intp_t i, feature, column, n = 0
+        cdef intp_t i, feature, n = 0
         cdef float64_t merit
         self._draw_columns()
         for i in range(self.survey.n_varying):
@@ -76,7 +73,7 @@ cdef class Shortlist:
             return -1  # the rarer level says the same
         n_levels = self.features.raw.level_start[column + 1] - self.features.raw.level_start[column]
         if n_levels > FREE_LEVELS:
-            if mean * self.node.evidence < self.rules.knob[4]:
+            if mean * self.node.evidence < 1.5:  # it could only memorise its one row
                 return -1
             merit -= 2 * log(n_levels / <float64_t>FREE_LEVELS) / self.node.evidence
         return merit

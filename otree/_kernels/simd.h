@@ -27,11 +27,12 @@
 #define OTREE_LANES 8
 #define OTREE_RUN 64
 
-/* gram += tile' tile, on and above the diagonal. `width` is a multiple of OTREE_LANES. */
+/* gram += tile' tile, on and above the diagonal. The tile has `size` columns, padded with zeros
+ * to a multiple of OTREE_LANES, and a row of gram has `width` entries. */
 OTREE_CLONED void otree_add_gram(const double *restrict tile, Py_ssize_t n_rows, Py_ssize_t stride,
                                  Py_ssize_t size, Py_ssize_t width, double *restrict gram) {
     for (Py_ssize_t i = 0; i < size; i += 4) {
-        for (Py_ssize_t j = i - i % OTREE_LANES; j < width; j += OTREE_LANES) {
+        for (Py_ssize_t j = i - i % OTREE_LANES; j < size; j += OTREE_LANES) {
             double a[OTREE_LANES] = {0}, b[OTREE_LANES] = {0};
             double c[OTREE_LANES] = {0}, d[OTREE_LANES] = {0};
             for (Py_ssize_t r = 0; r < n_rows; r++) {
@@ -53,6 +54,21 @@ OTREE_CLONED void otree_add_gram(const double *restrict tile, Py_ssize_t n_rows,
                 out[3 * width + k] += d[k];
             }
         }
+    }
+}
+
+/* Add weight * b [z b]' to gram, on and below the diagonal, for a binary vector b that has its
+ * ones at the ascending places `on`. `size`, the length of z, is a multiple of OTREE_LANES. */
+OTREE_CLONED void otree_add_outer(const int32_t *restrict on, Py_ssize_t n_on,
+                                  const double *restrict z, Py_ssize_t size, double weight,
+                                  Py_ssize_t width, double *restrict gram) {
+    for (Py_ssize_t a = 0; a < n_on; a++) {
+        double *out = gram + on[a] * width;
+        for (Py_ssize_t j = 0; j < size; j += OTREE_LANES) {
+#pragma omp simd
+            for (int k = 0; k < OTREE_LANES; k++) out[j + k] += weight * z[j + k];
+        }
+        for (Py_ssize_t b = 0; b <= a; b++) out[on[b]] += weight;
     }
 }
 

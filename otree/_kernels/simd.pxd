@@ -13,6 +13,10 @@ cdef extern from "simd.h" nogil:
         const float64_t* tile, intp_t n_rows, intp_t stride, intp_t size, intp_t width,
         float64_t* gram,
     )
+    void add_outer "otree_add_outer"(
+        const int32_t* on, intp_t n_on, const float64_t* z, intp_t size, float64_t weight,
+        intp_t width, float64_t* gram,
+    )
     void add_rows "otree_add_rows"(
         const float64_t* matrix, intp_t n_rows, intp_t stride, const float64_t* factor,
         intp_t width, float64_t* out,

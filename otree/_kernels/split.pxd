@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t
 
 from otree._kernels.common cimport float64_t, intp_t
 from otree._kernels.partition cimport Plane
+from otree._kernels.table cimport Table
 
 
 @cython.final
@@ -19,3 +20,4 @@ cdef class Split:
     cdef void take_feature(
         self, intp_t feature, float64_t threshold, float64_t gain, float64_t merit
     ) noexcept nogil
+    cdef bint to_subset(self, Table table) noexcept nogil

@@ -5,6 +5,8 @@ from libc.math cimport INFINITY
 
 import numpy as np
 
+from otree._kernels.common cimport goes_left
+
 
 @cython.final
 cdef class Split:
@@ -30,3 +32,18 @@ cdef class Split:
         cdef int32_t index = feature
         cdef float64_t one = 1
         self.take(Plane(1, &index, &one, threshold), gain, merit)
+
+    cdef bint to_subset(self, Table table) noexcept nogil:
+        """If the split reads one symbolic column alone, restate it as a subset of its levels."""
+        cdef intp_t t, n = 0, last = self.feature[self.plane.n_terms - 1]
+        cdef bint rest_go_left = goes_left(0, self.plane.threshold)
+        if self.feature[0] < table.n_numeric or (
+            table.symbolic_column(self.feature[0]) != table.symbolic_column(last)
+        ):
+            return False
+        for t in range(self.plane.n_terms):
+            if goes_left(self.weight[t], self.plane.threshold) != rest_go_left:
+                self.feature[n], self.weight[n] = self.feature[t], 1
+                n += 1
+        self.plane.n_terms, self.plane.threshold = n, 0.5
+        return True

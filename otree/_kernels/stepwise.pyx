@@ -13,6 +13,7 @@ from otree._kernels.moments import aligned
 
 # A candidate with less variance of its own than this is a combination of the chosen ones.
 cdef float64_t COLLINEAR = 1e-9
+cdef float64_t RIDGE_ROWS = 3
 
 
 @cython.final
@@ -35,7 +36,7 @@ cdef class Stepwise:
         self, const float64_t* covariance, float64_t variance, float64_t* weights
     ) noexcept nogil:
         """Select by the rules, write a weight for each candidate, and count the chosen."""
-        self.start(covariance, variance, self.rules.knob[5] / self.moments.node.evidence + self.rules.knob[6])
+        self.start(covariance, variance, self.usual_ridge())
         if self.rules.selection == BACKWARD:
             self.add_all()
             self.start_removing()
@@ -53,6 +54,9 @@ cdef class Stepwise:
             self.add_all()
         self.solve(weights)
         return self.n_chosen
+
+    cdef float64_t usual_ridge(self) noexcept nogil:
+        return RIDGE_ROWS / self.moments.node.evidence
 
     cdef void start(
         self, const float64_t* covariance, float64_t variance, float64_t ridge

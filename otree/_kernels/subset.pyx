@@ -5,6 +5,7 @@ from libc.math cimport INFINITY, fabs
 
 import numpy as np
 
+from otree._kernels.common cimport FREE_LEVELS
 from otree._kernels.sample cimport xlogx
 from otree._kernels.shortlist cimport falling_key
 
@@ -34,7 +35,7 @@ cdef class SubsetSearch:
     cdef int search(self, intp_t column, Split best) except -1 nogil:
         """Replace `best` if a subset of this column's levels has more merit."""
         cdef intp_t i, first, size, n_low, level
-        cdef float64_t low_weight = 0, charge
+        cdef float64_t low_weight = 0, charge = 0
         cdef float64_t gain
         self._tabulate(column)
         self._score_levels()
@@ -55,10 +56,12 @@ cdef class SubsetSearch:
 
         # The nats that it takes to name the subset. A column of IDs can never earn them back.
         n_low = <intp_t>self.work.scanner.threshold + 1
-        charge = xlogx(self.n_levels) - xlogx(n_low) - xlogx(self.n_levels - n_low)
-        if self.n_levels <= 16:
-            charge *= self.work.rules.knob[16]
-        charge *= self.node.nat
+        if (
+            self.work.features.raw.level_start[column + 1]
+            - self.work.features.raw.level_start[column] > FREE_LEVELS
+        ):
+            charge = xlogx(self.n_levels) - xlogx(n_low) - xlogx(self.n_levels - n_low)
+            charge *= self.node.nat
         if gain - charge <= best.merit + self.work.scanner.tolerance:
             return 0
 

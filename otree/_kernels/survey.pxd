@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from otree._kernels.common cimport Rules, float64_t, intp_t
+from otree._kernels.common cimport float64_t, intp_t
 from otree._kernels.pace cimport BlockJob, Pace
 from otree._kernels.sample cimport Node
 from otree._kernels.table cimport Table
@@ -22,14 +22,12 @@ cdef class Survey(BlockJob):
     cdef Node node
     cdef Table table
     cdef Pace pace
-    cdef Rules rules
 
     # The result: the features that vary in the node, and by feature, valid for those alone:
     cdef intp_t n_varying
     cdef int32_t[::1] varying
     cdef float64_t[::1] mean, variance
     cdef float64_t[::1] score  # the share of the variance that the target explains
-    cdef float64_t[::1] unevenness  # how much the classes differ in spread
     # By symbolic column:
     cdef int32_t[::1] n_levels  # present in the node
     cdef float64_t[::1] column_score  # Pearson's chi-squared over the weight

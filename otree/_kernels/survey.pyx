@@ -1,7 +1,6 @@
 """One pass over a node that gives each feature's mean, variance and promise."""
 
 cimport cython
-from libc.math cimport sqrt
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
@@ -13,12 +12,11 @@ from otree._kernels.simd cimport axpy, power_sums
 
 @cython.final
 cdef class Survey(BlockJob):
-    def __init__(self, Table table, Node node, intp_t capacity, Pace pace, Rules rules):
+    def __init__(self, Table table, Node node, intp_t capacity, Pace pace):
         cdef intp_t n_features = table.n_features, n_slots
         self.table, self.node, self.pace = table, node, pace
-        self.rules = rules
         self.varying, self.touched, self.present = np.empty((3, n_features + 1), np.int32)
-        self.mean, self.variance, self.score, self.unevenness = np.zeros((4, n_features))
+        self.mean, self.variance, self.score = np.zeros((3, n_features))
         self.n_levels = np.empty(table.n_symbolic, np.int32)
         self.column_score = np.empty(table.n_symbolic)
         if not table.is_sparse:
@@ -79,12 +77,11 @@ cdef class Survey(BlockJob):
         cdef float64_t* all_sums = &self.sums[last, 0]
         cdef float64_t* all_squares = &self.squares[last, 0]
         cdef float64_t* between = &self.score[0]
-        cdef float64_t* uneven = &self.unevenness[0]
         cdef float64_t* sums
         cdef float64_t* squares
         self.pace.run(self, n_blocks, n * width)
         for j in range(width):
-            all_sums[j] = all_squares[j] = between[j] = uneven[j] = 0
+            all_sums[j] = all_squares[j] = between[j] = 0
         block = 0
         for k in range(self.node.n_classes):
             while n_blocks > 1 and block_start(n, block + 1) <= self.node.class_start[k]:
@@ -99,9 +96,6 @@ cdef class Survey(BlockJob):
                 all_sums[j] += sums[j]
                 all_squares[j] += squares[j]
                 between[j] += sums[j] * sums[j] * share
-            if self.rules.knob[3] and not self.node.targets.is_numeric:
-                for j in range(width):
-                    uneven[j] += sqrt(max(squares[j] * self.node.norm[k] - sums[j] * sums[j], 0))
         if self.node.targets.is_numeric:
             for slot in range(n_blocks + 1, 2 * n_blocks):
                 axpy(1, &self.sums[slot, 0], width, &self.sums[n_blocks, 0])
@@ -114,7 +108,6 @@ cdef class Survey(BlockJob):
                 between[j] = self.sums[n_blocks, j] * self.sums[n_blocks, j] / self.node.cost
             else:
                 between[j] -= all_sums[j] * gap
-                uneven[j] = 1 - uneven[j] * uneven[j] / (scatter * total)
             self._note(j, self.table.dense[self.node.rows[0], j] + gap, scatter, between[j])
         return 0
 

@@ -7,9 +7,11 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from otree._kernels.common cimport ENTROPY, MISCLASSIFICATION, SQUARED_ERROR, goes_left
+from otree._kernels.common cimport ENTROPY, SQUARED_ERROR, goes_left
 from otree._kernels.sample cimport purity, xlogx
 from otree._kernels.simd cimport extremes
+
+cdef intp_t MIN_BUCKETS = 12  # with fewer, sorting everything is as quick
 
 
 @cython.final
@@ -47,10 +49,10 @@ cdef class Scanner:
         floor += parent + self.tolerance
 
         # Counted by repeats, not by items, so that frequency weights change nothing.
-        n_buckets = <intp_t>min(sample.total_count / (self.rules.knob[0] + self.rules.knob[1] * n_classes), MAX_BUCKETS)
+        n_buckets = <intp_t>min(sample.total_count / (2 + 0.5 * n_classes) + 1e-6, MAX_BUCKETS)
         # The odd fraction keeps values on a grid away from the edges of the buckets.
         scale = (n_buckets - 0.6180339887) / (high - low)
-        if n_buckets >= self.rules.knob[2] and 0 < scale < INFINITY:
+        if n_buckets >= MIN_BUCKETS and 0 < scale < INFINITY:
             self._fill_buckets(sample, values, n_buckets, low, scale)
             self._scan_buckets(sample, values, n_buckets, floor, exact)
         else:
@@ -262,9 +264,6 @@ cdef class Scanner:
                 left_sum += term - terms[k]
                 terms[k] = term
                 score = left_sum - xlogx(weight) - xlogx(total - weight)
-            elif criterion == MISCLASSIFICATION:
-                term = totals[0] - left[0]
-                score = max(left[0], weight - left[0]) + max(term, total - weight - term)
             else:
                 left_sum += mass * (2 * left[k] - mass)
                 right_sum -= mass * (2 * (totals[k] - left[k]) + mass)

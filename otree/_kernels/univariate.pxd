@@ -27,7 +27,7 @@ cdef class UnivariateSearch:
     cdef int try_feature(
         self, intp_t feature, Sample sample, const float64_t* values, bint exact, Split best
     ) except -1 nogil
-    cdef int try_promising_subsets(self, intp_t n_columns, Split best) except -1 nogil
+    cdef int try_promising_subsets(self, Split best) except -1 nogil
     cdef int try_everything(self, bint drawn_only, bint exact, Split best) except -1 nogil
     cdef int _try_sparse(self, bint drawn_only, bint exact, Split best) except -1 nogil
     cdef int _allocate_transpose(self) except -1

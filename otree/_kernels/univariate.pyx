@@ -1,14 +1,14 @@
 """Splits on one input column."""
 
 cimport cython
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY
 
 import numpy as np
 
 from otree._kernels.common cimport exceeds
 
 cdef enum:
-    MAX_PROMISING = 8
+    N_PROMISING = 2
 
 
 @cython.final
@@ -23,21 +23,17 @@ cdef class UnivariateSearch:
         self, intp_t feature, Sample sample, const float64_t* values, bint exact, Split best
     ) except -1 nogil:
         """Replace `best` if a threshold on this feature has more merit."""
-        cdef float64_t charge = 0
-        if feature >= self.table.n_numeric:
-            charge = -self.work.rules.knob[34] * self.node.nat * log(self.node.evidence)
-        cdef float64_t gain = self.work.scanner.scan(sample, values, best.merit + charge, 0, exact)
+        cdef float64_t gain = self.work.scanner.scan(sample, values, best.merit, 0, exact)
         if gain > -INFINITY:
-            best.take_feature(feature, self.work.scanner.threshold, gain, gain - charge)
+            best.take_feature(feature, self.work.scanner.threshold, gain, gain)
         return 0
 
-    cdef int try_promising_subsets(self, intp_t n_columns, Split best) except -1 nogil:
+    cdef int try_promising_subsets(self, Split best) except -1 nogil:
         """Search the symbolic columns that have most to do with the target, beyond chance."""
-        cdef intp_t top[MAX_PROMISING]
-        cdef float64_t scores[MAX_PROMISING]
+        cdef intp_t top[N_PROMISING]
+        cdef float64_t scores[N_PROMISING]
         cdef intp_t column, i, n = 0, n_levels
         cdef float64_t score
-        n_columns = min(n_columns, MAX_PROMISING)
         for column in range(self.table.n_symbolic):
             n_levels = self.work.survey.n_levels[column]
             if n_levels < 4 or not self.work.shortlist.is_drawn(self.table.level_start[column]):
@@ -45,9 +41,9 @@ cdef class UnivariateSearch:
             score = self.work.survey.column_score[column] - (
                 (n_levels - 1) * max(self.node.n_classes - 1, 1) / self.node.evidence
             )
-            if score < 1e-9 or (n == n_columns and not exceeds(score, scores[n - 1])):
+            if score < 1e-9 or (n == N_PROMISING and not exceeds(score, scores[n - 1])):
                 continue
-            n = min(n + 1, n_columns)
+            n = min(n + 1, N_PROMISING)
             i = n - 1
             while i and exceeds(score, scores[i - 1]):
                 top[i], scores[i] = top[i - 1], scores[i - 1]

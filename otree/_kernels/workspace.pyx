@@ -21,7 +21,7 @@ cdef class Workspace:
         self.node = Node(targets, capacity, rules.criterion)
         self.sorter = Sorter(max(capacity + targets.n_classes, n_features), pace)
         self.scanner = Scanner(rules, targets.n_classes, self.sorter)
-        self.survey = Survey(features.tame, self.node, capacity, pace, rules)
+        self.survey = Survey(features.tame, self.node, capacity, pace)
         self.shortlist = Shortlist(features, self.survey, self.sorter, rules, self.max_candidates)
         self.moments = Moments(self.survey, capacity, self.max_candidates)
         self.stepwise = Stepwise(self.moments, features, rules)
@@ -31,11 +31,11 @@ cdef class Workspace:
         cdef intp_t size = self.max_candidates
         if self.rules.selection != KEEP_ALL:
             # A small node cannot tell many features apart, and should not pay for them.
-            if self.node.evidence < self.rules.knob[10] - 0.5:
+            if self.node.evidence < 15.5:
                 size = min(size, 8)
-            elif self.node.evidence < self.rules.knob[11] - 0.5:
+            elif self.node.evidence < 59.5:
                 size = min(size, 16)
-            elif self.node.evidence < self.rules.knob[12] - 0.5:
+            elif self.node.evidence < 999.5:
                 size = min(size, 32)
         self.survey.run()
         self.shortlist.rank(size)

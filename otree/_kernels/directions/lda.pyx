@@ -25,7 +25,7 @@ cdef class Discriminant(Direction):
                 &self.work.moments.class_sums[0, 0], variance, &self.weights[0]
             ) > 0
         if attempt == 0:
-            self.grouping.find(max(self.n_groupings, <intp_t>self.work.rules.knob[13]))
+            self.grouping.find(max(self.n_groupings, 2))
         if attempt >= min(self.grouping.n_found, self.n_groupings):
             return 0
         self.inside = self.grouping.ranked(attempt)
@@ -40,5 +40,5 @@ cdef class Discriminant(Direction):
         high, low = explained / self.share, -explained / (1 - self.share)
         within = explained * max(1 - explained / variance, 1e-6)
         self.slope = (high - low) / within
-        self.threshold = (high + low) / 2 - self.work.rules.knob[15] * log(self.share / (1 - self.share)) / self.slope
+        self.threshold = (high + low) / 2 - log(self.share / (1 - self.share)) / self.slope
         return 1

@@ -16,6 +16,7 @@ package = 'otree/_kernels/directions'
 
 py.install_sources('__init__.py', subdir: package)
 foreach name : modules
+  py.install_sources(name + '.pyi', subdir: package)
   py.extension_module(
     name,
     name + '.pyx',

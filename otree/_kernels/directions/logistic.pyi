@@ -1,0 +1,8 @@
+from typing import final
+
+from otree._kernels.directions.smooth import SmoothFit
+from otree._kernels.workspace import Workspace
+
+@final
+class Logistic(SmoothFit):
+    def __init__(self, work: Workspace, regularization: float, max_iter: int) -> None: ...

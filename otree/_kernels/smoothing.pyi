@@ -1,0 +1,3 @@
+from otree._typing import Floats, Ints
+
+def smooth(parent: Ints, counts: Floats, evidence: Floats, strength: float) -> Floats: ...

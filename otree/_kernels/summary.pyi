@@ -1,0 +1,3 @@
+from otree._typing import Floats, Ints
+
+def summarise_runs(values: Floats, weight: Floats | None, start: Ints, stop: Ints) -> Floats: ...

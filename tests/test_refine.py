@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from made_up import mixed, mostly_zeros
+
+from otree import ObliqueTreeClassifier, ObliqueTreeRegressor
+
+MODELS = [
+    ObliqueTreeClassifier(),
+    ObliqueTreeRegressor(),
+    ObliqueTreeRegressor(leaf_model="linear"),
+]
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 1000),
+    model=st.sampled_from(MODELS),
+    splitter=st.sampled_from(["lda", "axis", "random-projection"]),
+    max_terms=st.sampled_from([None, 1, 2]),
+    prune=st.sampled_from([None, "pessimistic", "reduced_error"]),
+    is_sparse=st.booleans(),
+)
+def test_passes_never_raise_the_training_error(seed, model, splitter, max_terms, prune, is_sparse):
+    X, labels, score = (mostly_zeros if is_sparse else mixed)(200, seed=seed)
+    X = sp.csr_array(X) if is_sparse else X
+    y, w = labels if model is MODELS[0] else score, np.random.default_rng(seed).random(200)
+    model.set_params(
+        splitter=splitter, max_terms=max_terms, prune=prune, max_depth=5, random_state=0
+    )
+    scores = [model.set_params(refine=n).fit(X, y, w).score(X, y, w) for n in (0, 1, 2, 5)]
+    assert (np.diff(scores) >= -1e-9).all()
+    widest = max((len(split.columns) for split in model.get_splits()), default=0)
+    assert widest <= (1 if splitter == "axis" else max_terms or 30)
+    assert len(np.unique(model.apply(X))) == model.get_n_leaves()
+
+
+@pytest.mark.parametrize("kind", [ObliqueTreeClassifier, ObliqueTreeRegressor])
+def test_refinement_repairs_a_greedy_root(kind):
+    X = np.random.default_rng(0).normal(size=(6000, 2))
+    y = ((X[:, 0] + 0.5 * X[:, 1] > -0.3) & (X[:, 0] - X[:, 1] < 0.5)).astype(int)
+    greedy, refined = (kind(max_depth=2, refine=n).fit(X[:2000], y[:2000]) for n in (0, 10))
+    errors = [np.mean((tree.predict(X[2000:]) > 0.5) != y[2000:]) for tree in (greedy, refined)]
+    assert errors[1] < min(0.02, errors[0] / 2)
+
+
+def test_refined_tree_has_no_split_between_equal_leaves():
+    X, y, _ = mixed()
+    tree = ObliqueTreeClassifier(prune=None, max_depth=4, refine=2).fit(X, y)
+    predicted = dict(zip(tree.apply(X), tree.predict(X), strict=True))
+    for split in tree.get_splits():
+        assert predicted.get(split.left, "left") != predicted.get(split.right, "right")
