@@ -39,8 +39,8 @@ def test_linear_target_takes_one_sparse_leaf_with_its_least_squares_slopes():
 
 
 def test_linear_leaves_beat_constant_ones_on_a_smooth_target():
-    features, y = make_friedman1(3000, random_state=0)
-    train, test = (features[:1000], y[:1000]), (features[1000:], y[1000:])
+    features, y = make_friedman1(3000, noise=1, random_state=0)
+    train, test = (features[:500], y[:500]), (features[500:], y[500:])
     constant = ObliqueTreeRegressor().fit(*train).score(*test)
     assert linear().fit(*train).score(*test) > constant + 0.03
 

@@ -139,9 +139,9 @@ def test_sparse_input_gives_the_dense_tree(kind, splitter):
 @every_splitter
 @pytest.mark.parametrize("selection", ["forward", "backward"])
 def test_selection_drops_useless_columns(kind, splitter, selection):
-    X, y = plane(1000, (1, -0.5, 0, 0, 0, 0, 0, 0), noise=0.1)
-    X[:, 0] += X[:, 1]  # so that neither column does well alone
-    dense = {"density": 5, "projections": 500} if "random" in splitter else {}
+    X = np.random.default_rng(0).normal(size=(1000, 8))
+    y = (X[:, 0] > X[:, 1]).astype(int)
+    dense = {"density": 3, "projections": 500} if "random" in splitter else {}
     tree = stump(splitter, kind, f_to_enter=30, **dense).set_params(feature_selection=selection)
     assert np.flatnonzero(naive.root_weights(tree.fit(X, y))).tolist() == [0, 1]
 

@@ -1,6 +1,6 @@
 cc = meson.get_compiler('c')
 
-# Fused multiply-adds would make sums differ between CPUs, and with them the trees.
+# A compiler that fused multiply-adds at will would make sums differ between builds.
 # -fopenmp-simd reads the vectorisation hints in simd.h and needs no OpenMP runtime.
 c_args = cc.get_supported_arguments('-ffp-contract=off', '-fopenmp-simd', '-fno-math-errno')
 

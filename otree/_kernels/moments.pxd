@@ -34,3 +34,4 @@ cdef class Moments(BlockJob):
     cdef void _add_levels(
         self, intp_t block, intp_t start, intp_t n, const float64_t* tile
     ) noexcept nogil
+    cdef intp_t _list_lines(self, intp_t start, intp_t n, const float64_t** lines) noexcept nogil

@@ -7,10 +7,20 @@ from libc.string cimport memset
 import numpy as np
 
 from otree._kernels.pace cimport block_start, count_blocks
-from otree._kernels.simd cimport LANES, add_gram, add_outer, add_rows, axpy, padded, prefetch
+from otree._kernels.simd cimport LANES, add_outer, add_rows, axpy, padded, subtract
+
+
+cdef extern from "gram.h" nogil:
+    void add_gram "otree_add_gram"(
+        const float64_t* tile, intp_t n_rows, intp_t stride, intp_t size, intp_t width,
+        float64_t* gram, const float64_t** wanted, intp_t n_wanted,
+    )
+
 
 cdef enum:
     TILE_ROWS = 32
+    MAX_LINES = 17  # cache lines of one row that are fetched ahead
+    CACHED_NUMBERS = 65536  # a node with no more than these is in the cache already
 
 
 @cython.final
@@ -64,14 +74,9 @@ cdef class Moments(BlockJob):
         for r in range(n):
             row, z = self.node.rows[start + r], tile + r * stride
             if n_dense:
-                if self.node.n > 2048 and start + r + 8 < self.node.n:
-                    x = &self.table.dense[self.node.rows[start + r + 8], 0]
-                    for j in range(0, min(self.table.n_numeric, 128), 8):
-                        prefetch(x + j)
                 x = &self.table.dense[row, 0]
                 if n_dense == self.table.n_numeric:
-                    for j in range(n_dense):
-                        z[j] = x[j] - mean[j]
+                    subtract(x, mean, n_dense, z)
                 else:
                     for j in range(n_dense):
                         z[j] = x[feature[j]] - mean[j]
@@ -114,6 +119,8 @@ cdef class Moments(BlockJob):
         cdef float64_t* tile = &self.tiles[block, 0]
         cdef float64_t* gram = &self.grams[block, 0]
         cdef float64_t root
+        cdef const float64_t* wanted[TILE_ROWS * MAX_LINES]
+        cdef intp_t n_wanted
         memset(gram, 0, width * width * sizeof(float64_t))
         for k in range(self.node.label[start], self.node.label[end - 1] + 1):
             memset(&self.pieces[k + block, 0], 0, width * sizeof(float64_t))
@@ -134,9 +141,25 @@ cdef class Moments(BlockJob):
                     root = sqrt(self.node.weight[start + r])
                     for j in range(self.n_numeric):
                         tile[r * stride + j] *= root
-            add_gram(tile, n, stride, self.n_numeric, width, gram)
             start += n
+            n_wanted = self._list_lines(start, min(TILE_ROWS, end - start), wanted)
+            add_gram(tile, n, stride, self.n_numeric, width, gram, wanted, n_wanted)
         return 0
+
+    cdef intp_t _list_lines(self, intp_t start, intp_t n, const float64_t** lines) noexcept nogil:
+        """List the cache lines that the next tile will read, if they are worth fetching ahead."""
+        cdef intp_t r, j, n_lines = 0, width = self.table.n_numeric
+        cdef intp_t n_full = (width + 7) // 8
+        cdef const float64_t* x
+        if self.table.is_sparse or self.node.n * width <= CACHED_NUMBERS or n_full >= MAX_LINES:
+            return 0
+        for r in range(n):
+            x = &self.table.dense[self.node.rows[start + r], 0]
+            for j in range(n_full):
+                lines[n_lines + j] = x + 8 * j
+            lines[n_lines + n_full] = x + width - 1
+            n_lines += n_full + 1
+        return n_lines
 
     cdef int accumulate(self) except -1 nogil:
         """Fill `correlation` and `class_sums`."""

@@ -6,6 +6,7 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from otree._kernels.common cimport goes_left
+from otree._kernels.simd cimport prefetch
 
 
 @cython.final
@@ -87,6 +88,10 @@ cdef inline void project_dense(
     while i + 4 <= n:
         xa, xb = matrix + rows[i] * width, matrix + rows[i + 1] * width
         xc, xd = matrix + rows[i + 2] * width, matrix + rows[i + 3] * width
+        if i + 16 <= n and 16 < width <= 8 * n_terms:  # wide rows, most of whose lines are read
+            for t in range(i + 12, i + 16):
+                for j in range(0, width, 8):
+                    prefetch(matrix + rows[t] * width + j)
         a = b = c = d = 0
         for t in range(n_terms):
             j, w = plane.feature[t], plane.weight[t]

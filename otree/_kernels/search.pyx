@@ -10,7 +10,7 @@ from otree._kernels.common cimport KEEP_ALL, exceeds
 from otree._kernels.pace cimport block_start, count_blocks
 from otree._kernels.simd cimport all_finite
 
-cdef intp_t CHUNK = 128  # rows that stay in the cache from projection to gathering
+cdef intp_t CHUNK = 512  # rows that stay in the cache from projection to gathering
 cdef intp_t MAX_SCANNED = 500  # with more varying features, a scan of them all is too dear
 cdef float64_t FREE_FEATURES = 32  # with more to pick from, each term of a hyperplane is charged
 # Of a hyperplane, in nats, because the best of several single features is flattered by that choice.
@@ -125,7 +125,8 @@ cdef class SplitSearch(BlockJob):
         cdef intp_t attempt = 0
         cdef float64_t gain, own_gain, charge, floor, kept = 1 - self.work.rules.handicap
         cdef float64_t head_start = 0 if self.work.rules.handicap else HEAD_START
-        # Among many features, some always fit by chance. Each term pays for being picked.
+        # Among many features, some always fit by chance. Each term pays for being picked, but
+        # never with over half the gain: wide, sparse data would be peeled one feature at a time.
         cdef float64_t term_nats = 0.7 * log(max(self.work.survey.n_varying / FREE_FEATURES, 1))
         if self.work.rules.selection == KEEP_ALL:
             term_nats = 0
@@ -136,7 +137,7 @@ cdef class SplitSearch(BlockJob):
                 continue
             self._project_trial()
             charge = self.node.nat * (term_nats * (self.trial.plane.n_terms - 1) - head_start)
-            floor = (self.oblique.merit + charge) / kept
+            floor = min(self.oblique.merit + charge, 2 * self.oblique.merit) / kept
             gain = self.work.scanner.scan(self.node, self.projection, floor, self.min_gap, False)
             if gain == -INFINITY:
                 continue
@@ -145,7 +146,7 @@ cdef class SplitSearch(BlockJob):
             )
             if own_gain < max(gain - OWN_THRESHOLD_NATS * self.node.nat, 0.7 * gain):
                 self.trial.plane.threshold, own_gain = self.work.scanner.threshold, gain
-            self.oblique.take(self.trial.plane, own_gain, kept * gain - charge)
+            self.oblique.take(self.trial.plane, own_gain, max(kept * gain - charge, kept * gain / 2))
             self.projection, self.spare_projection = self.spare_projection, self.projection
         return 0
 

@@ -1,7 +1,7 @@
 /* The innermost loops, compiled for several instruction sets and chosen at load time.
  *
  * Each loop runs its vector lanes over independent sums. None reorders a sum or fuses a
- * multiplication with an addition, so every CPU gives the same bits.
+ * multiplication with an addition, so every CPU gives the same bits. See also gram.h.
  */
 #ifndef OTREE_SIMD_H
 #define OTREE_SIMD_H
@@ -19,43 +19,13 @@
 #endif
 
 #if defined(__GNUC__)
-#define otree_prefetch(address) __builtin_prefetch(address)
+#define otree_prefetch(address) __builtin_prefetch(address, 0, 2)
 #else
 #define otree_prefetch(address) ((void)0)
 #endif
 
 #define OTREE_LANES 8
 #define OTREE_RUN 64
-
-/* gram += tile' tile, on and above the diagonal. The tile has `size` columns, padded with zeros
- * to a multiple of OTREE_LANES, and a row of gram has `width` entries. */
-OTREE_CLONED void otree_add_gram(const double *restrict tile, Py_ssize_t n_rows, Py_ssize_t stride,
-                                 Py_ssize_t size, Py_ssize_t width, double *restrict gram) {
-    for (Py_ssize_t i = 0; i < size; i += 4) {
-        for (Py_ssize_t j = i - i % OTREE_LANES; j < size; j += OTREE_LANES) {
-            double a[OTREE_LANES] = {0}, b[OTREE_LANES] = {0};
-            double c[OTREE_LANES] = {0}, d[OTREE_LANES] = {0};
-            for (Py_ssize_t r = 0; r < n_rows; r++) {
-                const double *row = tile + r * stride;
-#pragma omp simd
-                for (int k = 0; k < OTREE_LANES; k++) {
-                    a[k] += row[i] * row[j + k];
-                    b[k] += row[i + 1] * row[j + k];
-                    c[k] += row[i + 2] * row[j + k];
-                    d[k] += row[i + 3] * row[j + k];
-                }
-            }
-            double *out = gram + i * width + j;
-#pragma omp simd
-            for (int k = 0; k < OTREE_LANES; k++) {
-                out[k] += a[k];
-                out[width + k] += b[k];
-                out[2 * width + k] += c[k];
-                out[3 * width + k] += d[k];
-            }
-        }
-    }
-}
 
 /* Add weight * b [z b]' to gram, on and below the diagonal, for a binary vector b that has its
  * ones at the ascending places `on`. `size`, the length of z, is a multiple of OTREE_LANES. */
@@ -120,6 +90,12 @@ OTREE_CLONED void otree_power_sums(const double *restrict matrix, Py_ssize_t wid
             squares[j] += weight[r] * z * z;
         }
     }
+}
+
+/* out = x - y */
+OTREE_CLONED void otree_subtract(const double *restrict x, const double *restrict y, Py_ssize_t n,
+                                 double *restrict out) {
+    for (Py_ssize_t i = 0; i < n; i++) out[i] = x[i] - y[i];
 }
 
 /* y += factor * x */

@@ -9,10 +9,6 @@ cdef extern from "simd.h" nogil:
         RUN "OTREE_RUN"
 
     void prefetch "otree_prefetch"(const void* address)
-    void add_gram "otree_add_gram"(
-        const float64_t* tile, intp_t n_rows, intp_t stride, intp_t size, intp_t width,
-        float64_t* gram,
-    )
     void add_outer "otree_add_outer"(
         const int32_t* on, intp_t n_on, const float64_t* z, intp_t size, float64_t weight,
         intp_t width, float64_t* gram,
@@ -25,6 +21,7 @@ cdef extern from "simd.h" nogil:
         const float64_t* matrix, intp_t width, const int32_t* rows, const float64_t* weight,
         intp_t n_rows, const float64_t* origin, float64_t* sums, float64_t* squares,
     )
+    void subtract "otree_subtract"(const float64_t* x, const float64_t* y, intp_t n, float64_t* out)
     void axpy "otree_axpy"(float64_t factor, const float64_t* x, intp_t n, float64_t* y)
     float64_t dot "otree_dot"(const float64_t* x, const float64_t* y, intp_t n)
     void extremes "otree_extremes"(const float64_t* x, intp_t n, float64_t* low, float64_t* high)
