@@ -85,9 +85,10 @@ def make_recipe(tree: Any, problem: Problem) -> Recipe:
         "min_count_split": min_split * slack if min_split > 2 else 0,
         "min_count_leaf": min_leaf * slack if min_leaf > 1 else 0,
         "min_weight_leaf": min_share * weight * slack,
+        "has_linear_leaves": leaf_model == "linear",
         "min_gain": min_decrease * weight * nats * slack,
-        # A least-squares direction always looks good, and a linear leaf would find it anyway.
-        "handicap": 0 if problem.n_classes else {"constant": 0.15, "linear": 0.3}[leaf_model],
+        # A least-squares direction fits the trend and the noise alike, so it always looks good.
+        "handicap": 0 if problem.n_classes else 0.15,
     }
     return Recipe(
         tree.criterion,

@@ -32,6 +32,7 @@ def refine(
         crew.pace(spread_blocks=True),
         criterion=ENTROPY,
         handicap=0,
+        has_linear_leaves=False,
         min_count_leaf=0,
         min_weight_leaf=0,
     )

@@ -31,6 +31,7 @@ cdef struct Rules:
     float64_t min_count_leaf
     float64_t min_weight_leaf
     float64_t min_gain
+    bint has_linear_leaves
     float64_t handicap  # the share of its gain that a hyperplane gives up against one column
 
 

@@ -48,6 +48,7 @@ modules = [
   'survey',
   'table',
   'threshold',
+  'trend',
   'univariate',
   'workspace',
 ]

@@ -7,6 +7,7 @@ from otree._kernels.pace cimport BlockJob
 from otree._kernels.partition cimport Projector
 from otree._kernels.sample cimport Node
 from otree._kernels.split cimport Split
+from otree._kernels.trend cimport Trend
 from otree._kernels.univariate cimport UnivariateSearch
 from otree._kernels.workspace cimport Workspace
 
@@ -22,6 +23,7 @@ cdef class SplitSearch(BlockJob):
     cdef Direction direction  # None for univariate splits only
     cdef bint is_oblique
     cdef UnivariateSearch univariate
+    cdef Trend trend
     cdef Projector projector
     cdef Split best, oblique, trial
     cdef float64_t min_gap  # of the trial's projection

@@ -27,6 +27,8 @@ cdef class SplitSearch(BlockJob):
         self.is_oblique = direction is not None and work.rules.max_terms > 1
         self.univariate = UnivariateSearch(work)
         self.projector = Projector(work.features.raw)
+        if work.rules.has_linear_leaves:
+            self.trend = Trend(work)
         self.best = Split(n_features)
         self.oblique, self.trial = Split(work.max_candidates), Split(work.max_candidates)
         self.rival_values = np.empty((min(MAX_RIVALS, n_features), work.capacity))
@@ -47,7 +49,13 @@ cdef class SplitSearch(BlockJob):
         self.oblique.clear()
         self.work.screen()
         self._choose_rivals()
-        if self.is_oblique and self.work.shortlist.n_ranked > 1:
+        cdef bint has_plane = self.is_oblique and self.work.shortlist.n_ranked > 1
+        cdef bint has_trend = self.work.rules.has_linear_leaves and self.work.shortlist.n_ranked
+        if has_plane or has_trend:
+            self.work.moments.accumulate()
+        if has_trend:
+            self.trend.subtract()
+        if has_plane:
             self._try_hyperplanes()
         if self.n_to_gather:
             self.trial.clear()
@@ -67,7 +75,9 @@ cdef class SplitSearch(BlockJob):
         before = self.best.merit
         if not self.is_oblique:
             self.univariate.try_everything(True, True, self.best)
-        elif may_look_further and self._is_like_chance():
+        elif self.work.survey.n_varying <= MAX_SCANNED and (
+            has_trend or (may_look_further and self._is_like_chance())
+        ):
             # Means say little here. The classes may still differ in the middle of a range.
             self.univariate.try_everything(True, False, self.best)
         else:
@@ -95,11 +105,7 @@ cdef class SplitSearch(BlockJob):
         """Whether noise could have given the best gain, in a node that is worth a wider search."""
         cdef intp_t n_terms = 1 if self.best.plane.n_terms else self.oblique.plane.n_terms
         cdef float64_t chance = (log(self.node.evidence) + 3 * n_terms) * self.node.nat
-        return (
-            self.node.evidence > 99.5
-            and self.work.survey.n_varying <= MAX_SCANNED
-            and self.best.merit < min(chance, 0.2 * self.node.cost)
-        )
+        return self.node.evidence > 99.5 and self.best.merit < min(chance, 0.2 * self.node.cost)
 
     cdef void _choose_rivals(self) noexcept nogil:
         cdef intp_t i, r, feature
@@ -130,7 +136,6 @@ cdef class SplitSearch(BlockJob):
         cdef float64_t term_nats = 0.7 * log(max(self.work.survey.n_varying / FREE_FEATURES, 1))
         if self.work.rules.selection == KEEP_ALL:
             term_nats = 0
-        self.work.moments.accumulate()
         while self.direction.propose(attempt):
             attempt += 1
             if not self._to_user_units():
