@@ -102,18 +102,14 @@ class SymbolicEncoder(TransformerMixin, TableEstimator, BaseEstimator):
         """
         self._check_fitted()
         schema = self._schema
-        features = sp.csc_array(X, dtype=float) if sp.issparse(X) else np.asarray(X, np.float64)
-        if features.ndim != 2 or features.shape[1] != schema.n_features:
-            raise ValueError(
-                f"X must have {schema.n_features} columns, not shape {features.shape}."
-            )
+        features = self._read_features(X)
         features = features[:, np.argsort(_output_order(schema))]
         values = features[:, : len(schema.fill)].copy()
         rows, flags = features[:, len(schema.fill) : schema.n_numeric].nonzero()
         if len(rows):
             values = values.tolil() if sp.issparse(values) else values
             values[rows, schema.gappy[flags]] = np.nan
-        if schema.is_plain:
+        if np.isin(schema.kinds, (Kind.NUMBER, Kind.BOOLEAN, Kind.EMPTY)).all():
             return sp.csr_matrix(values) if sp.issparse(values) else values
         values = values.toarray() if sp.issparse(values) else values
         out = np.full((features.shape[0], schema.n_columns), None, object)
@@ -127,6 +123,25 @@ class SymbolicEncoder(TransformerMixin, TableEstimator, BaseEstimator):
                 raise ValueError(f"A row has several levels of {schema.column_name(column)!r}.")
             out[rows, column] = np.array(schema.levels[column], object)[codes]
         return out
+
+    def _read_features(self, X: Any) -> Any:
+        """X as an array or a CSC matrix, if `transform` could have returned it."""
+        schema, names = self._schema, self.get_feature_names_out().tolist()
+        features = sp.csc_array(X, dtype=float) if sp.issparse(X) else np.asarray(X, np.float64)
+        if features.ndim != 2 or features.shape[1] != len(names):
+            raise ValueError(f"X must have {len(names)} columns, not shape {features.shape}.")
+        given = [str(label) for label in getattr(X, "column_names", getattr(X, "columns", names))]
+        if given != names and sorted(given) == sorted(names):
+            raise ValueError("The columns of X must be in the order of get_feature_names_out().")
+        rows, places = features.nonzero()
+        if len(rows):
+            values, is_binary = features[rows, places], _output_order(schema) >= len(schema.fill)
+            for entry in np.flatnonzero(is_binary[places] & (values != 1))[:1]:
+                raise ValueError(
+                    f"Feature {names[places[entry]]!r} must be 0 or 1, but it is "
+                    f"{values[entry]} in row {rows[entry]}."
+                )
+        return features
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the names of the features. `input_features` names the columns of an array."""

@@ -13,6 +13,8 @@ import numpy as np
 from otree._typing import Array, Floats, Ints, Level, Mask
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_DATES = dt.date | np.datetime64
+_DURATIONS = dt.timedelta | np.timedelta64 | dt.time  # a time of day counts from midnight
 
 
 class Kind(IntEnum):
@@ -41,6 +43,7 @@ class Cells:
     levels: tuple[Level, ...] = ()
     is_text: bool = False  # symbolic for holding text, not by its type
     exact: Array | None = None  # the integers behind `values`; arbitrary where those are NaN
+    originals: tuple[Any, ...] = ()  # the objects behind `levels`, unless all are plain text
 
     @property
     def has_levels(self) -> bool:
@@ -70,14 +73,15 @@ class Cells:
         if self.kind == Kind.BOOLEAN:
             distinct = distinct.astype(bool)
         elif self.kind in (Kind.DATETIME, Kind.ZONED_DATETIME):
-            distinct = np.array([str(_EPOCH + dt.timedelta(seconds=s))[:-6] for s in distinct])
+            distinct = np.array([_date_level(time) for time in distinct.tolist()])
         return from_codes(codes, distinct.tolist())
 
     def as_numbers(self, name: str) -> "Cells | None":
         """The levels in use read as quantities, or None if they are not all of one such kind."""
         levels = np.full(len(self.levels) + 1, None, object)
         used = np.unique(self.values[self.values >= 0])
-        levels[used] = [self.levels[code] for code in used]
+        for code in used.tolist():
+            levels[code] = (self.originals or self.levels)[code]
         cells = from_objects(levels, name)
         return None if cells.has_levels else cells.take(self.values)
 
@@ -90,6 +94,15 @@ def is_missing(value: Any) -> bool:
     return bool(value != value)
 
 
+def _is_date(value: Any) -> bool:
+    return isinstance(value, _DATES) or type(value).__name__ == "Period"
+
+
+def _date_level(time: float) -> str:
+    text = str(np.datetime64(round(time * 10**6), "us"))
+    return text.replace("T", " ").removesuffix(".000000")
+
+
 def _as_level(value: Any) -> Level:
     """A plain value that compares equal however the table stored it."""
     if is_missing(value):
@@ -98,12 +111,16 @@ def _as_level(value: Any) -> Level:
         return bool(value)
     if isinstance(value, bytes):
         return value.decode("utf-8", "backslashreplace")
-    if isinstance(value, np.timedelta64):
-        return str(value)
+    if _is_date(value):
+        return _date_level(_quantity(value))
+    if isinstance(value, _DURATIONS):
+        value = _quantity(value)
     if isinstance(value, numbers.Integral):
         return int(value)
     if isinstance(value, numbers.Real | Decimal):
-        number = float(value)
+        number = _quantity(value)
+        if isinstance(value, Decimal) and number.is_integer() and value == int(value):
+            return int(value)  # databases hand over long IDs as decimals
         return int(number) if number.is_integer() and abs(number) < 2**63 else number
     return str.__str__(value) if isinstance(value, str) else str(value)
 
@@ -118,7 +135,13 @@ def from_codes(codes: Array, values: list[Any], *, ordered: bool = False) -> Cel
         -1 if level is None else code_of.setdefault(level, len(code_of))
         for level in map(_as_level, values)
     ]
-    return Cells(kind, np.array([*recode, -1], np.int32)[codes], tuple(code_of))
+    original = dict(zip(recode, values, strict=True))
+    return Cells(
+        kind,
+        np.array([*recode, -1], np.int32)[codes],
+        tuple(code_of),
+        originals=tuple(original[code] for code in code_of.values()),
+    )
 
 
 def seconds(times: Array) -> Floats:
@@ -152,6 +175,8 @@ def from_array(values: Array, name: str) -> Cells:
 
 def from_objects(values: Array, name: str) -> Cells:
     items = values.tolist()
+    if set(map(type, items)) == {float} and not np.isnan(floats := np.array(items)).all():
+        return Cells(Kind.NUMBER, floats)
     try:
         code_of = {value: code for code, value in enumerate(dict.fromkeys(items))}
     except TypeError:
@@ -185,7 +210,7 @@ def from_distinct(codes: Array, values: list[Any], name: str) -> Cells:
         return replace(from_codes(codes, values), is_text=True)
     quantities = np.array([*map(_quantity, values), np.nan])
     exact = None
-    if kinds == {Kind.NUMBER} and (np.abs(quantities) > 2**53).any():
+    if kinds == {Kind.NUMBER} and 2**53 <= np.nanmax(np.abs(quantities)) < math.inf:
         exact = np.array([*(_as_level(value) or 0 for value in values), 0], object)[codes]
     return Cells(kinds.pop(), quantities[codes], exact=exact)
 
@@ -197,11 +222,11 @@ def _kind_of(value: Any, name: str) -> Kind:
         return Kind.EMPTY
     if isinstance(value, bool | np.bool_):
         return Kind.BOOLEAN
-    if isinstance(value, dt.timedelta | np.timedelta64):
+    if isinstance(value, _DURATIONS):
         return Kind.DURATION
     if isinstance(value, numbers.Real | Decimal):
         return Kind.NUMBER
-    if isinstance(value, dt.date | np.datetime64):
+    if _is_date(value):
         return Kind.ZONED_DATETIME if getattr(value, "tzinfo", None) else Kind.DATETIME
     if isinstance(value, numbers.Complex):
         raise ValueError(f"Complex data not supported: split column {name!r} into two parts.")
@@ -211,12 +236,16 @@ def _kind_of(value: Any, name: str) -> Kind:
 def _quantity(value: Any) -> float:
     if is_missing(value):
         return math.nan
+    if type(value).__name__ == "Period":
+        value = value.start_time
     if hasattr(value, "asm8"):  # a pandas time, with its nanoseconds
         value = value.asm8
     elif isinstance(value, dt.datetime):
         value = (value if value.tzinfo else value.replace(tzinfo=dt.UTC)) - _EPOCH
     elif isinstance(value, dt.date):
         value = value - _EPOCH.date()
+    elif isinstance(value, dt.time):
+        value = dt.datetime.combine(_EPOCH, value, dt.UTC) - _EPOCH
     if isinstance(value, dt.timedelta):
         return value.days * 86400 + value.seconds + value.microseconds / 10**6
     if isinstance(value, np.datetime64 | np.timedelta64):
@@ -224,4 +253,4 @@ def _quantity(value: Any) -> float:
     try:
         return float(value)
     except OverflowError:
-        return math.inf
+        return math.inf if value > 0 else -math.inf

@@ -1,4 +1,4 @@
-"""The columns of pandas, polars and Arrow tables."""
+"""The columns of pandas, polars and Arrow tables, and of plain lists."""
 
 import sys
 from dataclasses import replace
@@ -6,13 +6,73 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import scipy.sparse as sp
 
-from otree._input.cells import Cells, Kind, from_array, from_codes, from_distinct, from_objects
+from otree._input.cells import (
+    Cells,
+    Kind,
+    from_array,
+    from_codes,
+    from_distinct,
+    from_objects,
+    is_missing,
+)
 from otree._typing import Array
 
 
 def is_pandas(data: Any, kind: str = "DataFrame") -> bool:
     return "pandas" in sys.modules and isinstance(data, getattr(sys.modules["pandas"], kind))
+
+
+def is_mostly_zeros(dtype: Any) -> bool:
+    """Whether a pandas column stores only its non-zero numbers."""
+    if not isinstance(dtype, sys.modules["pandas"].SparseDtype) or dtype.subtype.kind not in "biuf":
+        return False
+    return not is_missing(dtype.fill_value) and bool(dtype.fill_value == 0)
+
+
+def sparse_columns(arrays: dict[int, Any], shape: tuple[int, int]) -> Any:
+    """A matrix with pandas' sparse arrays in the given columns, and zeros in the others."""
+    rows = [array.sp_index.to_int_index().indices for array in arrays.values()]
+    columns = np.repeat(list(arrays), [len(part) for part in rows])
+    data = np.concatenate([array.sp_values for array in arrays.values()])
+    return sp.coo_array((data, (np.concatenate(rows), columns)), shape)
+
+
+def to_vector(data: Any) -> Array:
+    """An array-like `y` or `sample_weight`, with None for the gaps that NumPy would hide."""
+    is_arrow = type(data).__module__.startswith("pyarrow")
+    if is_arrow and hasattr(data, "columns"):
+        return np.column_stack([to_vector(column) for column in data.columns])
+    if is_arrow and getattr(data, "null_count", 0):
+        return np.fromiter(data.to_pylist(), object, len(data))
+    if is_pandas(data, "Series") and data.hasnans:
+        return np.fromiter(data.tolist(), object, len(data))
+    if not hasattr(data, "__array__"):
+        return from_sequence(data)
+    values = np.asarray(data)
+    if isinstance(data, np.ma.MaskedArray) and data.mask.any():
+        return np.where(data.mask, np.array(None), values)
+    return values.astype(object) if values.dtype.kind == "T" else values
+
+
+def from_sequence(data: Any) -> Array:
+    """Nested lists as an array, of objects if a common type would change some of them."""
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        return np.fromiter(data, object)
+    # NumPy turns the numbers beside a string or a duration into these, and long integers into
+    # floats.
+    letter = array.dtype.kind
+    if array.ndim not in (1, 2) or not (
+        letter in "SUmMO" or (letter == "f" and (abs(array) >= np.float64(2**53)).any())
+    ):
+        return array
+    items = list(data) if array.ndim == 1 else [item for row in data for item in row]
+    if letter != "O" and len(set(map(type, items))) == 1 and not isinstance(items[0], int):
+        return array
+    return np.fromiter(items, object, len(items)).reshape(array.shape)
 
 
 def _with_gaps(kind: Kind, filled: Array, missing: Array) -> Cells:

@@ -1,6 +1,6 @@
 """A schema from a training table."""
 
-import numbers
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,11 +16,12 @@ from otree._input.encoding import (
     value_block,
 )
 from otree._input.limits import check_shape
-from otree._input.reading import RawTable
+from otree._input.reading import RawTable, are_long
 from otree._input.schema import Encoded, Schema
 from otree._input.summary import Summary, summarise
-from otree._input.warn import warn_of_merged_values, warn_of_numbers_as_text
-from otree._typing import Floats, Ints, Level
+from otree._input.warn import warn_of_merged_values, warn_of_quantities_as_text
+from otree._parameters import is_whole
+from otree._typing import Floats, Level
 
 
 def learn_schema(
@@ -34,6 +35,8 @@ def learn_schema(
         weight = None
     kinds = np.full(raw.shape[1], Kind.NUMBER, np.int8)
     levels = {}
+    if raw.block is not None and raw.block.dtype == bool:
+        kinds[:] = Kind.BOOLEAN
     for column in _columns_to_inspect(raw, declared):
         cells, name = raw.column(column), raw.name(column)
         if categorical_features is None and cells.kind == Kind.SYMBOL:
@@ -42,19 +45,17 @@ def learn_schema(
             kinds[column] = Kind.EMPTY
         elif column in declared or cells.kind == Kind.SYMBOL:
             kinds[column] = Kind.SYMBOL
-            levels[column] = _levels(cells.as_symbols(), name, column in declared)
+            levels[column] = _levels(raw, cells.as_symbols(), name, column in declared)
         elif cells.kind == Kind.ORDERED:
             kinds[column], levels[column] = Kind.ORDERED, cells.levels
         else:
             kinds[column] = cells.kind
             warn_of_merged_values(name, cells)
-    if raw.block is not None and raw.block.dtype == bool:
-        kinds[kinds == Kind.NUMBER] = Kind.BOOLEAN
 
     none: Any = np.empty(0, np.intp)
     draft = Schema(raw.labels, raw.is_named, kinds, levels, none, none, none, none)
     block = value_block(draft, raw)
-    gaps = find_gaps(draft, block)
+    gaps = find_gaps(draft, raw, block)
     n_gaps = np.bincount(none if gaps is None else gaps[1], minlength=block.shape[1])
     kinds[draft.value_columns[n_gaps == raw.shape[0]]] = Kind.EMPTY
     summary = summarise(block, weight, gaps is not None)
@@ -92,10 +93,14 @@ def _columns_to_inspect(raw: RawTable, declared: set[int]) -> list[int]:
     block = raw.block
     if block is None or block.dtype.itemsize > 8:
         return list(range(raw.shape[1]))
-    if block.dtype.kind in "iu" and block.dtype.itemsize == 8 and not sp.issparse(block):
-        large: Ints = np.flatnonzero((block.max(axis=0) > 2**53) | (block.min(axis=0) < -(2.0**53)))
-        return sorted(declared.union(large.tolist()))
-    return sorted(declared)
+    columns = declared.union(raw.cells)
+    if block.dtype.kind in "iu" and block.dtype.itemsize == 8:
+        if sp.issparse(block):
+            long = block.indices[are_long(block.data)]
+        else:
+            long = np.flatnonzero(are_long(block.max(axis=0)) | are_long(block.min(axis=0)))
+        columns.update(long.tolist())
+    return sorted(columns)
 
 
 def _as_numbers(cells: Cells, name: str) -> Cells:
@@ -108,12 +113,12 @@ def _as_numbers(cells: Cells, name: str) -> Cells:
     return numbers
 
 
-def _levels(cells: Cells, name: str, is_declared: bool) -> tuple[Level, ...]:
+def _levels(raw: RawTable, cells: Cells, name: str, is_declared: bool) -> tuple[Level, ...]:
     """The levels in use, in an order that depends on their values alone."""
     levels = sorted(cells.used_levels(), key=lambda level: (isinstance(level, str), level))
-    check_levels_are_finite(name, cells, levels)
-    if cells.is_text and not is_declared:
-        warn_of_numbers_as_text(name, levels)
+    check_levels_are_finite(raw, name, cells, levels)
+    if not is_declared:
+        warn_of_quantities_as_text(name, levels, cells.is_text)
     return (*levels, None) if cells.missing().any() else tuple(levels)
 
 
@@ -121,7 +126,8 @@ def _declared_columns(raw: RawTable, declared: Any) -> set[int]:
     n_columns = raw.shape[1]
     if declared is None or (isinstance(declared, str) and declared == "from_dtype"):
         return set()
-    if isinstance(declared, str) or not hasattr(declared, "__len__"):
+    is_list = hasattr(declared, "__len__") and getattr(declared, "ndim", 1) == 1
+    if isinstance(declared, str | bytes | Mapping) or not is_list:
         raise ValueError(
             "categorical_features must be 'from_dtype', None, or a list of column names, column "
             f"numbers or booleans, not {declared!r}."
@@ -138,7 +144,7 @@ def _declared_columns(raw: RawTable, declared: Any) -> set[int]:
     for item in items:
         if isinstance(item, str) and item in place_of:
             columns.add(place_of[item])
-        elif isinstance(item, numbers.Integral) and 0 <= int(item) < n_columns:
+        elif is_whole(item) and 0 <= int(item) < n_columns:
             columns.add(int(item))
         else:
             raise ValueError(f"categorical_features names {item!r}, which is not a column of X.")

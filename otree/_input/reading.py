@@ -1,6 +1,7 @@
 """Any container, opened as a table. Nothing here changes or keeps hold of what it is given."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,37 +10,56 @@ import numpy as np
 import scipy.sparse as sp
 
 from otree._input.cells import Cells, from_array
-from otree._input.frames import from_narwhals, from_pandas, is_pandas
-from otree._input.limits import check_shape
-from otree._typing import Ints
+from otree._input.frames import (
+    from_narwhals,
+    from_pandas,
+    from_sequence,
+    is_mostly_zeros,
+    is_pandas,
+    sparse_columns,
+)
+from otree._input.limits import MAX_DENSE_CELLS, check_shape, check_size
+from otree._typing import Array, Ints, Mask
 
 
 @dataclass(frozen=True)
 class RawTable:
-    """A table as one block of numbers (an array or a tidy CSR matrix), or else as `cells`."""
+    """A table as one block of numbers (an array or a tidy CSR matrix), or as `cells` by column.
+
+    A frame with some sparse columns has both, and its block is zero in the other columns.
+    """
 
     shape: tuple[int, int]
     labels: tuple[str, ...] | None = None  # a frame's column labels, as text
     is_named: bool = False  # the labels are names, not numbers
     block: Any = None
-    cells: list[Cells] = field(default_factory=list)
+    cells: dict[int, Cells] = field(default_factory=dict)
+    rows: Ints | None = None  # the user's number of each row, if some were left out
+
+    def row_number(self, row: int) -> int:
+        return int(row if self.rows is None else self.rows[row])
 
     def name(self, column: int) -> str:
         return self.labels[column] if self.labels and self.is_named else f"x{column}"
 
     def column(self, column: int) -> Cells:
-        if self.block is None:
+        if column in self.cells:
             return self.cells[column]
         if sp.issparse(self.block):
             return from_array(self.block[:, [column]].toarray()[:, 0], self.name(column))
         return from_array(self.block[:, column], self.name(column))
 
     def take(self, rows: Ints) -> "RawTable":
+        cells = {column: each.take(rows) for column, each in self.cells.items()}
+        for column, each in cells.items():
+            if each.is_text:  # perhaps only in the rows that are left out
+                cells[column] = each.as_numbers(self.name(column)) or each
         return replace(
             self,
             shape=(len(rows), self.shape[1]),
             block=None if self.block is None else self.block[rows],
-            cells=[cells.take(rows) for cells in self.cells],
+            cells=cells,
+            rows=rows,
         )
 
 
@@ -59,25 +79,32 @@ def read_table(X: Any) -> RawTable:
         raise TypeError("X is a lazy frame. Collect it first.")
     if isinstance(frame, nw.DataFrame):
         table = _labelled(frame.shape, frame.columns)
-        return replace(table, cells=[from_narwhals(frame[name], name) for name in frame.columns])
+        cells = {j: from_narwhals(frame[name], name) for j, name in enumerate(frame.columns)}
+        return replace(table, cells=cells)
     return _read_array(_as_array(X))
 
 
 def _as_array(X: Any) -> Any:
     if isinstance(X, np.ma.MaskedArray):
-        return X
+        return np.ma.MaskedArray(np.asarray(X), X.mask)
     if hasattr(X, "__array__"):
         return np.asarray(X)
-    try:
-        array = np.asarray(X)
-    except ValueError:
-        lengths = {len(row) if hasattr(row, "__len__") else None for row in X}
+    array = from_sequence(X)
+    if (array.ndim == 0 and not np.isscalar(X)) or isinstance(X, str):
+        raise TypeError(
+            f"X must be an array, a data frame, a sparse matrix or a list of rows, not a "
+            f"{type(X).__name__}."
+        )
+    if array.ndim == 1 and array.dtype == object:
+        if any(isinstance(row, Mapping) for row in array):
+            raise TypeError("The rows of X are dicts. Make a data frame of them.")
+        lengths = {len(row) if isinstance(row, list | tuple | np.ndarray) else -1 for row in array}
         if len(lengths) > 1:
-            raise ValueError("The rows of X differ in length. Mark gaps with None.") from None
-        return np.array(X, object)
-    # NumPy turns the numbers beside a string into strings, and long integers into floats.
-    is_lossy = array.dtype.kind in "SU" or (array.dtype.kind == "f" and (abs(array) > 2**53).any())
-    return np.array(X, object) if is_lossy else array
+            raise ValueError("The rows of X differ in length. Mark gaps with None.")
+        if lengths - {-1}:  # cells hold collections, which their columns will report
+            cells = np.fromiter((cell for row in array for cell in row), object)
+            return cells.reshape(len(array), -1)
+    return array
 
 
 def _checked_shape(shape: tuple[int, ...]) -> tuple[int, int]:
@@ -104,11 +131,13 @@ def _labelled(shape: tuple[int, ...], labels: Any) -> RawTable:
 def _read_array(X: Any) -> RawTable:
     if X.dtype.names and X.ndim == 1:
         table = _labelled((len(X), len(X.dtype.names)), X.dtype.names)
-        return replace(table, cells=[from_array(X[name], name) for name in X.dtype.names])
+        cells = {j: from_array(X[name], name) for j, name in enumerate(X.dtype.names)}
+        return replace(table, cells=cells)
     shape = _checked_shape(X.shape)
+    check_size("cells in X", X.size, MAX_DENSE_CELLS, "Use fewer rows, or a sparse matrix.")
     if X.dtype.kind in "biuf" and type(X) is np.ndarray:
         return RawTable(shape, block=X)
-    return RawTable(shape, cells=[from_array(X[:, j], f"x{j}") for j in range(shape[1])])
+    return RawTable(shape, cells={j: from_array(X[:, j], f"x{j}") for j in range(shape[1])})
 
 
 def _read_pandas(X: Any) -> RawTable:
@@ -116,19 +145,33 @@ def _read_pandas(X: Any) -> RawTable:
     dtypes = set(X.dtypes.tolist())
     if len(dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes):
         return replace(table, block=X.to_numpy())
-    if all(getattr(d, "fill_value", None) == 0 and d.subtype.kind in "biuf" for d in dtypes):
-        return replace(table, block=_tidy_csr(X.sparse.to_coo()))
-    columns = enumerate(series for _, series in X.items())
-    return replace(table, cells=[from_pandas(series, table.name(j)) for j, series in columns])
+    cells, sparse = {}, {}
+    for j, (_, series) in enumerate(X.items()):
+        if is_mostly_zeros(series.dtype):
+            sparse[j] = series.array
+        else:
+            cells[j] = from_pandas(series, table.name(j))
+    block = _tidy_csr(sparse_columns(sparse, table.shape)) if sparse else None
+    return replace(table, block=block, cells=cells)
+
+
+def are_long(integers: Array) -> Mask:
+    """Which of these integers float64 may have to round."""
+    return (integers > 2.0**52) | (integers < -(2.0**52))
 
 
 def _tidy_csr(X: Any) -> Any:
-    """A checked float64 CSR matrix with ascending, unrepeated indices. It may share X's arrays."""
+    """A checked CSR matrix with ascending, unrepeated indices. It may share X's arrays.
+
+    It is float64, unless it holds booleans, or integers that float64 would round.
+    """
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported: split X into its real and imaginary parts.")
     if X.format not in ("csr", "csc", "coo"):
         X = X.tocoo()
-    data = np.ascontiguousarray(X.data, np.float64)
+    is_long = X.dtype.kind in "iu" and X.data.size and are_long(X.data).any()
+    with np.errstate(over="ignore"):  # reported later, as an infinity
+        data = np.ascontiguousarray(X.data, None if is_long or X.dtype == bool else np.float64)
     try:  # built anew, because a matrix may have been edited since it last checked itself
         if X.format == "coo":
             return sp.coo_array((data, (X.row, X.col)), X.shape).tocsr()

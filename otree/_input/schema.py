@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from otree._input.cells import Kind
+from otree._input.warn import loose_spelling
 from otree._kernels.table import Table
 from otree._typing import Floats, Ints, Level
 
@@ -83,6 +84,17 @@ class Schema:
             column: {level: code for code, level in enumerate(levels)}
             for column, levels in self.levels.items()
         }
+
+    @cached_property
+    def _spellings(self) -> dict[int, dict[str, Level]]:
+        return {}
+
+    def spellings(self, column: int) -> dict[str, Level]:
+        """A column's levels by their loose spelling, worked out once when first needed."""
+        if column not in self._spellings:
+            known = (level for level in self.levels[column] if level is not None)
+            self._spellings[column] = {loose_spelling(level): level for level in known}
+        return self._spellings[column]
 
     def column_name(self, column: int) -> str:
         return self.labels[column] if self.labels and self.is_named else f"x{column}"

@@ -1,7 +1,8 @@
 """Class labels and numeric targets."""
 
 import numbers
-import warnings
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import scipy.sparse as sp
 from sklearn.exceptions import DataConversionWarning
 
 from otree._input.cells import Kind, from_array, is_missing
+from otree._input.frames import to_vector
 from otree._input.limits import MAX_CLASSES, MAX_MAGNITUDE, check_size
+from otree._input.warn import describe, warn
 from otree._typing import Array, Floats, Ints
 
 
@@ -18,17 +21,11 @@ def _as_vector(y: Any, n_rows: int) -> Array:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sp.issparse(y):
         raise TypeError("y is a sparse matrix. For several labels a row, use otree.multilabel.")
-    values = np.asarray(y)
-    if values.dtype.kind in "SU" and not hasattr(y, "__array__"):
-        objects = np.array(y, object)  # NumPy would spell a NaN among strings as "nan"
-        values = values if all(isinstance(x, str | bytes) for x in objects.flat) else objects
-    if np.ma.is_masked(y):
-        values = np.where(y.mask, None, values)  # type: ignore[call-overload]
+    values = to_vector(y)
     if values.ndim == 2 and values.shape[1] == 1:
-        warnings.warn(
+        warn(
             "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
             DataConversionWarning,
-            stacklevel=4,
         )
         values = values[:, 0]
     if values.ndim != 1:
@@ -62,15 +59,24 @@ def read_classes(y: Any, n_rows: int) -> tuple[Array, Ints]:
             _refuse_rows(
                 np.array([is_missing(x) for x in values]), "a missing label (NaN or empty)"
             )
-    if classes.dtype.kind == "f":
-        _refuse_rows(np.isinf(classes)[labels], "an infinite value")
-        for label in classes[classes != np.round(classes)][:1]:
-            raise ValueError(
-                f"Unknown label type: y is continuous, with values such as {label}. Use a "
-                "regressor, or turn y into classes."
-            )
+    if classes.dtype.kind == "f" or isinstance(classes[0], Decimal | Fraction):
+        _refuse_quantities(classes.astype(np.float64), labels)
     check_size("classes in y", len(classes), MAX_CLASSES, "Is y an ID, or a quantity?")
+    if classes.dtype.kind == "f" and len(classes) > max(20, n_rows / 3):
+        warn(
+            f"y holds floats with {len(classes)} different values in {n_rows} rows, and each is "
+            "taken as a class. If y is continuous, use a regressor. If not, make it integer."
+        )
     return classes, labels
+
+
+def _refuse_quantities(classes: Floats, labels: Ints) -> None:
+    _refuse_rows(np.isinf(classes)[labels], "an infinite value")
+    for label in classes[classes != np.round(classes)][:1]:
+        raise ValueError(
+            f"Unknown label type: y is continuous, with values such as {label}. Use a "
+            "regressor, or turn y into classes."
+        )
 
 
 def _object_classes(values: Array) -> tuple[Array, Ints]:
@@ -88,7 +94,9 @@ def _object_classes(values: Array) -> tuple[Array, Ints]:
     place_of = {label: place for place, label in enumerate(distinct)}
     labels = np.fromiter(map(place_of.__getitem__, values.tolist()), np.intp, len(values))
     if all(isinstance(label, numbers.Real | np.bool_) for label in distinct):
-        return np.array(distinct), labels
+        classes = np.array(distinct)
+        if classes.tolist() == distinct:  # not so if long integers have become floats
+            return classes, labels
     return np.fromiter(distinct, object, len(distinct)), labels
 
 
@@ -103,7 +111,10 @@ def read_values(y: Any, n_rows: int) -> Floats:
     cells = from_array(_as_vector(y, n_rows), "y")
     _refuse_rows(cells.missing(), "a missing value (NaN)")
     if cells.kind not in (Kind.NUMBER, Kind.BOOLEAN):
-        raise ValueError("y must hold numbers for a regressor. Convert it, or use a classifier.")
+        raise ValueError(
+            f"y must hold numbers for a regressor, but it has {describe(cells)}. Convert it, or "
+            "use a classifier."
+        )
     values = cells.values.astype(np.float64)
     _refuse_rows(np.isinf(values), "an infinite value")
     size = np.abs(values).max()

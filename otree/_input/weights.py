@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from otree._input.cells import Kind, from_array
+from otree._input.frames import to_vector
 from otree._input.limits import MAX_MAGNITUDE
+from otree._input.warn import describe
 from otree._typing import Array, Floats, Ints
 
 WEIGHT_TYPES = ("auto", "frequency", "relative")
@@ -39,18 +42,23 @@ class Weights:
         return replace(self, weight=weight)
 
 
+def _as_numbers(sample_weight: Any, n_rows: int) -> Floats:
+    """A new array, with NaN for a missing weight. One number stands for every row."""
+    given = to_vector(sample_weight)
+    if given.shape != (n_rows,) and not (given.ndim == 0 and given.dtype != object):
+        raise ValueError(f"sample_weight has shape {given.shape}, but X has {n_rows} rows.")
+    cells = from_array(np.broadcast_to(given, n_rows), "sample_weight")
+    if cells.kind not in (Kind.NUMBER, Kind.BOOLEAN, Kind.EMPTY):
+        raise ValueError(f"sample_weight must hold numbers, but it has {describe(cells)}.")
+    with np.errstate(over="ignore"):
+        return cells.values.astype(np.float64)
+
+
 def read_weights(sample_weight: Any, n_rows: int, weight_type: str) -> Weights:
     ones = np.ones(n_rows)
     if sample_weight is None:
         return Weights(ones, ones, ones)
-    try:
-        weight = np.array(np.asarray(sample_weight), np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"sample_weight must hold numbers: {error}") from None
-    if weight.ndim == 0:
-        weight = weight * ones
-    if weight.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weight.shape}, but X has {n_rows} rows.")
+    weight = _as_numbers(sample_weight, n_rows)
     for row in np.flatnonzero(~(np.isfinite(weight) & (weight >= 0)))[:1]:
         raise ValueError(
             f"sample_weight is {weight[row]} in row {row}. Weights must be finite and not negative."
@@ -73,6 +81,10 @@ def read_weights(sample_weight: Any, n_rows: int, weight_type: str) -> Weights:
     return Weights(weight, weight, weight)
 
 
+def _is_moderate(factor: Any) -> bool:
+    return bool(1e-30 <= (factor if isinstance(factor, int) else float(factor)) <= 1e30)
+
+
 def _class_factors(class_weight: Any, classes: Array, totals: Floats) -> Floats:
     if isinstance(class_weight, str) and class_weight == "balanced":
         even = totals.sum() / np.count_nonzero(totals)
@@ -81,14 +93,12 @@ def _class_factors(class_weight: Any, classes: Array, totals: Floats) -> Floats:
     if not isinstance(class_weight, Mapping):
         raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
     for label, factor in class_weight.items():
-        if not isinstance(factor, numbers.Real) or not (
-            factor == 0 or 1e-30 <= float(factor) <= 1e30
-        ):
+        if not (isinstance(factor, numbers.Real) and (factor == 0 or _is_moderate(factor))):
             raise ValueError(
                 f"class_weight gives {factor!r} to {label!r}. Use 0, or a positive number "
                 "between 1e-30 and 1e30."
             )
-    labels = classes.tolist()
+    labels = list(classes) if classes.dtype.kind in "mM" else classes.tolist()
     strangers = set(class_weight) - set(labels)
     # A fold may lack a class. A stranger beside a class left out is more likely a misspelling.
     if strangers and not set(labels) <= set(class_weight):
