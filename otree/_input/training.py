@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from otree._input.identifiers import without_identifiers
 from otree._input.learning import learn_schema, reuse_schema
 from otree._input.reading import RawTable
 from otree._input.schema import Encoded, Schema
@@ -41,13 +42,14 @@ class TrainingTable:
 
 
 def prepare(
-    raw: RawTable, categorical_features: Any, weight: Floats, schema: Schema | None = None
+    raw: RawTable, estimator: Any, weight: Floats, schema: Schema | None = None
 ) -> TrainingTable:
     """The table's rows are those of positive weight. A schema is learnt unless one is given."""
     if schema is None:
-        schema, encoded, summary = learn_schema(raw, categorical_features, weight)
+        schema, encoded, summary = learn_schema(raw, estimator.categorical_features, weight)
     else:
         schema, encoded, summary = reuse_schema(schema, raw, weight)
+    encoded = without_identifiers(encoded, keep_rows_apart=estimator.prune is None)
     scale, shift = np.ones(schema.n_features), np.zeros(schema.n_features)
     exponent = np.frexp(np.maximum(abs(summary.low), abs(summary.high)))[1]
     is_extreme = abs(exponent) > 100

@@ -45,7 +45,10 @@ class Weights:
 def _as_numbers(sample_weight: Any, n_rows: int) -> Floats:
     """A new array, with NaN for a missing weight. One number stands for every row."""
     given = to_vector(sample_weight)
-    if given.shape != (n_rows,) and not (given.ndim == 0 and given.dtype != object):
+    if given.ndim == 0 and given.dtype == object:
+        name = type(sample_weight).__name__
+        raise ValueError(f"sample_weight must be an array or a list of numbers, not a {name}.")
+    if given.shape not in ((), (n_rows,)):
         raise ValueError(f"sample_weight has shape {given.shape}, but X has {n_rows} rows.")
     cells = from_array(np.broadcast_to(given, n_rows), "sample_weight")
     if cells.kind not in (Kind.NUMBER, Kind.BOOLEAN, Kind.EMPTY):

@@ -58,7 +58,7 @@ class NativeLearner:
         self.is_used = weights.weight > 0
         self.weights = weights.take(self.is_used)
         self.weight = self.weights.weight
-        self.table = prepare(raw, estimator.categorical_features, weights.weight)
+        self.table = prepare(raw, estimator, weights.weight)
         # A bad parameter is reported even if no subproblem needs a fit.
         make_recipe(estimator, Problem(self.table, None, 2, self.weights))
 

@@ -1,0 +1,71 @@
+"""Symbolic columns that do no more than name the rows.
+
+A split on IDs cannot pay for its many levels while each row counts once. Weights, bootstraps and
+repeated rows make it look well founded, so such columns are found here, by distinct rows.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from otree._input.schema import Encoded
+from otree._typing import Array, Ints
+
+_MIN_LEVELS = 50
+_MIN_LEVELS_PER_ROW = 0.9
+_MAX_ROWS_OF_A_LEVEL = 3  # a commoner level, such as "missing", may be telling
+_MIN_SHARE_TOLD_APART = 0.5
+_CHUNK = 500_000  # numbers hashed at once
+
+
+def without_identifiers(table: Encoded, *, keep_rows_apart: bool) -> Encoded:
+    """The table with its ID columns made constant, so that no split can use them.
+
+    They stay if the other columns tell too few rows apart, or with `keep_rows_apart`, not all.
+    """
+    n_levels = np.diff(table.level_start)
+    if table.codes is None or n_levels.max() < _MIN_LEVELS:
+        return table
+    # The first rows usually prove that there are too few levels for IDs.
+    head = slice(2 * int(n_levels.max()))
+    n_distinct = len(np.unique(_hash(table.numeric[head]) + _hash_codes(table.codes[head])))
+    if n_levels.max() < _MIN_LEVELS_PER_ROW * n_distinct:
+        return table
+
+    numeric = _hash(table.numeric)
+    distinct = np.unique(numeric + _hash_codes(table.codes), return_index=True)[1]
+    is_id = n_levels >= max(_MIN_LEVELS, _MIN_LEVELS_PER_ROW * len(distinct))
+    for place in np.flatnonzero(is_id):
+        is_id[place] = np.bincount(table.codes[distinct, place]).max() <= _MAX_ROWS_OF_A_LEVEL
+    codes = np.where(is_id, table.level_start[:-1], table.codes)
+    n_apart = len(np.unique(numeric + _hash_codes(codes)))
+    share = 1 if keep_rows_apart else _MIN_SHARE_TOLD_APART
+    return replace(table, codes=codes) if n_apart >= share * len(distinct) else table
+
+
+def _hash_codes(codes: Ints) -> Array:
+    """The shift keeps a code from hashing like an ordinary number in the same column."""
+    return _hash(codes + np.pi)
+
+
+def _hash(block: Any) -> Array:
+    """64 bits for each row, the same whether it is sparse or dense."""
+    if sp.issparse(block):
+        sums = np.zeros(len(block.data) + 1, np.uint64)
+        np.cumsum(_scramble(block.data, block.indices), out=sums[1:])
+        return np.diff(sums[block.indptr])
+    columns, step = np.arange(block.shape[1]), 1 + _CHUNK // (1 + block.shape[1])
+    parts = (block[first : first + step] for first in range(0, len(block), step))
+    return np.concatenate([_scramble(part, columns).sum(axis=1) for part in parts])
+
+
+def _scramble(values: Array, columns: Ints) -> Array:
+    """Zero stays zero, so that it need not be stored."""
+    bits: Array = (values + 0.0).view(np.uint64)  # the sum turns -0.0 into 0.0
+    odd = np.uint64(0x9E3779B97F4A7C15)
+    for factor in ((2 * columns + 1).astype(np.uint64) * odd, odd):
+        bits ^= bits >> np.uint64(32)
+        bits *= factor
+    return bits
