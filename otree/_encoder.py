@@ -172,12 +172,15 @@ def _level_matrix(schema: Schema, encoded: Encoded) -> Any:
 
 def _decode(schema: Schema, column: int, values: Floats) -> Array:
     kind = schema.kinds[column]
+    cells: Array = values
     if kind == Kind.BOOLEAN:
-        return (values != 0).astype(object)
-    if kind == Kind.ORDERED:
+        cells = values != 0
+    elif kind == Kind.ORDERED:
         levels = np.array(schema.levels[column], object)
-        return levels[np.round(values).astype(int).clip(0, len(levels) - 1)]
-    if kind in (Kind.DATETIME, Kind.ZONED_DATETIME, Kind.DURATION):
-        unit = "m8[us]" if kind == Kind.DURATION else "M8[us]"
-        return np.round(values * 1e6).astype(np.int64).astype(unit).astype(object)
-    return values.astype(object)
+        cells = levels[np.round(values).astype(int).clip(0, len(levels) - 1)]
+    elif kind in (Kind.DATETIME, Kind.ZONED_DATETIME, Kind.DURATION):
+        # Whole seconds apart: in microseconds, a far date would lose its last digits.
+        whole, part = np.divmod(values, 1)
+        micros = whole.astype(np.int64) * 10**6 + np.round(part * 1e6).astype(np.int64)
+        cells = micros.astype("m8[us]" if kind == Kind.DURATION else "M8[us]")
+    return cells.astype(object)

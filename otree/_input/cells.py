@@ -13,6 +13,7 @@ import numpy as np
 from otree._typing import Array, Floats, Ints, Level, Mask
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_PER_SECOND = {unit: 1000**i for i, unit in enumerate(("s", "ms", "us", "ns", "ps", "fs", "as"))}
 _DATES = dt.date | np.datetime64
 _DURATIONS = dt.timedelta | np.timedelta64 | dt.time  # a time of day counts from midnight
 
@@ -147,11 +148,11 @@ def from_codes(codes: Array, values: list[Any], *, ordered: bool = False) -> Cel
 def seconds(times: Array) -> Floats:
     """Datetimes or durations as seconds, with the same bits whatever their unit."""
     unit, step = np.datetime_data(times.dtype)
-    if unit not in ("ms", "us", "ns", "ps", "fs", "as"):
+    if unit not in _PER_SECOND:
         unit, step = "s", 0
     if step != 1:
         times = times.astype(f"{times.dtype.kind}8[{unit}]")
-    per_second = int(np.timedelta64(1, "s") / np.timedelta64(1, unit)) if unit != "as" else 10**18
+    per_second = _PER_SECOND[unit]
     whole, part = np.divmod(times.astype(np.int64), per_second)
     return np.where(np.isnat(times), np.nan, whole + part / per_second)
 

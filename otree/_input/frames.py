@@ -44,7 +44,7 @@ def to_vector(data: Any) -> Array:
     is_arrow = type(data).__module__.startswith("pyarrow")
     if is_arrow and hasattr(data, "columns"):
         return np.column_stack([to_vector(column) for column in data.columns])
-    if is_arrow and getattr(data, "null_count", 0):
+    if is_arrow and getattr(data, "null_count", None):
         return np.fromiter(data.to_pylist(), object, len(data))
     if is_pandas(data, "Series") and data.hasnans:
         return np.fromiter(data.tolist(), object, len(data))

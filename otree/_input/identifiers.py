@@ -55,7 +55,8 @@ def _hash(block: Any) -> Array:
     if sp.issparse(block):
         sums = np.zeros(len(block.data) + 1, np.uint64)
         np.cumsum(_scramble(block.data, block.indices), out=sums[1:])
-        return np.diff(sums[block.indptr])
+        hashes: Array = np.diff(sums[block.indptr])
+        return hashes
     columns, step = np.arange(block.shape[1]), 1 + _CHUNK // (1 + block.shape[1])
     parts = (block[first : first + step] for first in range(0, len(block), step))
     return np.concatenate([_scramble(part, columns).sum(axis=1) for part in parts])

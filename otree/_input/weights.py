@@ -35,7 +35,7 @@ class Weights:
     def by_class(self, class_weight: Any, classes: Array, labels: Ints) -> "Weights":
         if class_weight is None:
             return self
-        totals = np.bincount(labels, self.weight, len(classes))
+        totals = np.bincount(labels, self.weight, len(classes)).astype(np.float64)
         weight = self.weight * _class_factors(class_weight, classes, totals)[labels]
         if not weight.any():
             raise ValueError("class_weight is zero for every class in y.")

@@ -149,3 +149,9 @@ def test_misuse(table):
         SymbolicEncoder().transform(table)
     with pytest.raises(ValueError, match="sparse_output"):
         SymbolicEncoder(sparse_output="yes").fit(table)
+
+
+def test_far_dates_come_back_exactly():
+    rows = [[dt.datetime(1, 1, 1, 0, 0, 1)], [dt.datetime(9999, 12, 31, 23, 59, 59)]]
+    encoder = SymbolicEncoder().fit(rows)
+    assert encoder.inverse_transform(encoder.transform(rows)).tolist() == rows
