@@ -134,6 +134,22 @@ def test_class_exchange_comes_close_to_the_best_of_all_groupings(seed):
     assert merits[np.argmax(cosines)] > 0.95 * max(merits)
 
 
+@pytest.mark.parametrize("spread", [1, 1e-7])
+def test_moments_by_subtraction_are_those_of_the_rows(spread):
+    """Two clusters far apart for their spread make the subtraction cancel."""
+    X, y = plane(20_000, noise=1.0)
+    y = y + 2 * (X[:, 3] > 4)
+    X[:, 0] = X[:, 0] * spread + 10 * (y > 1)
+    model = ObliqueTreeClassifier(max_depth=5, prune=None).fit(X, y)
+    tree, reaches = model.tree_, model.decision_path(X).toarray().T == 1
+    for node in np.flatnonzero(tree.is_split):
+        part = X[reaches[node]][:, tree.term_feature[tree.terms(node)]]
+        np.testing.assert_allclose(tree.term_mean[tree.terms(node)], part.mean(axis=0), atol=1e-9)
+        np.testing.assert_allclose(tree.term_spread[tree.terms(node)], part.std(axis=0), rtol=1e-6)
+    read = ObliqueTreeClassifier(max_depth=5, prune=None, max_leaf_nodes=99).fit(X, y)
+    np.testing.assert_array_equal(read.apply(X), model.apply(X))
+
+
 def test_prediction_walks_the_published_splits():
     X, y, _ = mixed()
     tree = ObliqueTreeClassifier(prune=None).fit(X, y)

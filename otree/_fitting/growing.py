@@ -36,7 +36,8 @@ def grow(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> Grown:
 
     is_shared = crew.n_threads > 1 and len(rows) >= _ROWS_FOR_THREADS
     cutoff = len(rows) // (_SUBTREES_FOR_A_THREAD * crew.n_threads) if is_shared else 0
-    nodes, terms = new_builder(len(rows), True).grow(rows, 0, -1, seed, cutoff)
+    root = {"depth": 0, "parent_order": -1, "seed": seed}
+    nodes, terms, pages = new_builder(len(rows), True).grow(rows, root, None, cutoff)
 
     idle: queue.SimpleQueue[Builder] = queue.SimpleQueue()
 
@@ -46,9 +47,7 @@ def grow(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> Grown:
         except queue.Empty:
             builder = new_builder(cutoff, False)
         stub = nodes[node]
-        subtree = builder.grow(
-            rows[stub["start"] : stub["end"]], stub["depth"], stub["parent_order"], stub["seed"]
-        )
+        subtree = builder.grow(rows[stub["start"] : stub["end"]], stub, pages.pop(node, None))[:2]
         idle.put(builder)
         return subtree
 

@@ -1,4 +1,4 @@
-from typing import final
+from typing import Any, final
 
 import numpy as np
 
@@ -12,6 +12,4 @@ TERM: np.dtype[np.void]
 @final
 class Builder:
     def __init__(self, work: Workspace, direction: Direction | None) -> None: ...
-    def grow(
-        self, rows: Ints, depth: int, parent_order: int, seed: int, defer_below: int = ...
-    ) -> tuple[Array, Array]: ...
+    def grow(self, rows: Ints, stub: Any, page: Array | None, defer_below: int = ...) -> tuple[Array, Array, dict[int, Array]]: ...

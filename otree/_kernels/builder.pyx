@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.math cimport ilogb
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
 
@@ -10,10 +10,14 @@ import numpy as np
 
 from otree._kernels.common cimport LEAF, Rules, float64_t, intp_t, mix
 from otree._kernels.directions.base cimport Direction
+from otree._kernels.ledger cimport Ledger
 from otree._kernels.partition cimport partition
 from otree._kernels.sample cimport Node
 from otree._kernels.search cimport SplitSearch
 from otree._kernels.workspace cimport Term, Workspace
+
+cdef intp_t LEDGER_ROWS = 150  # a smaller node is read sooner than a page is subtracted
+cdef intp_t LEDGER_CLASSES = 256
 
 
 cdef struct Record:
@@ -22,7 +26,7 @@ cdef struct Record:
     int32_t depth
     int32_t parent_order, order  # of magnitude: the binary logarithm of the count
     int32_t n_terms
-    int32_t is_deferred
+    int16_t is_deferred, has_page
     uint64_t seed
     float64_t threshold, gain
     float64_t weight, evidence, error, prediction
@@ -31,7 +35,7 @@ cdef struct Record:
 
 RECORD = np.dtype(
     [(name, "i4") for name in "left right start middle end depth parent_order order".split()]
-    + [("n_terms", "i4"), ("is_deferred", "i4")]
+    + [("n_terms", "i4"), ("is_deferred", "i2"), ("has_page", "i2")]
     + [("seed", "u8")]
     + [(name, "f8") for name in "threshold gain weight evidence error prediction".split()]
     + [("first_term", np.intp)],
@@ -66,6 +70,8 @@ cdef class Builder:
     cdef Node node
     cdef Rules rules
     cdef SplitSearch search
+    cdef Ledger ledger
+    cdef dict pages  # of the deferred nodes
     cdef int32_t[::1] rows, scratch
     cdef Record* records
     cdef Term* terms
@@ -76,26 +82,44 @@ cdef class Builder:
         self.work, self.node, self.rules = work, work.node, work.rules
         self.search = SplitSearch(work, direction)
         self.scratch = np.empty(work.capacity + 1, np.int32)
+        if self._suits_a_ledger():
+            self.ledger = work.ledger = Ledger(work.moments, work.capacity)
+
+    cdef bint _suits_a_ledger(self):
+        return (
+            self.search.is_oblique
+            and self.work.capacity >= LEDGER_ROWS
+            and not self.work.features.raw.is_sparse
+            and self.work.features.raw.n_numeric == self.work.features.raw.n_features
+            and self.work.features.raw.n_numeric <= self.work.max_candidates
+            and not self.node.targets.is_numeric
+            and self.node.targets.n_classes <= LEDGER_CLASSES
+            and self.rules.max_features >= self.work.features.n_columns
+            and not self.rules.max_leaf_nodes
+        )
 
     def __dealloc__(self):
         free(self.records)
         free(self.terms)
         free(self.pending)
 
-    def grow(
-        self, int32_t[::1] rows, int depth, int parent_order, uint64_t seed, intp_t defer_below=0
-    ):
+    def grow(self, int32_t[::1] rows, stub, page, intp_t defer_below=0):
         """Grow a tree on `rows`, which are in ascending order of class and get reordered.
 
-        Nodes of fewer than `defer_below` rows are only marked, to be grown by another call.
-        Returns the nodes and the terms as structured arrays. Children follow their parent.
+        `stub` gives the root's depth, parent_order and seed, and `page` its page or None. Nodes
+        of fewer than `defer_below` rows are only marked, to be grown by another call. Returns
+        the nodes and the terms as structured arrays, and the pages of the marked nodes.
         """
         if not 0 < rows.shape[0] <= self.work.capacity:
             raise ValueError("The rows do not fit the workspace.")
         self.rows = rows
         self.n_records = self.n_terms = self.n_pending = 0
+        self.pages = {}
+        self._add_node(0, rows.shape[0], stub["depth"], stub["parent_order"], stub["seed"])
+        if page is not None:
+            self.records[0].has_page = True
+            np.asarray(self.ledger.pages)[0] = page
         with nogil:
-            self._add_node(0, rows.shape[0], depth, parent_order, seed)
             if self.rules.max_leaf_nodes:
                 self._grow_best_first()
             else:
@@ -104,21 +128,40 @@ cdef class Builder:
         return (
             copy_out(self.records, self.n_records, RECORD),
             copy_out(self.terms, self.n_terms, TERM),
+            self.pages,
         )
 
     cdef int _grow_depth_first(self, intp_t defer_below) except -1 nogil:
-        cdef intp_t index
+        cdef intp_t index, small, large
         self._push(0)
         while self.n_pending:
             self.n_pending -= 1
             index = self.pending[self.n_pending]
-            if self.records[index].end - self.records[index].start < defer_below:
+            if self._size(index) < defer_below:
                 self.records[index].is_deferred = True
+                if self.records[index].has_page:
+                    with gil:
+                        self.pages[index] = np.array(self.ledger.pages[self.n_pending])
             elif self._visit(index):
                 self._add_children(index)
-                self._push(self.records[index].right)
-                self._push(self.records[index].left)
+                small, large = self.records[index].left, self.records[index].right
+                if self._size(small) > self._size(large):
+                    small, large = large, small
+                if (
+                    self.ledger is not None
+                    and self._size(large) >= LEDGER_ROWS
+                    and self.records[large].depth < self.rules.max_depth
+                ):
+                    self.node.load(&self.rows[self.records[small].start], self._size(small), 0)
+                    self.ledger.divide()
+                    self.records[large].has_page = True
+                    self.records[small].has_page = self._size(small) >= LEDGER_ROWS
+                self._push(large)
+                self._push(small)
         return 0
+
+    cdef inline intp_t _size(self, intp_t index) noexcept nogil:
+        return self.records[index].end - self.records[index].start
 
     cdef int _grow_best_first(self) except -1 nogil:
         cdef intp_t index, child, n_leaves = 1
@@ -144,11 +187,13 @@ cdef class Builder:
         record.error, record.prediction = self.node.error, self.node.prediction
         record.order = ilogb(self.node.total_count * 1.01)
         self.work.pace.tick(2000 + 5 * n)
-        if (
-            not self._may_split(record.depth)
-            or not self.search.find(record.order != record.parent_order)
-            or (self.rules.min_gain and self.search.best.gain < self.rules.min_gain)
-        ):
+        cdef bint splits = self._may_split(record.depth)
+        if splits and self.ledger is not None:
+            self.ledger.page = -1
+            if n >= LEDGER_ROWS:
+                self.ledger.open(self.n_pending, record.has_page)
+        splits = splits and self.search.find(record.order != record.parent_order)
+        if not splits or (self.rules.min_gain and self.search.best.gain < self.rules.min_gain):
             self.work.pace.progress += n
             return 0
         record.threshold, record.gain = self.search.best.plane.threshold, self.search.best.gain
@@ -178,7 +223,7 @@ cdef class Builder:
     ) except -1 nogil:
         reserve(<void**>&self.records, &self.max_records, self.n_records + 1, sizeof(Record))
         self.records[self.n_records] = Record(
-            LEAF, LEAF, start, end, end, depth, parent_order, 0, 0, False, seed, 0, 0, 0, 0, 0, 0, 0
+            LEAF, LEAF, start, end, end, depth, parent_order, 0, 0, False, False, seed, 0, 0, 0, 0, 0, 0, 0
         )
         self.n_records += 1
         return 0

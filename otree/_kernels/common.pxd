@@ -6,6 +6,7 @@ ctypedef double float64_t
 cdef enum:
     LEAF = -1  # the child of a node that has none
     MAX_BLOCKS = 32  # most row blocks in one node
+    CACHED_NUMBERS = 65536  # a node with no more than these is in the cache already
     FREE_LEVELS = 16  # a column with more levels pays for its many chances to look good
 
 cdef enum:  # criteria

@@ -29,6 +29,7 @@ py.extension_module('_shared', shared, install: true, subdir: 'otree/_kernels')
 modules = [
   'builder',
   'grouping',
+  'ledger',
   'linear',
   'moments',
   'pace',

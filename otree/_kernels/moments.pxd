@@ -28,6 +28,8 @@ cdef class Moments(BlockJob):
     cdef int32_t[:, ::1] levels_on  # by block, the candidates that one row turns on
 
     cdef void choose(self, const int32_t* features, intp_t size) noexcept nogil
+    cdef void choose_all(self, const float64_t* origin) noexcept nogil
+    cdef int add_products(self) except -1 nogil
     cdef int accumulate(self) except -1 nogil
     cdef int standardise(self, float64_t* z) except -1 nogil
     cdef void _fill_tile(self, intp_t start, intp_t n, float64_t* tile) noexcept nogil

@@ -6,6 +6,7 @@ from libc.string cimport memset
 
 import numpy as np
 
+from otree._kernels.common cimport CACHED_NUMBERS
 from otree._kernels.pace cimport block_start, count_blocks
 from otree._kernels.simd cimport LANES, add_outer, add_rows, axpy, padded, subtract
 
@@ -20,7 +21,6 @@ cdef extern from "gram.h" nogil:
 cdef enum:
     TILE_ROWS = 32
     MAX_LINES = 17  # cache lines of one row that are fetched ahead
-    CACHED_NUMBERS = 65536  # a node with no more than these is in the cache already
 
 
 @cython.final
@@ -62,6 +62,14 @@ cdef class Moments(BlockJob):
             self.n_numeric += features[j] < self.table.n_numeric
         for j in range(size, self.width):
             self.mean[j] = self.inverse_spread[j] = 0
+
+    cdef void choose_all(self, const float64_t* origin) noexcept nogil:
+        """Take every feature of a dense numeric table, for `add_products` alone."""
+        cdef intp_t j
+        self.size = self.n_numeric = self.table.n_numeric
+        self.width = padded(self.size)
+        for j in range(self.size):
+            self.feature[j], self.mean[j] = j, origin[j]
 
     cdef void _fill_tile(self, intp_t start, intp_t n, float64_t* tile) noexcept nogil:
         """Write n rows of centred numeric candidates. Others land in a spare slot of each row."""
@@ -161,6 +169,14 @@ cdef class Moments(BlockJob):
             n_lines += n_full + 1
         return n_lines
 
+    cdef int add_products(self) except -1 nogil:
+        """Pass over the rows. Leave the products in `grams[0]` and the class sums in `pieces`."""
+        cdef intp_t block, n_blocks = count_blocks(self.node.n), area = self.width * self.width
+        self.pace.run(self, n_blocks, self.node.n * (self.table.row_cost + area // 8))
+        for block in range(1, n_blocks):
+            axpy(1, &self.grams[block, 0], area, &self.grams[0, 0])
+        return 0
+
     cdef int accumulate(self) except -1 nogil:
         """Fill `correlation` and `class_sums`."""
         cdef intp_t n = self.node.n, n_blocks = count_blocks(n), width = self.width
@@ -168,9 +184,7 @@ cdef class Moments(BlockJob):
         cdef float64_t share = 1 / self.node.total_weight, factor, entry
         cdef float64_t* gram = &self.grams[0, 0]
         cdef const float64_t* inverse = &self.inverse_spread[0]
-        self.pace.run(self, n_blocks, n * (self.table.row_cost + width * width // 8))
-        for block in range(1, n_blocks):
-            axpy(1, &self.grams[block, 0], width * width, gram)
+        self.add_products()
         for i in range(self.size):
             factor = inverse[i] * share
             for j in range(i + 1):

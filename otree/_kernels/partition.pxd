@@ -17,6 +17,7 @@ cdef struct Plane:
 cdef class Projector:
     cdef Table table
     cdef Plane plane
+    cdef bint fetch_ahead  # whole rows, if they are unlikely to be in the cache
     cdef intp_t n_numeric_terms, n_columns
     cdef float64_t[::1] weight_of  # by feature; zero outside aim ... release
     cdef int32_t[::1] columns  # the symbolic columns that the plane reads

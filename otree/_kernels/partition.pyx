@@ -48,7 +48,7 @@ cdef class Projector:
         elif not self.table.is_sparse:
             project_dense(
                 &self.table.dense[0, 0], self.table.n_numeric, self.plane, self.n_numeric_terms,
-                rows, n, out,
+                rows, n, self.fetch_ahead, out,
             )
         elif self.n_numeric_terms == 1:
             self.table.gather(self.plane.feature[0], rows, n, out)
@@ -76,7 +76,7 @@ cdef class Projector:
 
 cdef inline void project_dense(
     const float64_t* matrix, intp_t width, Plane plane, intp_t n_terms,
-    const int32_t* rows, intp_t n, float64_t* out,
+    const int32_t* rows, intp_t n, bint fetch_ahead, float64_t* out,
 ) noexcept nogil:
     # Four rows at a time, because one row's additions must wait for each other.
     cdef intp_t i = 0, t, j
@@ -88,10 +88,12 @@ cdef inline void project_dense(
     while i + 4 <= n:
         xa, xb = matrix + rows[i] * width, matrix + rows[i + 1] * width
         xc, xd = matrix + rows[i + 2] * width, matrix + rows[i + 3] * width
-        if i + 16 <= n and 16 < width <= 8 * n_terms:  # wide rows, most of whose lines are read
-            for t in range(i + 12, i + 16):
+        if fetch_ahead and i + 20 <= n:
+            for t in range(i + 16, i + 20):
+                xa = matrix + rows[t] * width
                 for j in range(0, width, 8):
-                    prefetch(matrix + rows[t] * width + j)
+                    prefetch(xa + j)
+                prefetch(xa + width - 1)
         a = b = c = d = 0
         for t in range(n_terms):
             j, w = plane.feature[t], plane.weight[t]

@@ -6,7 +6,7 @@ from libc.math cimport INFINITY, fabs, isfinite, log
 
 import numpy as np
 
-from otree._kernels.common cimport KEEP_ALL, exceeds
+from otree._kernels.common cimport CACHED_NUMBERS, KEEP_ALL, exceeds
 from otree._kernels.pace cimport block_start, count_blocks
 from otree._kernels.simd cimport all_finite
 
@@ -52,7 +52,7 @@ cdef class SplitSearch(BlockJob):
         cdef bint has_plane = self.is_oblique and self.work.shortlist.n_ranked > 1
         cdef bint has_trend = self.work.rules.has_linear_leaves and self.work.shortlist.n_ranked
         if has_plane or has_trend:
-            self.work.moments.accumulate()
+            self.work.accumulate()
         if has_trend:
             self.trend.subtract()
         if has_plane:
@@ -210,6 +210,8 @@ cdef class SplitSearch(BlockJob):
 
     cdef int _project_trial(self) except -1 nogil:
         """Project the rows, and the first time also gather the rivals while they are at hand."""
+        cdef intp_t width = self.work.features.raw.n_numeric
+        self.projector.fetch_ahead = width <= 128 and self.node.n * width > CACHED_NUMBERS
         self.projector.aim(self.trial.plane)
         self.work.pace.run(
             self, count_blocks(self.node.n), self.node.n * self.work.features.raw.row_cost

@@ -40,6 +40,6 @@ cdef class Survey(BlockJob):
     cdef int _survey_dense(self) except -1 nogil
     cdef int _survey_sparse(self) except -1 nogil
     cdef int _survey_levels(self) except -1 nogil
-    cdef void _note(
+    cdef void note(
         self, intp_t feature, float64_t mean, float64_t scatter, float64_t between
     ) noexcept nogil

@@ -39,7 +39,7 @@ cdef class Survey(BlockJob):
             self._survey_levels()
         return 0
 
-    cdef inline void _note(
+    cdef void note(
         self, intp_t feature, float64_t mean, float64_t scatter, float64_t between
     ) noexcept nogil:
         self.varying[self.n_varying] = feature
@@ -108,7 +108,7 @@ cdef class Survey(BlockJob):
                 between[j] = self.sums[n_blocks, j] * self.sums[n_blocks, j] / self.node.cost
             else:
                 between[j] -= all_sums[j] * gap
-            self._note(j, self.table.dense[self.node.rows[0], j] + gap, scatter, between[j])
+            self.note(j, self.table.dense[self.node.rows[0], j] + gap, scatter, between[j])
         return 0
 
     cdef int _survey_sparse(self) except -1 nogil:
@@ -158,7 +158,7 @@ cdef class Survey(BlockJob):
             if not self.node.targets.is_numeric:
                 between -= sum * sum / total
             if squares - sum * sum / total > 1e-12 * squares:
-                self._note(feature, z + sum / total, squares - sum * sum / total, between)
+                self.note(feature, z + sum / total, squares - sum * sum / total, between)
             memset(tally, 0, sizeof(Tally))
         return 0
 
@@ -203,5 +203,5 @@ cdef class Survey(BlockJob):
             self.column_score[c] += between / weight
             scatter = weight - weight * weight / total
             if scatter > 1e-12 * weight:
-                self._note(feature, weight / total, scatter, between)
+                self.note(feature, weight / total, scatter, between)
         return self.pace.tick(4 * self.node.n * width)

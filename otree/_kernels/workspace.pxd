@@ -1,6 +1,7 @@
 cimport cython
 
 from otree._kernels.common cimport Rules, float64_t, intp_t
+from otree._kernels.ledger cimport Ledger
 from otree._kernels.moments cimport Moments
 from otree._kernels.pace cimport Pace
 from otree._kernels.sample cimport Node
@@ -31,6 +32,8 @@ cdef class Workspace:
     cdef Shortlist shortlist
     cdef Moments moments
     cdef Stepwise stepwise
+    cdef Ledger ledger  # set by a builder that can use one
 
     cdef int screen(self) except -1 nogil
+    cdef int accumulate(self) except -1 nogil
     cdef Term term(self, intp_t feature, float64_t weight) noexcept nogil

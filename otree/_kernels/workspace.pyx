@@ -37,10 +37,18 @@ cdef class Workspace:
                 size = min(size, 16)
             elif self.node.evidence < 999.5:
                 size = min(size, 32)
-        self.survey.run()
+        if self.ledger is None or self.ledger.page < 0:
+            self.survey.run()
         self.shortlist.rank(size)
         if self.shortlist.n_ranked:
             self.moments.choose(&self.shortlist.ranked[0], self.shortlist.n_ranked)
+        return 0
+
+    cdef int accumulate(self) except -1 nogil:
+        """Find the moments of the candidates."""
+        if self.ledger is None or self.ledger.page < 0:
+            return self.moments.accumulate()
+        self.ledger.fill_moments()
         return 0
 
     cdef Term term(self, intp_t feature, float64_t weight) noexcept nogil:

@@ -1,0 +1,7 @@
+from typing import final
+
+from otree._kernels.moments import Moments
+
+@final
+class Ledger:
+    def __init__(self, moments: Moments, n_rows: int) -> None: ...
