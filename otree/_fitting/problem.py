@@ -67,6 +67,6 @@ def read_problem(
         classes, target = drop_absent_classes(classes, target[is_used])
     else:
         classes, target = np.empty(0), read_values(y, raw.shape[0])[is_used]
-    table = prepare(raw, estimator, weights.weight, schema)
+    table = prepare(raw, estimator, weights.weight, schema, target)
     weights = weights if is_used.all() else weights.take(is_used)
     return Problem(table, target, len(classes), weights), classes, is_used

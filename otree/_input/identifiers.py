@@ -20,10 +20,11 @@ _MIN_SHARE_TOLD_APART = 0.5
 _CHUNK = 500_000  # numbers hashed at once
 
 
-def without_identifiers(table: Encoded, *, keep_rows_apart: bool) -> Encoded:
+def without_identifiers(table: Encoded, target: Array | None, *, keep_rows_apart: bool) -> Encoded:
     """The table with its ID columns made constant, so that no split can use them.
 
-    They stay if the other columns tell too few rows apart, or with `keep_rows_apart`, not all.
+    Equal rows with different targets are separate cases of one level, and count as distinct.
+    The columns stay if the others tell too few rows apart, or with `keep_rows_apart`, not all.
     """
     n_levels = np.diff(table.level_start)
     if table.codes is None or n_levels.max() < _MIN_LEVELS:
@@ -35,14 +36,16 @@ def without_identifiers(table: Encoded, *, keep_rows_apart: bool) -> Encoded:
         return table
 
     numeric = _hash(table.numeric)
-    distinct = np.unique(numeric + _hash_codes(table.codes), return_index=True)[1]
+    rows = numeric + _hash_codes(table.codes)
+    cases = rows if target is None else rows + _scramble(target, np.array([table.level_start[-1]]))
+    distinct = np.unique(cases, return_index=True)[1]
     is_id = n_levels >= max(_MIN_LEVELS, _MIN_LEVELS_PER_ROW * len(distinct))
     for place in np.flatnonzero(is_id):
         is_id[place] = np.bincount(table.codes[distinct, place]).max() <= _MAX_ROWS_OF_A_LEVEL
     codes = np.where(is_id, table.level_start[:-1], table.codes)
     n_apart = len(np.unique(numeric + _hash_codes(codes)))
     share = 1 if keep_rows_apart else _MIN_SHARE_TOLD_APART
-    return replace(table, codes=codes) if n_apart >= share * len(distinct) else table
+    return replace(table, codes=codes) if n_apart >= share * len(np.unique(rows)) else table
 
 
 def _hash_codes(codes: Ints) -> Array:

@@ -12,7 +12,7 @@ from otree._input.reading import RawTable
 from otree._input.schema import Encoded, Schema
 from otree._input.summary import Summary
 from otree._kernels.table import Features
-from otree._typing import Floats, Ints
+from otree._typing import Array, Floats, Ints
 
 _MAX_SUSPECTS = 8
 
@@ -42,14 +42,21 @@ class TrainingTable:
 
 
 def prepare(
-    raw: RawTable, estimator: Any, weight: Floats, schema: Schema | None = None
+    raw: RawTable,
+    estimator: Any,
+    weight: Floats,
+    schema: Schema | None = None,
+    target: Array | None = None,
 ) -> TrainingTable:
-    """The table's rows are those of positive weight. A schema is learnt unless one is given."""
+    """The table's rows are those of positive weight. A schema is learnt unless one is given.
+
+    `target` has a number for each of those rows, and helps to tell IDs from other levels.
+    """
     if schema is None:
         schema, encoded, summary = learn_schema(raw, estimator.categorical_features, weight)
     else:
         schema, encoded, summary = reuse_schema(schema, raw, weight)
-    encoded = without_identifiers(encoded, keep_rows_apart=estimator.prune is None)
+    encoded = without_identifiers(encoded, target, keep_rows_apart=estimator.prune is None)
     scale, shift = np.ones(schema.n_features), np.zeros(schema.n_features)
     exponent = np.frexp(np.maximum(abs(summary.low), abs(summary.high)))[1]
     is_extreme = abs(exponent) > 100

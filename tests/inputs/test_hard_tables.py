@@ -137,3 +137,12 @@ def test_hundreds_of_telling_levels_are_no_ids(columns):
     y = random.integers(2, size=200)[shop]
     tree = ObliqueTreeClassifier().fit(X[:2000], y[:2000])
     assert (tree.get_n_leaves(), tree.score(X[2000:], y[2000:])) == (2, 1)
+
+
+def test_levels_whose_rows_disagree_are_no_ids():
+    random = np.random.default_rng(0)
+    product = np.arange(2000) % 100
+    X = pd.DataFrame({"product": [f"p{i}" for i in product], "price": random.random(100)[product]})
+    truth = random.integers(2, size=100)[product]
+    tree = ObliqueTreeClassifier().fit(X, truth ^ (random.random(2000) < 0.1))
+    assert (tree.get_n_leaves(), tree.score(X, truth)) == (2, 1)
