@@ -12,7 +12,7 @@ from otree._kernels import predict, prune
 from otree._kernels.pace import Pace
 from otree._kernels.smoothing import smooth
 from otree._threads import Crew, count_threads
-from otree._typing import Floats, Ints, Mask
+from otree._typing import Array, Floats, Ints, Mask
 
 LEAF = -1
 _PRIOR_ROWS = 1.0  # the weight of a parent's probabilities in its child's, in rows
@@ -80,7 +80,7 @@ class Skeleton(_Arrays):
     def terms(self, node: int) -> slice:
         return slice(self.term_start[node], self.term_start[node + 1])
 
-    def add_up(self, sums: Floats) -> Floats:
+    def add_up(self, sums: Array) -> Floats:
         """Add to each node's entry those of all the nodes below it, in place."""
         prune.add_up(self.children_left, self.children_right, sums.reshape(self.node_count, -1))
         return sums
@@ -93,7 +93,12 @@ class Skeleton(_Arrays):
         number = np.empty(self.node_count, np.int32)
         number[order] = np.arange(len(order))
         terms, start = ranges(self.term_start[order], np.diff(self.term_start)[order] * is_split)
-        by_term = self.term_feature, self.term_weight, self.term_mean, self.term_spread
+        by_term: tuple[Array, ...] = (
+            self.term_feature,
+            self.term_weight,
+            self.term_mean,
+            self.term_spread,
+        )
         skeleton = Skeleton(
             np.where(is_split, number[left[order]], LEAF).astype(np.int32),
             np.where(is_split, number[self.children_right[order]], LEAF).astype(np.int32),
@@ -146,7 +151,8 @@ class LinearLeaves(_Arrays):
 
     def predict(self, table: Encoded, rows: Ints, leaf: Ints) -> Floats:
         sums = predict.evaluate(self.planes, table.kernel(), rows, leaf) + self.intercept[leaf]
-        return np.fmax(np.fmin(sums, self.high[leaf]), self.low[leaf])
+        clipped: Floats = np.fmax(np.fmin(sums, self.high[leaf]), self.low[leaf])
+        return clipped
 
 
 @dataclass(frozen=True, eq=False)

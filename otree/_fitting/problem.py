@@ -62,6 +62,7 @@ def read_problem(
     raw = read_table(X)
     weights = read_weights(sample_weight, raw.shape[0], estimator.weight_type)
     is_used = weights.weight > 0
+    target: Array
     if has_classes:
         classes, target = read_classes(y, raw.shape[0])
         classes, target = drop_absent_classes(classes, target[is_used])

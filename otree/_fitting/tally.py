@@ -7,7 +7,7 @@ from otree._fitting.problem import Problem
 from otree._flat_tree import FlatTree, Skeleton
 from otree._input.limits import MAX_NODE_VALUES, check_size
 from otree._threads import Crew
-from otree._typing import Floats, Ints
+from otree._typing import Array, Floats, Ints
 
 
 def route(skeleton: Skeleton, problem: Problem, crew: Crew) -> tuple[Ints, Floats]:
@@ -62,7 +62,7 @@ def tally(skeleton: Skeleton, problem: Problem, criterion: str, crew: Crew) -> F
         node, label = np.nonzero(value)
         share = value[node, label] / weight[node]
         parts = share * (1 - share) if criterion == "gini" else entr(share) / np.log(2)
-        impurity = np.bincount(node, parts, skeleton.node_count)
+        impurity: Array = np.bincount(node, parts, skeleton.node_count)
     else:
         weight, mean, squares = moments(skeleton, problem, leaf)
         value, impurity = mean[:, None], squares / weight

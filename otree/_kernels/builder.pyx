@@ -223,7 +223,10 @@ cdef class Builder:
     ) except -1 nogil:
         reserve(<void**>&self.records, &self.max_records, self.n_records + 1, sizeof(Record))
         self.records[self.n_records] = Record(
-            LEAF, LEAF, start, end, end, depth, parent_order, 0, 0, False, False, seed, 0, 0, 0, 0, 0, 0, 0
+            left=LEAF, right=LEAF, start=start, middle=end, end=end, depth=depth,
+            parent_order=parent_order, order=0, n_terms=0, is_deferred=False, has_page=False,
+            seed=seed, threshold=0, gain=0, weight=0, evidence=0, error=0, prediction=0,
+            first_term=0,
         )
         self.n_records += 1
         return 0

@@ -86,14 +86,14 @@ cdef inline void project_dense(
     cdef const float64_t *xd
     cdef float64_t a, b, c, d, w
     while i + 4 <= n:
-        xa, xb = matrix + rows[i] * width, matrix + rows[i + 1] * width
-        xc, xd = matrix + rows[i + 2] * width, matrix + rows[i + 3] * width
         if fetch_ahead and i + 20 <= n:
             for t in range(i + 16, i + 20):
                 xa = matrix + rows[t] * width
                 for j in range(0, width, 8):
                     prefetch(xa + j)
                 prefetch(xa + width - 1)
+        xa, xb = matrix + rows[i] * width, matrix + rows[i + 1] * width
+        xc, xd = matrix + rows[i + 2] * width, matrix + rows[i + 3] * width
         a = b = c = d = 0
         for t in range(n_terms):
             j, w = plane.feature[t], plane.weight[t]

@@ -132,7 +132,7 @@ cdef class SplitSearch(BlockJob):
         cdef float64_t gain, own_gain, charge, floor, kept = 1 - self.work.rules.handicap
         cdef float64_t head_start = 0 if self.work.rules.handicap else HEAD_START
         # Among many features, some always fit by chance. Each term pays for being picked, but
-        # never with over half the gain: wide, sparse data would be peeled one feature at a time.
+        # never with over half the gain, or wide sparse data is peeled one feature at a time.
         cdef float64_t term_nats = 0.7 * log(max(self.work.survey.n_varying / FREE_FEATURES, 1))
         if self.work.rules.selection == KEEP_ALL:
             term_nats = 0

@@ -15,5 +15,6 @@ cdef class HillClimb(DirectSearch):
     cdef float64_t best_step(self, float64_t* step) except? -1 nogil
     cdef int move(self, float64_t step, float64_t gain) except -1 nogil
     cdef int try_heading(self) except -1 nogil
+
     @cython.final
     cdef float64_t _purity(self, float64_t total, float64_t weight) noexcept nogil
