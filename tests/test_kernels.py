@@ -172,6 +172,7 @@ def test_node_statistics_are_those_of_the_rows_that_reach_it():
     for model, target in ((ObliqueTreeClassifier(), y), (ObliqueTreeRegressor(), score)):
         tree, reaches = model.fit(X, target, w).tree_, model.decision_path(X).toarray().T == 1
         costs = [naive.cost(target[rows], w[rows], model.criterion) for rows in reaches]
+        np.testing.assert_array_equal(tree.n_node_samples, reaches @ w)
         np.testing.assert_allclose(tree.weighted_n_node_samples, reaches @ w)
         np.testing.assert_allclose(tree.impurity * (reaches @ w), costs, atol=1e-9)
         sums = model.encoder_.transform(X) @ naive.root_weights(model)

@@ -11,7 +11,7 @@ from otree._fitting.recipe import Recipe
 from otree._flat_tree import LEAF, LinearLeaves, Skeleton, ranges
 from otree._kernels.builder import Builder
 from otree._threads import Crew
-from otree._typing import Array, Floats
+from otree._typing import Array, Floats, Ints
 
 _ROWS_FOR_THREADS = 2000  # a smaller tree is grown before threads could start
 _SUBTREES_FOR_A_THREAD = 4
@@ -23,6 +23,17 @@ class Grown(NamedTuple):
     evidence: Floats
     error: Floats  # were the node a leaf: the weight of its errors, or their sum of squares
     models: LinearLeaves  # what it would predict
+    margin: Floats
+    first_row: Ints  # where its rows begin in `rows`
+    rows: Ints
+
+    def routes(self, subtree: Skeleton, old_number: Ints) -> tuple[Ints, Floats]:
+        """What `route` would give for a subtree, read off the partition that growing left."""
+        leaves = np.flatnonzero(~subtree.is_split).astype(np.int32)  # in preorder, as the rows are
+        sizes = np.diff(self.first_row[old_number[leaves]], append=len(self.rows))
+        leaf = np.full(self.rows.max() + 1, LEAF, np.int32)
+        leaf[self.rows] = np.repeat(leaves, sizes)
+        return leaf[leaf != LEAF], np.where(subtree.is_split, self.margin[old_number], 0.0)
 
 
 def grow(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> Grown:
@@ -67,13 +78,9 @@ def grow(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> Grown:
         terms["mean"][order],
         terms["spread"][order],
     )
-    return Grown(
-        skeleton,
-        nodes["weight"],
-        nodes["evidence"],
-        nodes["error"],
-        constant_models(nodes["prediction"]),
-    )
+    statistics = nodes["weight"], nodes["evidence"], nodes["error"]
+    models = constant_models(nodes["prediction"])
+    return Grown(skeleton, *statistics, models, nodes["margin"], nodes["start"], rows)
 
 
 def _graft(
@@ -85,6 +92,7 @@ def _graft(
         for side in ("left", "right"):
             new_nodes[side][new_nodes[side] != LEAF] += n_nodes - 1
         new_nodes["first_term"] += n_terms
+        new_nodes["start"] += nodes["start"][stub]
         nodes[stub] = new_nodes[0]
         all_nodes.append(new_nodes[1:])
         all_terms.append(new_terms)

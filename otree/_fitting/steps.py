@@ -6,9 +6,10 @@ from otree._fitting.leaves import linear_models, with_linear_leaves
 from otree._fitting.problem import Problem
 from otree._fitting.recipe import Recipe
 from otree._fitting.refining import refine
-from otree._fitting.tally import tally
+from otree._fitting.tally import route, tally
 from otree._flat_tree import FlatTree, Skeleton
 from otree._threads import Crew
+from otree._typing import Floats, Ints
 
 
 def fit_tree(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> FlatTree:
@@ -20,8 +21,9 @@ def fit_tree(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> FlatTre
             return grown._replace(models=models, error=error)
         return grown
 
-    def finish(skeleton: Skeleton) -> FlatTree:
-        tree = tally(skeleton, problem, recipe.criterion, crew)
+    def finish(skeleton: Skeleton, routes: tuple[Ints, Floats] | None = None) -> FlatTree:
+        routes = routes or route(skeleton, problem, crew)
+        tree = tally(skeleton, problem, recipe.criterion, *routes)
         return with_linear_leaves(tree, problem, recipe, crew) if recipe.has_linear_leaves else tree
 
     if recipe.prune == "cv":
@@ -33,7 +35,9 @@ def fit_tree(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> FlatTre
         keeps_split = grown.skeleton.is_split
         if recipe.prune == "pessimistic":
             keeps_split = pruning.pessimistic(grown, recipe, problem.n_classes > 0)
-    tree = finish(grown.skeleton.subtree(keeps_split)[0])
+    skeleton, old_number = grown.skeleton.subtree(keeps_split)
+    saw_all_rows = len(grown.rows) == len(problem.rows)
+    tree = finish(skeleton, grown.routes(skeleton, old_number) if saw_all_rows else None)
     if recipe.refine:
         tree = refine(tree, problem, recipe, crew, finish)
     if recipe.ccp_alpha:

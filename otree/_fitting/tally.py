@@ -1,4 +1,4 @@
-"""The statistics of each node, from the training rows sent down as in prediction."""
+"""The statistics of each node, from the training rows that reach it."""
 
 import numpy as np
 from scipy.special import entr
@@ -53,9 +53,10 @@ def moments(skeleton: Skeleton, problem: Problem, leaf: Ints) -> tuple[Floats, F
     return weight, mean, skeleton.add_up(squares)
 
 
-def tally(skeleton: Skeleton, problem: Problem, criterion: str, crew: Crew) -> FlatTree:
-    """Every node must be reached by some row."""
-    leaf, margin = route(skeleton, problem, crew)
+def tally(
+    skeleton: Skeleton, problem: Problem, criterion: str, leaf: Ints, margin: Floats
+) -> FlatTree:
+    """`leaf` and `margin` are as from `route`. Every node must be reached by some row."""
     if problem.n_classes:
         value = class_weights(skeleton, problem, leaf)
         weight = value.sum(axis=1)

@@ -25,7 +25,7 @@ from otree._typing import Floats, Level
 
 
 def learn_schema(
-    raw: RawTable, categorical_features: Any, weight: Floats | None = None
+    raw: RawTable, categorical_features: Any, weight: Floats | None = None, n_threads: int = 1
 ) -> tuple[Schema, Encoded, Summary]:
     """Learn from the rows of positive weight, and encode those rows alone."""
     declared = _declared_columns(raw, categorical_features)
@@ -58,7 +58,7 @@ def learn_schema(
     gaps = find_gaps(draft, raw, block)
     n_gaps = np.bincount(none if gaps is None else gaps[1], minlength=block.shape[1])
     kinds[draft.value_columns[n_gaps == raw.shape[0]]] = Kind.EMPTY
-    summary = summarise(block, weight, gaps is not None)
+    summary = summarise(block, weight, gaps is not None, n_threads)
     schema = replace(
         draft,
         fill=summary.median,

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from otree._kernels.summary import summarise_runs
+from otree._kernels.summary import summarise_runs, transposed
+from otree._threads import Crew
 from otree._typing import Floats
 
 _CHUNK = 500_000  # numbers sorted at once: little memory, and Ctrl-C gets through
@@ -22,24 +23,29 @@ class Summary(NamedTuple):
     high: Floats
 
 
-def summarise(block: Any, weight: Floats | None, has_gaps: bool) -> Summary:
+def summarise(block: Any, weight: Floats | None, has_gaps: bool, n_threads: int = 1) -> Summary:
     """Missing cells are left out, and a column that has nothing else gives zeros."""
-    chunks = _sparse(block, weight) if sp.issparse(block) else _dense(block, weight, has_gaps)
+    if sp.issparse(block):
+        chunks = list(_sparse(block, weight))
+    else:
+        step = max(_CHUNK // len(block), 8)  # a cache line's worth of columns, at least
+        parts = [block[:, first : first + step] for first in range(0, block.shape[1], step)]
+        with Crew(n_threads if block.size > _CHUNK else 1) as crew:
+            chunks = crew.map(lambda part: _dense(part, weight, has_gaps, crew), parts)
     return Summary(*np.concatenate([np.empty((0, 6)), *chunks]).T.copy())
 
 
-def _dense(block: Floats, weight: Floats | None, has_gaps: bool) -> Iterator[Floats]:
+def _dense(block: Floats, weight: Floats | None, has_gaps: bool, crew: Crew) -> Floats:
     n_rows, n_columns = block.shape
-    step = max(_CHUNK // n_rows, 4)
-    for first in range(0, n_columns, step):
-        values = np.empty((min(step, n_columns - first), n_rows))
-        for row in range(0, n_rows, 4096):  # a transposition that stays in the cache
-            values[:, row : row + 4096] = block[row : row + 4096, first : first + step].T
+    columns, pace, chunks = transposed(block), crew.pace(), []
+    for values in np.array_split(columns, min(n_columns, 1 + block.size // (2 * _CHUNK))):
         weights = None if weight is None else weight[np.argsort(values)].ravel()
         values.sort()
         start = np.arange(len(values), dtype=np.int64) * n_rows
         stop = start + n_rows - (np.isnan(values).sum(axis=1) if has_gaps else 0)
-        yield summarise_runs(values.ravel(), weights, start, stop)
+        chunks.append(summarise_runs(values.ravel(), weights, start, stop))
+        pace.check()
+    return np.concatenate(chunks)
 
 
 def _sparse(block: Any, weight: Floats | None) -> Iterator[Floats]:

@@ -12,6 +12,7 @@ from otree._input.reading import RawTable
 from otree._input.schema import Encoded, Schema
 from otree._input.summary import Summary
 from otree._kernels.table import Features
+from otree._threads import count_threads
 from otree._typing import Array, Floats, Ints
 
 _MAX_SUSPECTS = 8
@@ -53,7 +54,10 @@ def prepare(
     `target` has a number for each of those rows, and helps to tell IDs from other levels.
     """
     if schema is None:
-        schema, encoded, summary = learn_schema(raw, estimator.categorical_features, weight)
+        n_threads = count_threads(estimator.n_jobs)
+        schema, encoded, summary = learn_schema(
+            raw, estimator.categorical_features, weight, n_threads
+        )
     else:
         schema, encoded, summary = reuse_schema(schema, raw, weight)
     encoded = without_identifiers(encoded, target, keep_rows_apart=estimator.prune is None)

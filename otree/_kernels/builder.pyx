@@ -14,6 +14,7 @@ from otree._kernels.ledger cimport Ledger
 from otree._kernels.partition cimport partition
 from otree._kernels.sample cimport Node
 from otree._kernels.search cimport SplitSearch
+from otree._kernels.simd cimport least_distance
 from otree._kernels.workspace cimport Term, Workspace
 
 cdef intp_t LEDGER_ROWS = 150  # a smaller node is read sooner than a page is subtracted
@@ -28,7 +29,7 @@ cdef struct Record:
     int32_t n_terms
     int16_t is_deferred, has_page
     uint64_t seed
-    float64_t threshold, gain
+    float64_t threshold, gain, margin
     float64_t weight, evidence, error, prediction
     intp_t first_term
 
@@ -37,7 +38,7 @@ RECORD = np.dtype(
     [(name, "i4") for name in "left right start middle end depth parent_order order".split()]
     + [("n_terms", "i4"), ("is_deferred", "i2"), ("has_page", "i2")]
     + [("seed", "u8")]
-    + [(name, "f8") for name in "threshold gain weight evidence error prediction".split()]
+    + [(name, "f8") for name in "threshold gain margin weight evidence error prediction".split()]
     + [("first_term", np.intp)],
     align=True,
 )
@@ -197,6 +198,7 @@ cdef class Builder:
             self.work.pace.progress += n
             return 0
         record.threshold, record.gain = self.search.best.plane.threshold, self.search.best.gain
+        record.margin = least_distance(self.search.projection, n, record.threshold)
         record.middle = record.start + partition(
             rows, n, self.search.projection, record.threshold, &self.scratch[0]
         )
@@ -225,8 +227,8 @@ cdef class Builder:
         self.records[self.n_records] = Record(
             left=LEAF, right=LEAF, start=start, middle=end, end=end, depth=depth,
             parent_order=parent_order, order=0, n_terms=0, is_deferred=False, has_page=False,
-            seed=seed, threshold=0, gain=0, weight=0, evidence=0, error=0, prediction=0,
-            first_term=0,
+            seed=seed, threshold=0, gain=0, margin=0, weight=0, evidence=0, error=0,
+            prediction=0, first_term=0,
         )
         self.n_records += 1
         return 0

@@ -6,8 +6,6 @@
 #ifndef OTREE_GRAM_H
 #define OTREE_GRAM_H
 
-#include <math.h>
-
 #include "simd.h"
 
 #if defined(__aarch64__) || defined(FP_FAST_FMA)

@@ -1,7 +1,6 @@
 """Rows on their way down a fitted tree."""
 
 cimport cython
-from libc.math cimport fabs
 from libc.stdlib cimport free, malloc
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from otree._kernels.common cimport LEAF
 from otree._kernels.pace cimport Pace
 from otree._kernels.partition cimport partition
+from otree._kernels.simd cimport least_distance
 from otree._kernels.table cimport Table
 
 cdef intp_t BATCH_NUMBERS = 100_000  # a batch of rows should stay in the second-level cache
@@ -85,7 +85,6 @@ cdef class Router:
     ) noexcept nogil:
         """Return the work done. The stack holds disjoint, non-empty slices of the batch."""
         cdef intp_t height = 1, i, n, middle, work = 0
-        cdef float64_t least
         cdef Visit visit
         cdef Plane plane
         stack[0] = Visit(0, 0, size)
@@ -99,10 +98,9 @@ cdef class Router:
             plane, n = self.planes.of(visit.node), visit.end - visit.start
             projector.project(plane, order + visit.start, n, projection)
             if margins != NULL:
-                least = margins[visit.node]
-                for i in range(n):
-                    least = min(least, fabs(projection[i] - plane.threshold))
-                margins[visit.node] = least
+                margins[visit.node] = min(
+                    margins[visit.node], least_distance(projection, n, plane.threshold)
+                )
             middle = visit.start + partition(
                 order + visit.start, n, projection, plane.threshold, order + size
             )

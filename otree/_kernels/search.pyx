@@ -151,7 +151,8 @@ cdef class SplitSearch(BlockJob):
             )
             if own_gain < max(gain - OWN_THRESHOLD_NATS * self.node.nat, 0.7 * gain):
                 self.trial.plane.threshold, own_gain = self.work.scanner.threshold, gain
-            self.oblique.take(self.trial.plane, own_gain, max(kept * gain - charge, kept * gain / 2))
+            gain *= kept
+            self.oblique.take(self.trial.plane, own_gain, max(gain - charge, gain / 2))
             self.projection, self.spare_projection = self.spare_projection, self.projection
         return 0
 

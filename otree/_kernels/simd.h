@@ -6,6 +6,8 @@
 #ifndef OTREE_SIMD_H
 #define OTREE_SIMD_H
 
+#include <float.h>
+#include <math.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -126,6 +128,17 @@ OTREE_CLONED void otree_extremes(const double *restrict x, Py_ssize_t n, double 
     }
     *low = least;
     *high = greatest;
+}
+
+/* The least distance of a value from a point. */
+OTREE_CLONED double otree_least_distance(const double *restrict x, Py_ssize_t n, double point) {
+    double least = DBL_MAX;
+#pragma omp simd reduction(min : least)
+    for (Py_ssize_t i = 0; i < n; i++) {
+        const double distance = fabs(x[i] - point);
+        least = distance < least ? distance : least;
+    }
+    return least;
 }
 
 /* Whether no value is infinite or NaN. */

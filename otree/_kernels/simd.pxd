@@ -25,6 +25,7 @@ cdef extern from "simd.h" nogil:
     void axpy "otree_axpy"(float64_t factor, const float64_t* x, intp_t n, float64_t* y)
     float64_t dot "otree_dot"(const float64_t* x, const float64_t* y, intp_t n)
     void extremes "otree_extremes"(const float64_t* x, intp_t n, float64_t* low, float64_t* high)
+    float64_t least_distance "otree_least_distance"(const float64_t* x, intp_t n, float64_t point)
     bint all_finite "otree_all_finite"(const float64_t* x, intp_t n)
     void sort_run "otree_sort_run"(float64_t* keys, int32_t* index, intp_t n)
 

@@ -6,6 +6,25 @@ from libc.stdint cimport int64_t
 import numpy as np
 
 from otree._kernels.common cimport exceeds, float64_t, intp_t
+from otree._kernels.simd cimport prefetch
+
+
+def transposed(const float64_t[:, :] block):
+    """A copy with the columns as rows. NumPy would wait for memory at each row of a slice."""
+    result = np.empty((block.shape[1], block.shape[0]))
+    cdef float64_t[:, ::1] out = result
+    cdef intp_t i, j, first = 0, end, n = block.shape[0], last = block.shape[1] - 1
+    with nogil:
+        while first < n:
+            end = min(first + 32, n)
+            for i in range(end, min(end + 32, n)):
+                prefetch(&block[i, 0])
+                prefetch(&block[i, last])
+            for j in range(last + 1):
+                for i in range(first, end):
+                    out[j, i] = block[i, j]
+            first = end
+    return result
 
 
 def summarise_runs(
