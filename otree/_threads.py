@@ -1,7 +1,7 @@
 """The threads, the progress bar and the stop signal of one call."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextvars import ContextVar
 from typing import Any, Self, TypeVar
@@ -26,14 +26,29 @@ def check_n_jobs(n_jobs: Any) -> None:
         )
 
 
+def is_dask(backend: Any) -> bool:
+    return any(cls.__name__ == "DaskDistributedBackend" for cls in type(backend).__mro__)
+
+
+def is_nested() -> bool:
+    """Whether this is a task of a parallel loop, ours or joblib's."""
+    backend, _ = get_active_backend()
+    if outer_stop.get() is not None or backend.nesting_level:
+        return True
+    if not is_dask(backend):
+        return False
+    # joblib counts no levels on a Dask worker.
+    from distributed.utils import thread_state
+
+    return hasattr(thread_state, "execution_state")
+
+
 def count_threads(n_jobs: int | None) -> int:
     """Threads for one call. Inside a parallel loop the cores are taken already, so it is one."""
     check_n_jobs(n_jobs)
-    if n_jobs == 1:
+    if n_jobs == 1 or is_nested():
         return 1
-    backend, configured = get_active_backend()
-    if backend.nesting_level:
-        return 1
+    _, configured = get_active_backend()
     wanted = int(n_jobs or configured or 1)
     return wanted if wanted > 0 else max(int(joblib.cpu_count()) + 1 + wanted, 1)
 
@@ -46,8 +61,10 @@ class Crew:
 
     def __init__(self, n_threads: int = 1, *, verbose: bool = False) -> None:
         self.n_threads, self._verbose = n_threads, verbose
-        self._pool = ThreadPoolExecutor(n_threads) if n_threads > 1 else None
         self._outer_stop, self._stop = outer_stop.get(), threading.Event()
+        self._pool = None
+        if n_threads > 1:
+            self._pool = ThreadPoolExecutor(n_threads, "otree", outer_stop.set, (self._stop,))
         self._bar: Any = None
 
     def __enter__(self) -> Self:
@@ -81,7 +98,16 @@ class Crew:
     def map(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
         if self._pool is None:
             return [function(item) for item in items]
-        futures = [self._pool.submit(function, item) for item in items]
-        for future in as_completed(futures):
-            future.result()  # the first failure ends the wait
-        return [future.result() for future in futures]
+        results = dict(self.as_finished(function, items))
+        return [results[number] for number in range(len(results))]
+
+    def as_finished(
+        self, function: Callable[[Any], Result], items: Iterable[Any]
+    ) -> Iterator[tuple[int, Result]]:
+        """Yield each item's number and result. The first failure ends the wait."""
+        if self._pool is None:
+            yield from enumerate(map(function, items))
+            return
+        numbers = {self._pool.submit(function, item): number for number, item in enumerate(items)}
+        for future in as_completed(numbers):
+            yield numbers.pop(future), future.result()

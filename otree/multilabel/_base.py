@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from contextlib import closing
 from typing import Any, Self
 
 import numpy as np
@@ -180,11 +181,12 @@ class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEst
             prefer=learner.prefer,
         )
         members, outcomes = [], []
-        for member, seen_outcomes in results:
-            if member is not None and isinstance(learner, NativeLearner):
-                share_schema(member, self._schema, getattr(self, "feature_names_in_", None))
-            members.append(member)
-            outcomes.append(seen_outcomes)
+        with closing(results):
+            for member, seen_outcomes in results:
+                if member is not None and isinstance(learner, NativeLearner):
+                    share_schema(member, self._schema, getattr(self, "feature_names_in_", None))
+                members.append(member)
+                outcomes.append(seen_outcomes)
         self.estimators_, self.outcomes_ = members, outcomes
 
     def _out_of_fold(

@@ -2,8 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent.futures import BrokenExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -14,9 +15,10 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import get_scorer
 from sklearn.utils import indexable
-from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
+from otree._parallel import run_tasks
+from otree._threads import check_n_jobs
 from otree.stats._cache import Cache, data_fingerprint, fingerprint
 from otree.stats._folds import Fold, Split, failure, make_splits, measure_fold
 from otree.stats._tables import Table, as_text
@@ -123,7 +125,8 @@ def evaluate(
         A scikit-learn scorer or its name, a list of names, or scorers by name. None uses each
         estimator's `score`.
     n_jobs : int, default=None
-        How many folds joblib runs at once; -1 uses all cores.
+        How many folds joblib runs at once; -1 uses all cores. With joblib's Dask backend, any value
+        but 1 uses the whole cluster.
     cache : path, default=None
         A folder in which each fold is kept as it finishes, so that a later call resumes. A fold
         is reused only for the same data, rows, estimator, parameters and scoring.
@@ -146,6 +149,7 @@ def evaluate(
     >>> round(result.scores["bayes"]["iris"], 2)
     0.96
     """
+    check_n_jobs(n_jobs)
     models = _named_estimators(estimators)
     scorers = _named_scorers(scoring)
     cv = _checked_cv(cv)
@@ -164,16 +168,20 @@ def evaluate(
     store = None if cache is None else Cache(cache)
     keys = [] if store is None else _cache_keys(tasks, models, data, scorers)
     results: dict[int, dict[str, Any]] = {}
+    tables = {name: (X, y) for name, (X, y, _) in data.items()}
     calls = {}
     for task, (model, dataset, fold) in enumerate(tasks):
         if store is not None and (cached := store.load(keys[task])) is not None:
             results[task] = cached
         else:
-            X, y, splits = data[dataset]
-            calls[task] = (task, models[model], X, y, splits[fold], scorers)
+            split = data[dataset][2][fold]
+            calls[task] = tables[dataset], (task, models[model], split, scorers)
 
-    with tqdm(total=len(tasks), initial=len(results), unit="fit", disable=not verbose) as bar:
-        for task, result in _run(calls, scorers, n_jobs):
+    with (
+        tqdm(total=len(tasks), initial=len(results), unit="fit", disable=not verbose) as bar,
+        closing(_run(calls, scorers, n_jobs)) as finished,
+    ):
+        for task, result in finished:
             results[task] = result
             if store is not None and "error" not in result:
                 store.store(keys[task], result)
@@ -186,16 +194,21 @@ def evaluate(
     return evaluation
 
 
+def _measure(table: tuple[Any, Any], call: tuple[Any, ...]) -> tuple[int, dict[str, Any]]:
+    task, model, split, scorers = call
+    return measure_fold(task, model, *table, split, scorers)
+
+
 def _run(
-    calls: dict[int, tuple[Any, ...]], scorers: dict[str, Any], n_jobs: int | None
-) -> Iterator[tuple[int, dict[str, Any]]]:
+    calls: dict[int, tuple[Any, Any]], scorers: dict[str, Any], n_jobs: int | None
+) -> Generator[tuple[int, dict[str, Any]], None, None]:
     """Yield each task's result as it finishes, even if one of them kills its worker."""
     pending = dict(calls)
     one_by_one = False
     while pending:
         batch = [next(iter(pending))] if one_by_one else list(pending)
         try:
-            for task, result in _parallel(n_jobs)(delayed(measure_fold)(*calls[t]) for t in batch):
+            for _, (task, result) in run_tasks(_measure, [calls[t] for t in batch], n_jobs=n_jobs):
                 del pending[task]
                 yield task, result
         except BrokenExecutor as error:
@@ -204,14 +217,6 @@ def _run(
                 del pending[batch[0]]
                 yield batch[0], failure(f"The worker process died: {error}", scorers)
             one_by_one = not one_by_one
-
-
-def _parallel(n_jobs: int | None) -> Any:
-    try:
-        return Parallel(n_jobs=n_jobs, return_as="generator_unordered")
-    except ValueError:
-        # Some backends can only hand over all results at the end.
-        return Parallel(n_jobs=n_jobs)
 
 
 def _cache_keys(
