@@ -37,7 +37,8 @@ class ObliqueForestClassifier(ClassifierMixin, BaseForest):
         Keep the trees of the last fit and add to them. The features stay those of the first fit.
     class_weight : dict, {"balanced", "balanced_subsample"} or None, default=None
     n_jobs : int or None, default=None
-        Trees grown at once, through joblib. The forest does not depend on it.
+        Threads for fitting and prediction; -1 uses all cores. With joblib's Dask backend, any
+        value but 1 fits on the whole cluster. The forest does not depend on it.
     random_state : int, random generator or None, default=None
     verbose : int, default=0
         Show a progress bar.

@@ -1,6 +1,6 @@
 """What the two forests share: resampling, growing in parallel, and averaging."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from otree._fitting.steps import fit_tree
 from otree._flat_tree import FlatTree
 from otree._input.schema import Encoded
 from otree._input.warn import warn
+from otree._kernels.pace import Pace
 from otree._kernels.predict import add_leaf_values
 from otree._parallel import map_shared
 from otree._parameters import check_choice, check_real, check_verbose, check_whole, draw_seed
@@ -48,6 +49,13 @@ class Resampling:
             weights = weights.by_class("balanced", np.arange(problem.n_classes), problem.y)
         return replace(problem, weights=weights)
 
+    def explains(self, member: Any, problem: Problem) -> bool:
+        """Whether the totals in a fitted tree's root are those of the rows that its seed draws."""
+        weights, tree = problem.weights, member.tree_
+        times = self.times(problem, member.random_state)
+        totals = weights.evidence @ times, weights.count @ (times > 0)
+        return np.allclose(totals, (tree.evidence[0], tree.n_node_samples[0]), rtol=1e-9, atol=0)
+
 
 def _fit_member(shared: tuple[Problem, Resampling, BaseTree], seed: int) -> FlatTree:
     problem, resampling, template = shared
@@ -57,10 +65,10 @@ def _fit_member(shared: tuple[Problem, Resampling, BaseTree], seed: int) -> Flat
 
 
 def _add_predictions(
-    tree: FlatTree, table: Encoded, rows: Ints, total: Floats, has_classes: bool, crew: Crew
+    tree: FlatTree, table: Encoded, rows: Ints, total: Floats, has_classes: bool, pace: Pace
 ) -> None:
     leaf = np.empty(table.n_rows, np.int32)
-    tree.router.route(table.kernel(), rows, leaf, crew.pace())
+    tree.router.route(table.kernel(), rows, leaf, pace)
     if tree.linear_leaves is not None:
         total[rows, 0] += tree.linear_leaves.predict(table, rows, leaf[rows])
     else:
@@ -105,6 +113,11 @@ class BaseForest(TableEstimator, BaseEstimator):
         if members and n_trees == len(members):
             warn("warm_start fits no new trees unless n_estimators is raised.")
         problem, resampling = self._plan_resampling(problem, classes)
+        if self.oob_score and not all(resampling.explains(each, problem) for each in members):
+            raise ValueError(
+                "With warm_start, oob_score needs the rows, weights, bootstrap and max_samples of "
+                "the earlier fits, to tell which rows the kept trees drew."
+            )
         template = self._new_tree(None)
         make_recipe(template, problem)  # report a bad parameter before any task starts
 
@@ -122,18 +135,18 @@ class BaseForest(TableEstimator, BaseEstimator):
         if self.oob_score:
             out_of_bag = self._out_of_bag(members, problem, resampling, classes, is_used)
         for estimator in (*members, self):
-            vars(estimator).update(fitted)
+            estimator.__dict__.update(fitted)
             estimator._set_schema(problem.table.schema)
         for name in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
-            vars(self).pop(name, None)
-        vars(self).update(out_of_bag, estimators_=members)
+            self.__dict__.pop(name, None)
+        self.__dict__.update(out_of_bag, estimators_=members)
 
     def _new_tree(self, seed: int | None) -> BaseTree:
         own = self.get_params(deep=False).keys() - {"class_weight", "n_jobs", "verbose"}
         names = own & self._tree_type().get_params().keys()
         options = {name: getattr(self, name) for name in names} | {"random_state": seed}
-        if self.splitter != "axis" and isinstance(self.splitter_params, dict | None):
-            options["splitter_params"] = {"f_to_enter": _F_TO_ENTER} | (self.splitter_params or {})
+        if self.splitter != "axis" and isinstance(self.splitter_params, Mapping | None):
+            options["splitter_params"] = {"f_to_enter": _F_TO_ENTER, **(self.splitter_params or {})}
         return self._tree_type(**options)
 
     def _plan_resampling(self, problem: Problem, classes: Array) -> tuple[Problem, Resampling]:
@@ -141,6 +154,13 @@ class BaseForest(TableEstimator, BaseEstimator):
         if not callable(self.oob_score):
             check_choice("oob_score", self.oob_score, (False, True))
         class_weight = getattr(self, "class_weight", None)
+        if not isinstance(class_weight, Mapping | None) and not (
+            isinstance(class_weight, str) and class_weight in ("balanced", "balanced_subsample")
+        ):
+            raise ValueError(
+                "class_weight must be None, 'balanced', 'balanced_subsample' or a dict, not "
+                f"{class_weight!r}."
+            )
         balance = isinstance(class_weight, str) and class_weight == "balanced_subsample"
         if not balance:
             weights = problem.weights.by_class(class_weight, classes, problem.y)
@@ -172,19 +192,19 @@ class BaseForest(TableEstimator, BaseEstimator):
         for member in members:
             is_out = takes_part & (resampling.times(problem, member.random_state) == 0)
             rows = np.flatnonzero(is_out).astype(np.int32)
-            _add_predictions(member.tree_, problem.table.raw, rows, total, has_classes, Crew())
+            _add_predictions(member.tree_, problem.table.raw, rows, total, has_classes, Pace())
             n_votes += is_out
         is_seen = n_votes > 0
         if not is_seen[takes_part].all():
             warn("Some rows were drawn for every tree and have no OOB score. Raise n_estimators.")
         mean = total / np.where(is_seen, n_votes, np.nan)[:, None]
-        if has_classes:
-            truth, predicted = classes[problem.y[is_seen]], classes[mean[is_seen].argmax(axis=1)]
-        else:
-            truth, predicted = problem.y[is_seen], mean[is_seen, 0]
+        truth = problem.y[is_seen]
+        predicted: Array = mean[is_seen].argmax(axis=1) if has_classes else mean[is_seen, 0]
         if not is_seen.any():
             score = np.nan
         elif callable(self.oob_score):
+            if has_classes:
+                truth, predicted = classes[truth], classes[predicted]
             score = self.oob_score(truth, predicted)
         else:
             weight = problem.weights.evidence[is_seen]
@@ -206,8 +226,9 @@ class BaseForest(TableEstimator, BaseEstimator):
         with Crew(n_parts) as crew:
 
             def add_part(rows: Ints) -> None:
+                pace = crew.pace()  # for all trees, since one alone may never reach a check
                 for tree in trees:
-                    _add_predictions(tree, table, rows, total, has_classes, crew)
+                    _add_predictions(tree, table, rows, total, has_classes, pace)
 
             crew.map(add_part, np.array_split(np.arange(table.n_rows, dtype=np.int32), n_parts))
         return total / len(trees)
@@ -230,5 +251,7 @@ class BaseForest(TableEstimator, BaseEstimator):
     def feature_importances_(self) -> Floats:
         """The mean of the trees' importances, by input column."""
         self._check_fitted()
-        total: Floats = sum(member.feature_importances_ for member in self.estimators_)
+        total: Floats = np.zeros(self.n_features_in_)
+        for member in self.estimators_:
+            total += member.feature_importances_
         return total / total.sum() if total.any() else total
