@@ -107,14 +107,19 @@ def report(
     if notes:
         sections.append(("Notes", "\n".join(notes)))
 
-    for title, body in sections:
-        print(f"\n{title}\n{'-' * len(title)}\n{body if isinstance(body, str) else as_text(body)}")
-    if args.markdown:
-        args.markdown.parent.mkdir(parents=True, exist_ok=True)
-        args.markdown.write_text("\n".join(map(_markdown, sections)), encoding="utf-8")
-        print(f"\nReport: {args.markdown}")
+    show_sections(sections, args.markdown)
     if comparison is not None:
         _save_diagram(comparison, args.diagram)
+
+
+def show_sections(sections: Sequence[Section], markdown: Path | None) -> None:
+    """Print the sections, and write them to the Markdown file if there is one."""
+    for title, body in sections:
+        print(f"\n{title}\n{'-' * len(title)}\n{body if isinstance(body, str) else as_text(body)}")
+    if markdown:
+        markdown.parent.mkdir(parents=True, exist_ok=True)
+        markdown.write_text("\n".join(map(_markdown, sections)), encoding="utf-8")
+        print(f"\nReport: {markdown}")
 
 
 def _by_dataset(measure: Measure, models: list[str], datasets: list[str]) -> Table:
