@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import groupby
 from typing import Any
 
@@ -61,8 +62,7 @@ def _run_round(
     backend: Any, function: Callable[[Any, Any], Any], pending: dict[int, tuple[Any, Any]]
 ) -> Iterator[tuple[int, Any]]:
     """Send the pending tasks, and remove each one that finishes."""
-    import distributed
-
+    distributed = import_module("distributed")
     client, config = backend.client, get_config()
     n_threads = backend.effective_n_jobs(-1)  # waits for a first worker
     running: dict[Any, int] = {}

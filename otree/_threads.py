@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextvars import ContextVar
+from importlib import import_module
 from typing import Any, Self, TypeVar
 
 import joblib
@@ -38,9 +39,7 @@ def is_nested() -> bool:
     if not is_dask(backend):
         return False
     # joblib counts no levels on a Dask worker.
-    from distributed.utils import thread_state
-
-    return hasattr(thread_state, "execution_state")
+    return hasattr(import_module("distributed.utils").thread_state, "execution_state")
 
 
 def count_threads(n_jobs: int | None) -> int:

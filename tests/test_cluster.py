@@ -41,6 +41,8 @@ def cluster():
     settings = {
         # The memory manager drops idle copies of the data at moments that a test cannot foresee.
         "distributed.scheduler.active-memory-manager.start": False,
+        # Otherwise a worker is retired if it happens to be down 15 s after an earlier death.
+        "distributed.deploy.lost-worker-timeout": "1h",
         "distributed.scheduler.allowed-failures": 1,
         "distributed.worker.profile.enabled": False,
     }

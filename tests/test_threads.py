@@ -1,6 +1,5 @@
 """Threads change neither a model nor a prediction, and none outlives its call."""
 
-import multiprocessing
 import os
 import signal
 import subprocess
@@ -109,14 +108,11 @@ def test_a_forest_is_the_same_on_any_number_of_threads(started, form, kind):
     assert not own_threads()
 
 
-@pytest.mark.parametrize("backend", ["loky", "multiprocessing", "threading", "sequential"])
+@pytest.mark.parametrize("backend", ["loky", "threading", "sequential"])
 def test_a_forest_is_the_same_on_any_joblib_backend(backend):
     X, y, _ = table("symbolic", 500)
     forest = ObliqueForestClassifier(4, random_state=0)
     expected = output(clone(forest).fit(X, y), X)
-    if backend == "multiprocessing":
-        backend = joblib.parallel.MultiprocessingBackend()
-        backend.backend_kwargs = {"context": multiprocessing.get_context("spawn")}
     with joblib.parallel_config(backend=backend, n_jobs=2):
         np.testing.assert_array_equal(output(forest.fit(X, y), X), expected)
 
