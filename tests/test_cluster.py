@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections import Counter
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
@@ -43,7 +44,6 @@ def cluster():
         "distributed.scheduler.active-memory-manager.start": False,
         # Otherwise a worker is retired if it happens to be down 15 s after an earlier death.
         "distributed.deploy.lost-worker-timeout": "1h",
-        "distributed.scheduler.allowed-failures": 1,
         "distributed.worker.profile.enabled": False,
     }
     # The workers cannot import this file.
@@ -292,7 +292,22 @@ def test_the_data_is_sent_again_when_every_copy_is_lost(client, tmp_path):
     assert not before & pids(client)
 
 
-def test_evaluate_reports_a_fold_that_keeps_killing_its_worker(client):
+def test_a_fit_gives_up_if_its_tasks_never_survive(client, monkeypatch):
+    send = client.map
+
+    def send_and_cancel(*args, **options):
+        futures = send(*args, **options)
+        client.cancel(futures)
+        return futures
+
+    monkeypatch.setattr(client, "map", send_and_cancel)
+    with on(client), pytest.raises(BrokenExecutor, match="each worker's memory"):
+        list(map_shared(lambda *_: time.sleep(0.5), None, range(2), n_jobs=-1))
+
+
+def test_evaluate_reports_a_fold_that_keeps_killing_its_worker(client, monkeypatch):
+    monkeypatch.setattr(client.cluster.scheduler, "allowed_failures", 0)  # spares some restarts
+
     class Fatal(GaussianNB):
         def fit(self, X, y):
             os._exit(1)
