@@ -200,6 +200,9 @@ def _label_axis(
     elif kind in (Kind.ORDERED, Kind.BOOLEAN):
         levels = [printable(str(level)) for level in schema.levels.get(column, (False, True))]
         axis.set_ticks(range(len(levels)), levels, **style)
+    else:  # matplotlib's own ticks, such as 2007.5, run into each other on a narrow panel
+        ticker = require("matplotlib.ticker", "plot")
+        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
     axis.set_label_text(name, **style)
     return unit, shift
 

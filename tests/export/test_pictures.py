@@ -188,6 +188,14 @@ def test_other_columns_are_held_still_and_dates_are_dates():
     assert "2021" in [label.get_text() for label in ax.get_xticklabels()]
 
 
+def test_years_on_a_narrow_panel_do_not_run_into_each_other():
+    X = np.random.default_rng(0).integers(2005, 2025, (200, 2))
+    ax = plt.subplots(figsize=(4, 3))[1]
+    plot_regions(ObliqueTreeClassifier().fit(X, X[:, 0] > X[:, 1]), X, ax=ax).figure.canvas.draw()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert not any(a.overlaps(b) for a, b in itertools.pairwise(boxes))
+
+
 @pytest.mark.parametrize("leaf_model", ["constant", "linear"])
 def test_a_regressor_is_drawn_as_its_predictions(leaf_model):
     X = np.random.default_rng(0).normal(size=(300, 2))
