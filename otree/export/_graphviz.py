@@ -38,9 +38,8 @@ def export_graphviz(
     >>> from sklearn.datasets import load_iris
     >>> from otree import ObliqueTreeClassifier, export_graphviz
     >>> tree = ObliqueTreeClassifier().fit(*load_iris(return_X_y=True, as_frame=True))
-    >>> print(export_graphviz(tree))
-    digraph Tree {
-    ...
+    >>> export_graphviz(tree).splitlines()[0]
+    'digraph Tree {'
     """
     is_path = isinstance(out_file, str | os.PathLike)
     if not (out_file is None or is_path or hasattr(out_file, "write")):
