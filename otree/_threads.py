@@ -2,7 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    CancelledError,
+    ThreadPoolExecutor,
+    as_completed,
+    wait,
+)
 from contextvars import ContextVar
 from importlib import import_module
 from typing import Any, Self, TypeVar
@@ -99,6 +105,15 @@ class Crew:
             return [function(item) for item in items]
         results = dict(self.as_finished(function, items))
         return [results[number] for number in range(len(results))]
+
+    def unfold(self, function: Callable[[Any], Iterable[Any]], items: Iterable[Any]) -> None:
+        """On several threads, call the function on each item, and on all that the calls return."""
+        assert self._pool is not None
+        running = {self._pool.submit(function, item) for item in items}
+        while running:
+            finished, running = wait(running, return_when=FIRST_COMPLETED)
+            for future in finished:
+                running.update(self._pool.submit(function, item) for item in future.result())
 
     def as_finished(
         self, function: Callable[[Any], Result], items: Iterable[Any]

@@ -14,7 +14,7 @@ from otree._threads import Crew
 from otree._typing import Array, Floats, Ints
 
 _ROWS_FOR_THREADS = 2000  # a smaller tree is grown before threads could start
-_SUBTREES_FOR_A_THREAD = 4
+_SUBTREES_FOR_A_THREAD = 16
 
 
 class Grown(NamedTuple):
@@ -36,8 +36,18 @@ class Grown(NamedTuple):
         return leaf[leaf != LEAF], np.where(subtree.is_split, self.margin[old_number], 0.0)
 
 
+class _Piece(NamedTuple):
+    """A part of the tree that one call grew, with its own numbers for nodes and terms."""
+
+    stub: Array  # a view of the one node, in the piece above, that this one replaces
+    nodes: Array
+    terms: Array
+
+
 def grow(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> Grown:
-    """Large nodes share their row blocks among the threads, and each subtree below gets one."""
+    """The largest nodes share their row blocks among the threads. Below them each node is a task,
+    and at last each whole subtree.
+    """
     rows, targets = problem.rows_by_class(), problem.targets()
 
     def new_builder(capacity: int, spread_blocks: bool) -> Builder:
@@ -46,26 +56,33 @@ def grow(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> Grown:
         return Builder(workspace, recipe.direction(workspace))
 
     is_shared = crew.n_threads > 1 and len(rows) >= _ROWS_FOR_THREADS
-    cutoff = len(rows) // (_SUBTREES_FOR_A_THREAD * crew.n_threads) if is_shared else 0
+    share = len(rows) // crew.n_threads if is_shared else 0
     root = {"depth": 0, "parent_order": -1, "seed": seed}
-    nodes, terms, pages = new_builder(len(rows), True).grow(rows, root, None, cutoff)
+    nodes, terms, pages = new_builder(len(rows), True).grow(rows, root, None, share * 3 // 2)
 
+    stubs = _stubs(nodes, pages)
+    capacity = max((_size(stub) for stub, _ in stubs), default=0)
     idle: queue.SimpleQueue[Builder] = queue.SimpleQueue()
+    pieces: list[_Piece] = []
 
-    def grow_subtree(node: int) -> tuple[Array, Array]:
+    def grow_piece(task: tuple[Array, Array | None]) -> list[tuple[Array, Array | None]]:
         try:
             builder = idle.get_nowait()
         except queue.Empty:
-            builder = new_builder(cutoff, False)
-        stub = nodes[node]
-        subtree = builder.grow(rows[stub["start"] : stub["end"]], stub, pages.pop(node, None))[:2]
+            builder = new_builder(capacity, False)
+        stub, page = task
+        start, size = int(stub["start"][0]), _size(stub)
+        defer_below = size if size > share // _SUBTREES_FOR_A_THREAD else 0
+        nodes, terms, pages = builder.grow(rows[start : start + size], stub[0], page, defer_below)
         idle.put(builder)
-        return subtree
+        nodes["start"] += start
+        nodes["end"] += start
+        pieces.append(_Piece(stub, nodes, terms))
+        return _stubs(nodes, pages)
 
-    stubs = np.flatnonzero(nodes["is_deferred"])
-    if len(stubs):
-        stubs = stubs[np.argsort(nodes["start"][stubs] - nodes["end"][stubs])]  # largest first
-        nodes, terms = _graft(nodes, terms, stubs, crew.map(grow_subtree, stubs))
+    if stubs:
+        crew.unfold(grow_piece, stubs)
+        nodes, terms = _graft(nodes, terms, pieces)
 
     order, start = ranges(nodes["first_term"], nodes["n_terms"])
     skeleton = Skeleton(
@@ -83,17 +100,27 @@ def grow(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> Grown:
     return Grown(skeleton, *statistics, models, nodes["margin"], nodes["start"], rows)
 
 
-def _graft(
-    nodes: Array, terms: Array, stubs: Array, subtrees: list[tuple[Array, Array]]
-) -> tuple[Array, Array]:
-    """Put each subtree's root in place of its stub, and append the rest."""
+def _size(stub: Array) -> int:
+    return int(stub["end"][0] - stub["start"][0])
+
+
+def _stubs(nodes: Array, pages: dict[int, Array]) -> list[tuple[Array, Array | None]]:
+    """The nodes that are still to be grown, largest first, each with its page of the ledger."""
+    deferred = np.flatnonzero(nodes["is_deferred"]).tolist()
+    stubs = [(nodes[node : node + 1], pages.get(node)) for node in deferred]
+    return sorted(stubs, key=lambda task: -_size(task[0]))
+
+
+def _graft(nodes: Array, terms: Array, pieces: list[_Piece]) -> tuple[Array, Array]:
+    """Put each piece's root in place of its stub, and append the rest, parents first."""
     all_nodes, all_terms, n_nodes, n_terms = [nodes], [terms], len(nodes), len(terms)
-    for stub, (new_nodes, new_terms) in zip(stubs, subtrees, strict=True):
+    for stub, new_nodes, new_terms in sorted(
+        pieces, key=lambda piece: (piece.stub["start"][0], -_size(piece.stub))
+    ):
         for side in ("left", "right"):
             new_nodes[side][new_nodes[side] != LEAF] += n_nodes - 1
         new_nodes["first_term"] += n_terms
-        new_nodes["start"] += nodes["start"][stub]
-        nodes[stub] = new_nodes[0]
+        stub[0] = new_nodes[0]
         all_nodes.append(new_nodes[1:])
         all_terms.append(new_terms)
         n_nodes, n_terms = n_nodes + len(new_nodes) - 1, n_terms + len(new_terms)
