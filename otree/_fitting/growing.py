@@ -14,7 +14,7 @@ from otree._threads import Crew
 from otree._typing import Array, Floats, Ints
 
 _ROWS_FOR_THREADS = 2000  # a smaller tree is grown before threads could start
-_SUBTREES_FOR_A_THREAD = 16
+_SUBTREES_FOR_A_THREAD = 8
 
 
 class Grown(NamedTuple):
@@ -124,4 +124,9 @@ def _graft(nodes: Array, terms: Array, pieces: list[_Piece]) -> tuple[Array, Arr
         all_nodes.append(new_nodes[1:])
         all_terms.append(new_terms)
         n_nodes, n_terms = n_nodes + len(new_nodes) - 1, n_terms + len(new_terms)
-    return np.concatenate(all_nodes), np.concatenate(all_terms)
+    return _join(all_nodes), _join(all_terms)
+
+
+def _join(parts: list[Array]) -> Array:
+    """NumPy copies records field by field, and bytes many times faster."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)

@@ -166,7 +166,13 @@ def find_gaps(schema: Schema, raw: RawTable, block: Any) -> tuple[Ints, Ints] | 
 
 def finish(schema: Schema, raw: RawTable, block: Any) -> Encoded:
     """Fill and flag the gaps of a value block, and put the symbolic columns beside it."""
-    gaps = find_gaps(schema, raw, block)
+    return finish_with_gaps(schema, raw, block, find_gaps(schema, raw, block))
+
+
+def finish_with_gaps(
+    schema: Schema, raw: RawTable, block: Any, gaps: tuple[Ints, Ints] | None
+) -> Encoded:
+    """Like `finish`, for a caller that has the result of `find_gaps` already."""
     if gaps is not None or len(schema.gappy):
         block = _fill_gaps(schema, block, *(gaps or np.empty((2, 0), int)))
     encoded = Encoded(block, None, schema.level_start)

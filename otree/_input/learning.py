@@ -13,6 +13,7 @@ from otree._input.encoding import (
     check_levels_are_finite,
     find_gaps,
     finish,
+    finish_with_gaps,
     value_block,
 )
 from otree._input.limits import check_shape
@@ -67,7 +68,7 @@ def learn_schema(
         gappy=np.flatnonzero(n_gaps),
     )
     check_shape(raw.shape[0], schema.n_features)
-    return schema, finish(schema, raw, block), summary
+    return schema, finish_with_gaps(schema, raw, block, gaps), summary
 
 
 def reuse_schema(schema: Schema, raw: RawTable, weight: Floats) -> tuple[Schema, Encoded, Summary]:

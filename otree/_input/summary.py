@@ -1,13 +1,13 @@
 """Order statistics of the columns of a value block."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from otree._kernels.summary import summarise_runs, transposed
+from otree._kernels.summary import summarise_runs, transpose
 from otree._threads import Crew
 from otree._typing import Floats
 
@@ -28,24 +28,28 @@ def summarise(block: Any, weight: Floats | None, has_gaps: bool, n_threads: int 
     if sp.issparse(block):
         chunks = list(_sparse(block, weight))
     else:
-        step = max(_CHUNK // len(block), 8)  # a cache line's worth of columns, at least
-        parts = [block[:, first : first + step] for first in range(0, block.shape[1], step)]
-        with Crew(n_threads if block.size > _CHUNK else 1) as crew:
-            chunks = crew.map(lambda part: _dense(part, weight, has_gaps, crew), parts)
+        n_threads = min(n_threads, block.shape[1]) if block.size > _CHUNK else 1
+        parts = np.array_split(block, n_threads, axis=1)
+        with Crew(n_threads) as crew:
+            by_part = crew.map(lambda part: list(_dense(part, weight, has_gaps, crew)), parts)
+        chunks = list(chain.from_iterable(by_part))
     return Summary(*np.concatenate([np.empty((0, 6)), *chunks]).T.copy())
 
 
-def _dense(block: Floats, weight: Floats | None, has_gaps: bool, crew: Crew) -> Floats:
+def _dense(block: Floats, weight: Floats | None, has_gaps: bool, crew: Crew) -> Iterator[Floats]:
     n_rows, n_columns = block.shape
-    columns, pace, chunks = transposed(block), crew.pace(), []
-    for values in np.array_split(columns, min(n_columns, 1 + block.size // (2 * _CHUNK))):
-        weights = None if weight is None else weight[np.argsort(values)].ravel()
-        values.sort()
-        start = np.arange(len(values), dtype=np.int64) * n_rows
-        stop = start + n_rows - (np.isnan(values).sum(axis=1) if has_gaps else 0)
-        chunks.append(summarise_runs(values.ravel(), weights, start, stop))
-        pace.check()
-    return np.concatenate(chunks)
+    step = max(_CHUNK // n_rows, 8)  # a cache line's worth of columns, at least
+    buffer, pace = np.empty((min(step, n_columns), n_rows)), crew.pace()
+    for first in range(0, n_columns, step):
+        columns = buffer[: n_columns - first]
+        transpose(block[:, first : first + step], columns)
+        for values in np.array_split(columns, min(len(columns), 1 + columns.size // (2 * _CHUNK))):
+            weights = None if weight is None else weight[np.argsort(values)].ravel()
+            values.sort()
+            start = np.arange(len(values), dtype=np.int64) * n_rows
+            stop = start + n_rows - (np.isnan(values).sum(axis=1) if has_gaps else 0)
+            yield summarise_runs(values.ravel(), weights, start, stop)
+            pace.check()
 
 
 def _sparse(block: Any, weight: Floats | None) -> Iterator[Floats]:

@@ -17,14 +17,15 @@ cdef struct Plane:
 cdef class Projector:
     cdef Table table
     cdef Plane plane
-    cdef bint fetch_ahead  # whole rows, if they are unlikely to be in the cache
     cdef intp_t n_numeric_terms, n_columns
     cdef float64_t[::1] weight_of  # by feature; zero outside aim ... release
     cdef int32_t[::1] columns  # the symbolic columns that the plane reads
 
     cdef void aim(self, Plane plane) noexcept nogil
     cdef void release(self) noexcept nogil
-    cdef void project_aimed(self, const int32_t* rows, intp_t n, float64_t* out) noexcept nogil
+    cdef void project_aimed(
+        self, const int32_t* rows, intp_t n, intp_t n_wanted, float64_t* out
+    ) noexcept nogil
     cdef void project(
         self, Plane plane, const int32_t* rows, intp_t n, float64_t* out
     ) noexcept nogil

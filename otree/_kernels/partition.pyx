@@ -40,7 +40,10 @@ cdef class Projector:
         for t in range(0 if self.table.is_sparse else self.n_numeric_terms, self.plane.n_terms):
             self.weight_of[self.plane.feature[t]] = 0
 
-    cdef void project_aimed(self, const int32_t* rows, intp_t n, float64_t* out) noexcept nogil:
+    cdef void project_aimed(
+        self, const int32_t* rows, intp_t n, intp_t n_wanted, float64_t* out
+    ) noexcept nogil:
+        """Project n rows. Dense rows up to `n_wanted` are fetched ahead, also for a next call."""
         cdef intp_t i, c, k
         cdef float64_t total
         if self.n_numeric_terms == 0:
@@ -48,7 +51,7 @@ cdef class Projector:
         elif not self.table.is_sparse:
             project_dense(
                 &self.table.dense[0, 0], self.table.n_numeric, self.plane, self.n_numeric_terms,
-                rows, n, self.fetch_ahead, out,
+                rows, n, n_wanted, out,
             )
         elif self.n_numeric_terms == 1:
             self.table.gather(self.plane.feature[0], rows, n, out)
@@ -70,13 +73,13 @@ cdef class Projector:
         self, Plane plane, const int32_t* rows, intp_t n, float64_t* out
     ) noexcept nogil:
         self.aim(plane)
-        self.project_aimed(rows, n, out)
+        self.project_aimed(rows, n, 0, out)
         self.release()
 
 
 cdef inline void project_dense(
     const float64_t* matrix, intp_t width, Plane plane, intp_t n_terms,
-    const int32_t* rows, intp_t n, bint fetch_ahead, float64_t* out,
+    const int32_t* rows, intp_t n, intp_t n_wanted, float64_t* out,
 ) noexcept nogil:
     # Four rows at a time, because one row's additions must wait for each other.
     cdef intp_t i = 0, t, j
@@ -86,7 +89,7 @@ cdef inline void project_dense(
     cdef const float64_t *xd
     cdef float64_t a, b, c, d, w
     while i + 4 <= n:
-        if fetch_ahead and i + 20 <= n:
+        if i + 20 <= n_wanted:
             for t in range(i + 16, i + 20):
                 xa = matrix + rows[t] * width
                 for j in range(0, width, 8):

@@ -193,11 +193,15 @@ cdef class SplitSearch(BlockJob):
     cdef int run_block(self, intp_t block) noexcept nogil:
         cdef intp_t start = block_start(self.node.n, block)
         cdef intp_t end = block_start(self.node.n, block + 1), n, r, i
+        cdef intp_t width = self.work.features.raw.n_numeric
+        cdef bint is_fetched = width <= 128 and self.node.n * width > CACHED_NUMBERS
         cdef float64_t* out
         while start < end:
-            n, out = min(CHUNK, end - start), self.projection + start
+            n, out = min(32 if is_fetched else CHUNK, end - start), self.projection + start
             if self.projector.plane.n_terms:
-                self.projector.project_aimed(self.node.rows + start, n, out)
+                self.projector.project_aimed(
+                    self.node.rows + start, n, end - start if is_fetched else 0, out
+                )
                 if not all_finite(out, n):  # an overflow; NaN goes right, like infinity
                     for i in range(n):
                         if not isfinite(out[i]):
@@ -211,8 +215,6 @@ cdef class SplitSearch(BlockJob):
 
     cdef int _project_trial(self) except -1 nogil:
         """Project the rows, and the first time also gather the rivals while they are at hand."""
-        cdef intp_t width = self.work.features.raw.n_numeric
-        self.projector.fetch_ahead = width <= 128 and self.node.n * width > CACHED_NUMBERS
         self.projector.aim(self.trial.plane)
         self.work.pace.run(
             self, count_blocks(self.node.n), self.node.n * self.work.features.raw.row_cost

@@ -9,10 +9,8 @@ from otree._kernels.common cimport exceeds, float64_t, intp_t
 from otree._kernels.simd cimport prefetch
 
 
-def transposed(const float64_t[:, :] block):
-    """A copy with the columns as rows. NumPy would wait for memory at each row of a slice."""
-    result = np.empty((block.shape[1], block.shape[0]))
-    cdef float64_t[:, ::1] out = result
+def transpose(const float64_t[:, :] block, float64_t[:, ::1] out):
+    """Copy the columns to rows. NumPy would wait for memory at each row of a slice."""
     cdef intp_t i, j, first = 0, end, n = block.shape[0], last = block.shape[1] - 1
     with nogil:
         while first < n:
@@ -24,7 +22,6 @@ def transposed(const float64_t[:, :] block):
                 for i in range(first, end):
                     out[j, i] = block[i, j]
             first = end
-    return result
 
 
 def summarise_runs(

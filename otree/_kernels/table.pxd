@@ -22,6 +22,9 @@ cdef class Table:
     cdef void gather(
         self, intp_t feature, const int32_t* rows, intp_t n, float64_t* out
     ) noexcept nogil
+    cdef void gather_run(
+        self, intp_t first, intp_t size, const int32_t* rows, intp_t n, float64_t* out
+    ) noexcept nogil
 
 
 @cython.final

@@ -2,7 +2,7 @@
 
 cimport cython
 
-from otree._kernels.simd cimport all_finite
+from otree._kernels.simd cimport all_finite, prefetch
 
 
 @cython.final
@@ -58,6 +58,23 @@ cdef class Table:
                     first += half if self.indices[first + half] <= feature else 0
                     size -= half
                 out[i] = self.data[first] if size and self.indices[first] == feature else 0
+
+    cdef void gather_run(
+        self, intp_t first, intp_t size, const int32_t* rows, intp_t n, float64_t* out
+    ) noexcept nogil:
+        """Copy neighbouring dense features, n values each, with one visit to each row."""
+        cdef intp_t i, j, start = 0, end
+        cdef const float64_t* corner = &self.dense[0, first]
+        cdef intp_t width = self.n_numeric
+        while start < n:
+            end = min(start + 16, n)
+            for i in range(end, min(end + 16, n)):
+                prefetch(corner + rows[i] * width)
+                prefetch(corner + rows[i] * width + size - 1)
+            for j in range(size):
+                for i in range(start, end):
+                    out[j * n + i] = corner[rows[i] * width + j]
+            start = end
 
 
 @cython.final

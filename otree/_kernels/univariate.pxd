@@ -29,6 +29,7 @@ cdef class UnivariateSearch:
     ) except -1 nogil
     cdef int try_promising_subsets(self, Split best) except -1 nogil
     cdef int try_everything(self, bint drawn_only, bint exact, Split best) except -1 nogil
+    cdef int _try_dense(self, bint drawn_only, bint exact, Split best) except -1 nogil
     cdef int _try_sparse(self, bint drawn_only, bint exact, Split best) except -1 nogil
     cdef int _allocate_transpose(self) except -1
     cdef void _lump_zeros(self, intp_t start, intp_t end) noexcept nogil

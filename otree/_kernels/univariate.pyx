@@ -9,13 +9,15 @@ from otree._kernels.common cimport exceeds
 
 cdef enum:
     N_PROMISING = 2
+    RUN = 8  # dense features that are gathered at once: a cache line of them
 
 
 @cython.final
 cdef class UnivariateSearch:
     def __init__(self, Workspace work):
         self.work, self.node, self.table = work, work.node, work.features.raw
-        self.values = np.empty(work.capacity + self.node.targets.n_classes)
+        cdef intp_t n_at_once = 1 if self.table.is_sparse else min(self.table.n_numeric, RUN)
+        self.values = np.empty(n_at_once * work.capacity + self.node.targets.n_classes)
         if self.table.n_symbolic:
             self.subsets = SubsetSearch(work)
 
@@ -55,21 +57,34 @@ cdef class UnivariateSearch:
 
     cdef int try_everything(self, bint drawn_only, bint exact, Split best) except -1 nogil:
         """Search every column. If it is exact and finds nothing, no split keeps to the limits."""
-        cdef intp_t feature, column
+        cdef intp_t column
         if self.table.is_sparse:
             self._try_sparse(drawn_only, exact, best)
         else:
-            for feature in range(self.table.n_numeric):
-                if not drawn_only or self.work.shortlist.is_drawn(feature):
-                    self.table.gather(feature, self.node.rows, self.node.n, &self.values[0])
-                    self.work.pace.tick(10 * self.node.n)
-                    self.try_feature(feature, self.node, &self.values[0], exact, best)
+            self._try_dense(drawn_only, exact, best)
         for column in range(self.table.n_symbolic):
             if self.work.survey.n_levels[column] > 1 and (
                 not drawn_only or self.work.shortlist.is_drawn(self.table.level_start[column])
             ):
                 self.subsets.search(column, best)
                 self.work.pace.tick(10 * self.node.n)
+        return 0
+
+    cdef int _try_dense(self, bint drawn_only, bint exact, Split best) except -1 nogil:
+        cdef intp_t j, size, first = 0, n = self.node.n
+        while first < self.table.n_numeric:
+            size = 0
+            while (
+                size < min(RUN, self.table.n_numeric - first)
+                and (not drawn_only or self.work.shortlist.is_drawn(first + size))
+            ):
+                size += 1
+            if size:
+                self.table.gather_run(first, size, self.node.rows, n, &self.values[0])
+            for j in range(size):
+                self.work.pace.tick(10 * n)
+                self.try_feature(first + j, self.node, &self.values[j * n], exact, best)
+            first += max(size, 1)
         return 0
 
     cdef int _allocate_transpose(self) except -1:
