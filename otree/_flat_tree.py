@@ -191,7 +191,8 @@ class FlatTree(Skeleton):
     def predict_values(self, table: Encoded, n_jobs: int | None = 1) -> Floats:
         leaf = self.apply(table, n_jobs)
         if self.linear_leaves is None:
-            return self.value[leaf, 0]
+            means: Floats = self.value[leaf, 0]
+            return means
         return self.linear_leaves.predict(table, np.arange(table.n_rows, dtype=np.int32), leaf)
 
     def importances(self, column_of: Ints, n_columns: int) -> Floats:

@@ -256,7 +256,7 @@ def test_a_forked_process_can_fit_on_threads_after_its_parent_did():
 
 # Each of these fits would take hours.
 INTERRUPT = """
-import signal, threading
+import itertools, signal, threading
 import numpy as np
 from otree import ObliqueForestClassifier, ObliqueTreeClassifier, _threads
 from otree.multilabel import BinaryRelevance
@@ -268,7 +268,7 @@ slow = {"splitter": "oc1", "splitter_params": {"restarts": 10**7, "f_to_enter": 
 report = _threads.Crew._report
 
 def announce(crew, n_rows):
-    if first.acquire(blocking=False):
+    if next(calls) == 8:  # the first calls come from reading the table, not from a kernel
         print("growing", flush=True)
     report(crew, n_rows)
 
@@ -280,7 +280,7 @@ for model, target in [
     (ObliqueForestClassifier(n_jobs=2, **slow), Y[:, 0]),
     (BinaryRelevance(ObliqueTreeClassifier(**slow), n_jobs=2), Y),
 ]:
-    first = threading.Lock()
+    calls = itertools.count()
     try:
         model.fit(X, target)
     except KeyboardInterrupt:
