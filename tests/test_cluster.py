@@ -254,8 +254,8 @@ def test_tasks_get_one_thread_and_the_callers_settings(client):
 
 
 def test_an_error_on_a_worker_reaches_the_caller_and_frees_the_cluster(client):
-    wrapper = multilabel.BinaryRelevance(LogisticRegression(C=-1))
-    with on(client), pytest.raises(ValueError, match="'C' parameter"):
+    wrapper = multilabel.BinaryRelevance(LogisticRegression(max_iter=-1))
+    with on(client), pytest.raises(ValueError, match="'max_iter' parameter"):
         wrapper.fit(NUMBERS, Y)
     assert not hasattr(wrapper, "estimators_")
     wait_until(lambda: not any(client.processing().values()))

@@ -29,7 +29,7 @@ def test_logistic_weights_are_scikit_learns():
     X, y = plane(noise=0.5)
     w = np.random.default_rng(0).integers(1, 4, len(y))
     Z, spread = naive.standardise(X, w)
-    expected = LogisticRegression(C=1 / 5, tol=1e-10).fit(Z, y, w).coef_[0] / spread
+    expected = LogisticRegression(tol=1e-10).fit(Z, y, w / 5).coef_[0] / spread
     found = naive.root_weights(stump("logistic", regularization=5).fit(X, y, w))
     assert naive.cosine(found, expected) > 1 - 1e-7
 

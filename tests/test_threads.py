@@ -211,7 +211,7 @@ def test_the_trees_of_a_forest_start_no_threads_of_their_own(started):
 
 
 def child(script, *args):
-    command = [sys.executable, "-W", "error", "-c", script, *args]
+    command = [sys.executable, "-P", "-W", "error", "-c", script, *args]
     # With no BLAS threads, the only threads in the child are the library's.
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
