@@ -50,6 +50,14 @@ class Dialect(ABC):
     def read_date(self, column: str) -> str:
         return self._epoch(column)
 
+    def read_date_or_text(self, column: str) -> str:
+        text = self.read_text(column)
+        zoned, plain = (
+            self._epoch(f"CAST({text} AS {kind})") for kind in ("TIMESTAMPTZ", "TIMESTAMP")
+        )
+        has_zone = f"SUBSTR({text}, 20) ~ '.*[-+Z].*'"
+        return f"CASE WHEN {has_zone} THEN {zoned} ELSE {plain} END"
+
     def read_duration(self, column: str) -> str:
         """Whole seconds plus their fraction, which rounds as the encoder does."""
         seconds = self._epoch(column)
@@ -92,7 +100,7 @@ class SQLite(Dialect):
     def read_number(self, column: str) -> str:
         return f"CAST(NULLIF({column}, '') AS REAL)"
 
-    read_duration = read_number
+    read_duration, read_date_or_text = read_number, _epoch
 
     def read_code(self, column: str) -> str:
         number = f"CAST({column} AS NUMERIC)"
@@ -108,6 +116,10 @@ class DuckDB(Dialect):
 
     def _epoch(self, column: str) -> str:
         return f"EPOCH({column})"
+
+    def read_date(self, column: str) -> str:
+        """EPOCH alone can be off by a bit for a time with a zone."""
+        return self.read_duration(column)
 
 
 class PostgreSQL(Dialect):

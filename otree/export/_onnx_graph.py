@@ -26,6 +26,7 @@ class Graph:
         self.onnx = require("onnx", "onnx")
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
+        self._unread: dict[str, Any] = {}  # constants that no node reads yet; runtimes warn of them
         self._n_bytes = 0
         taken = set(reserved)
         self._names = (name for i in itertools.count() if (name := f"v{i}") not in taken)
@@ -35,11 +36,12 @@ class Graph:
         array = array.astype(np.int64) if array.dtype.kind in "iu" else array
         self._n_bytes += array.nbytes
         check_bytes(self._n_bytes)
-        self.constants.append(self.onnx.numpy_helper.from_array(array, name))
+        self._unread[name] = self.onnx.numpy_helper.from_array(array, name)
         return name
 
     def __call__(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        self.constants += [self._unread.pop(each) for each in names if each in self._unread]
         name = name or next(self._names)
         self.nodes.append(self.onnx.helper.make_node(operator, names, [name], **attributes))
         return name

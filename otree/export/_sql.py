@@ -11,7 +11,7 @@ from otree._input.cells import Kind
 from otree._parameters import check_choice
 from otree.export._dialects import DIALECTS, Dialect
 from otree.export._models import column_names, one_tree
-from otree.export._values import foreign_labels, foreign_levels
+from otree.export._values import date_levels, foreign_labels, foreign_levels
 from otree.export._words import DATES
 
 
@@ -198,7 +198,8 @@ class _Writer:
 
     def _foreign(self, column: int) -> dict[Any, Any]:
         if column not in self._levels:
-            foreign = foreign_levels(self.schema, column, self.names[column])
+            foreign = date_levels(self.schema, column)
+            foreign = foreign or foreign_levels(self.schema, column, self.names[column])
             self._levels[column] = dict(zip(self.schema.levels[column], foreign, strict=True))
         return self._levels[column]
 
@@ -234,7 +235,9 @@ class _Writer:
         if kind in (Kind.NUMBER, Kind.BOOLEAN):
             return sql.read_number(raw) if kind == Kind.NUMBER else sql.read_boolean(raw)
         foreign = self._foreign(column)
-        if all(isinstance(level, bool | None) for level in foreign):
+        if date_levels(self.schema, column):
+            level = f"ROUND(({sql.read_date_or_text(raw)}) * 1000000)"
+        elif all(isinstance(level, bool | None) for level in foreign):
             level = sql.read_boolean(raw)
         else:
             is_text = isinstance(next(iter(foreign.values())), str)

@@ -1,10 +1,24 @@
 """Levels and class labels in the few types that other systems have."""
 
+import re
 from typing import Any
 
 import numpy as np
 
 from otree._input.schema import Schema
+
+_DATE_LEVEL = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.(?!0{6})\d{6})?", re.ASCII)
+
+
+def date_levels(schema: Schema, column: int) -> list[int | None] | None:
+    """A column's levels as microseconds since 1970, if they are all spelt as dates are."""
+    levels = schema.levels[column]
+    if not all(level is None or _DATE_LEVEL.fullmatch(str(level)) for level in levels):
+        return None
+    try:
+        return [None if x is None else int(np.datetime64(str(x), "us").astype(int)) for x in levels]
+    except ValueError:  # such as a thirteenth month
+        return None
 
 
 def foreign_levels(schema: Schema, column: int, name: str, *, as_text: bool = False) -> list[Any]:

@@ -119,11 +119,12 @@ def test_constants_arrive_with_all_their_bits(database, seed, reach):
     assert list(database.run("SELECT " + ", ".join(constants))[0]) == values
 
 
-@pytest.mark.parametrize("kind", ["M8[us]", "m8[us]"])
-def test_times_are_exact_to_the_microsecond(database, kind):
+@pytest.mark.parametrize(("kind", "zone"), [("M8[us]", None), ("M8[us]", "UTC"), ("m8[us]", None)])
+def test_times_are_exact_to_the_microsecond(database, kind, zone):
     steps = np.random.default_rng(0).integers(-3_000_000, 3_000_000, 40)
     micro = np.r_[steps, 999_999, 0] + (1_600_000_000_000_000 if kind[0] == "M" else 0)
     X = pd.DataFrame({"time": micro.astype(kind)})
+    X = X.assign(time=X.time.dt.tz_localize(zone)) if zone else X
     seconds = stump(X).encoder_.transform(X)[:, 0]
     limits = [*seconds, *np.nextafter(seconds, -np.inf)]
     database.check(X, *(with_split(stump(X), {"time": 1}, limit) for limit in limits))
@@ -138,6 +139,24 @@ def test_plain_dates_and_other_spellings_of_a_time(database):
     rows = " UNION ALL ".join(f'SELECT {i} AS "row", {x} AS "day"' for i, x in enumerate(cells))
     database.connection.execute(f"CREATE TEMPORARY VIEW days AS {rows}")
     assert database.predict(model, "days") == [0, 1, 2]
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.parametrize("step", ["1D", "1000001us"])
+def test_dates_that_were_declared_categorical(database, zone, step):
+    days = pd.date_range("2020-01-01", periods=5, freq=step, tz=zone).insert(0, pd.NaT)
+    X = pd.DataFrame({"day": days.repeat(20)})
+    labels = np.repeat([2, 0, 1, 0, 1], 20)
+    model = ObliqueTreeClassifier(categorical_features=["day"]).fit(X[:100], labels)
+    assert model.score(X[:100], labels) == 1
+    database.check(X, model)
+    database.store(
+        X.astype(object).map(pd.Timestamp.isoformat, na_action="ignore").astype("string")
+    )
+    np.testing.assert_array_equal(database.predict(model), model.predict(X))
+    if zone is None and step == "1D":
+        database.store(X["day"].dt.strftime("%Y-%m-%d").to_frame())
+        np.testing.assert_array_equal(database.predict(model), model.predict(X))
 
 
 def test_levels_that_are_numbers_or_booleans(database):
