@@ -50,11 +50,14 @@ class Resampling:
         return replace(problem, weights=weights)
 
     def explains(self, member: Any, problem: Problem) -> bool:
-        """Whether the totals in a fitted tree's root are those of the rows that its seed draws."""
+        """Whether the totals in a fitted tree's leaves are those of the rows its seed draws."""
         weights, tree = problem.weights, member.tree_
-        times = self.times(problem, member.random_state)
-        totals = weights.evidence @ times, weights.count @ (times > 0)
-        return np.allclose(totals, (tree.evidence[0], tree.n_node_samples[0]), rtol=1e-9, atol=0)
+        times, leaf = self.times(problem, member.random_state), tree.apply(problem.table.raw)
+        totals = [
+            tree.add_up(np.bincount(leaf, of_row, tree.node_count))
+            for of_row in (weights.evidence * times, weights.count * (times > 0))
+        ]
+        return np.allclose(totals, (tree.evidence, tree.n_node_samples), rtol=1e-9, atol=0)
 
 
 def _fit_member(shared: tuple[Problem, Resampling, BaseTree], seed: int) -> FlatTree:
@@ -115,8 +118,8 @@ class BaseForest(TableEstimator, BaseEstimator):
         problem, resampling = self._plan_resampling(problem, classes)
         if self.oob_score and not all(resampling.explains(each, problem) for each in members):
             raise ValueError(
-                "With warm_start, oob_score needs the rows, weights, bootstrap and max_samples of "
-                "the earlier fits, to tell which rows the kept trees drew."
+                "With warm_start, oob_score needs the rows, row order, weights, bootstrap and "
+                "max_samples of the earlier fits, to tell which rows the kept trees drew."
             )
         template = self._new_tree(None)
         make_recipe(template, problem)  # report a bad parameter before any task starts

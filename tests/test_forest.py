@@ -267,6 +267,7 @@ def test_a_warm_start_without_more_trees_warns():
         ({}, X.replace({"blue": "pink"}), y, "colour"),
         ({}, X.drop(columns="shape"), y, "shape"),
         ({"oob_score": True, "max_samples": 0.5}, X, y, "oob_score needs"),
+        ({"oob_score": True}, X[::-1], y[::-1], "oob_score needs"),
         ({"oob_score": True}, X[:250], y[:250], "oob_score needs"),
     ],
 )
