@@ -18,6 +18,6 @@ def require(module: str, extra: str) -> ModuleType:
             raise
         raise ModuleNotFoundError(
             f"This feature needs the module {package!r}, which comes with the {extra!r} extra. "
-            f'Run `pip install ".[{extra}]"` in a clone of otree-learn.',
+            f'Run `pip install "otree-learn[{extra}]"`.',
             name=package,
         ) from error

@@ -10,7 +10,7 @@ def test_an_installed_module_is_returned():
 
 
 def test_a_missing_module_names_the_extra_and_the_command():
-    with pytest.raises(ImportError, match=r'pip install "\.\[plot\]"` in a clone of otree-learn'):
+    with pytest.raises(ImportError, match=r'pip install "otree-learn\[plot\]"'):
         require("absent_package.pyplot", "plot")
 
 
