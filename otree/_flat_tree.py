@@ -141,9 +141,17 @@ class LinearLeaves(_Arrays):
     term_feature: Ints  # int32
     term_weight: Floats
     term_mean: Floats  # of the feature, in the leaf's training rows
+    term_gain: Floats  # its share of the squared error that the leaf saves over a constant
     intercept: Floats
     low: Floats
     high: Floats
+
+    @classmethod
+    def constant(cls, value: Array) -> Self:
+        """Models without terms."""
+        value, none = np.array(value, np.float64), np.empty(0)
+        start = np.zeros(len(value) + 1, np.int64)
+        return cls(start, np.empty(0, np.int32), none, none, none, value, value, value)
 
     @cached_property
     def planes(self) -> predict.Planes:
@@ -196,7 +204,10 @@ class FlatTree(Skeleton):
         return self.linear_leaves.predict(table, np.arange(table.n_rows, dtype=np.int32), leaf)
 
     def importances(self, column_of: Ints, n_columns: int) -> Floats:
-        """Each split's gain, shared among its columns by |weight| * spread. Sums to 1, or is 0."""
+        """The gain of each split and linear leaf, shared among its columns by |weight| * spread.
+
+        The result sums to 1, or is 0.
+        """
         gain = self.risk - self.risk[self.children_left] - self.risk[self.children_right]
         node = np.repeat(np.arange(self.node_count), np.diff(self.term_start))
         size = np.abs(self.term_weight) * self.term_spread
@@ -204,4 +215,7 @@ class FlatTree(Skeleton):
         size = np.where(is_alone, 1.0, size)
         share = size / np.bincount(node, size, self.node_count)[node]
         total = np.bincount(column_of[self.term_feature], share * gain.clip(0)[node], n_columns)
+        if (leaves := self.linear_leaves) is not None:
+            saved = np.bincount(column_of[leaves.term_feature], leaves.term_gain, n_columns)
+            total = total + saved / self.weighted_n_node_samples[0]
         return total / total.sum() if total.any() else np.zeros(n_columns)

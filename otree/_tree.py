@@ -156,7 +156,7 @@ class ObliqueTreeClassifier(ClassifierMixin, BaseTree):
         return self.classes_[self.tree_.majority[leaves]]
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return the class shares of each row's leaf, smoothed towards those of its parent.
+        """Return the class shares of each row's leaf, smoothed so that they claim no certainty.
 
         The most probable class is always the one that `predict` gives.
         """

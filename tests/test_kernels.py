@@ -200,11 +200,12 @@ def test_bulk_leaves_out_sentinels_and_keeps_a_long_tail():
     assert summary.high.tolist() == [tail.max(), tail[:400].max()]
 
 
-def test_smoothing_is_an_m_estimate_towards_the_parent():
+def test_smoothing_is_an_m_estimate_midway_between_the_parent_and_even_odds():
     counts = np.array([[6.0, 2], [5, 0], [1, 2]])
     found = smooth(np.array([-1, 0, 0], np.int32), counts, counts.sum(axis=1), 1.0)
     root = (counts[0] + 0.5) / 9
-    np.testing.assert_allclose(found, [root, (counts[1] + root) / 6, (counts[2] + root) / 4])
+    prior = (root + 0.5) / 2
+    np.testing.assert_allclose(found, [root, (counts[1] + prior) / 6, (counts[2] + prior) / 4])
 
 
 @quick

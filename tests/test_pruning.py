@@ -132,3 +132,14 @@ def test_held_out_pruning_takes_tiny_tables(prune, n):
     for tree in (ObliqueTreeClassifier(), ObliqueTreeRegressor(leaf_model="linear")):
         tree.set_params(prune=prune, random_state=0).fit(X[:n], np.arange(n) % 2)
         assert tree.tree_.n_node_samples[0] == n
+
+
+def test_many_rare_classes_neither_collapse_the_tree_nor_keep_it_whole():
+    random = np.random.default_rng(0)
+    features = random.normal(size=(3000, 60))
+    common = 2 * (features[:, :20].sum(axis=1) > 0) + (features[:, 20:40].sum(axis=1) > 0)
+    y = np.where(random.random(3000) < 0.3, common, random.integers(4, 500, 3000))
+    tree = ObliqueTreeClassifier().fit(features[:1500], y[:1500])
+    whole = ObliqueTreeClassifier(prune=None).fit(features[:1500], y[:1500])
+    assert 1 < tree.get_n_leaves() < whole.get_n_leaves() / 10
+    assert tree.score(features[1500:], y[1500:]) > whole.score(features[1500:], y[1500:])

@@ -33,9 +33,51 @@ def test_linear_target_takes_one_sparse_leaf_with_its_least_squares_slopes():
     assert tree.get_n_leaves() == 1
     assert leaves.term_feature.tolist() == chosen
     assert len(chosen) <= 4
-    np.testing.assert_allclose(
-        leaves.term_weight, naive.ridge_fit(Z, y, chosen, 1)[0] / spread[chosen]
-    )
+    slopes = np.linalg.lstsq(Z[:, chosen], y - y.mean(), rcond=None)[0]
+    np.testing.assert_allclose(leaves.term_weight, slopes / spread[chosen], rtol=1e-4)
+
+
+@pytest.mark.parametrize("slope", [1, 10, 100])
+def test_step_is_found_beside_a_trend_of_any_strength(slope):
+    random = np.random.default_rng(0)
+    features = random.normal(size=(1000, 3))
+    y = slope * features[:, 0] + (features[:, 1] > 0) + 0.1 * random.normal(size=1000)
+    (split,) = linear().fit(features, y).get_splits()
+    assert split.weights == {"x1": 1}
+    assert abs(split.threshold) < 0.01
+
+
+@pytest.mark.parametrize("shape", [np.abs, lambda x: x.clip(0)])
+def test_linear_leaves_meet_at_the_bend(shape):
+    x = np.linspace(-1, 2, 1001)
+    tree = linear(max_depth=1).fit(x[:, None], shape(x))
+    assert abs(tree.get_splits()[0].threshold) < 0.01
+    assert tree.score(x[:, None], shape(x)) > 0.9999
+    held = linear(max_depth=1, min_samples_leaf=400).fit(x[:, None], shape(x))
+    assert held.tree_.n_node_samples.min() == 400
+
+
+def test_importances_share_out_what_linear_leaves_explain():
+    random = np.random.default_rng(0)
+    features = random.normal(size=(4000, 3))
+    tree = linear().fit(features * [1, 1000, 1], 3 * features[:, 0] - features[:, 1])
+    np.testing.assert_allclose(tree.feature_importances_, [0.75, 0.25, 0], atol=0.02)
+    # The step and the slope have the same variance.
+    tree = linear().fit(features, features[:, 0] + 2 * (features[:, 2] > 0))
+    np.testing.assert_allclose(tree.feature_importances_, [0.5, 0, 0.5], atol=0.03)
+
+
+@pytest.mark.parametrize("leaf_model", ["constant", "linear"])
+@pytest.mark.parametrize("typo", [999, -1e6])
+def test_one_mistyped_target_does_not_prune_the_tree_away(leaf_model, typo):
+    new, _, truth = mixed(1000, seed=1)
+
+    def typical_miss(y):
+        tree = ObliqueTreeRegressor(leaf_model=leaf_model).fit(X, y)
+        return np.median(abs(tree.predict(new) - truth))
+
+    for row in range(3):
+        assert typical_miss(np.where(np.arange(1000) == row, typo, Y)) < 1.5 * typical_miss(Y)
 
 
 def test_linear_leaves_beat_constant_ones_on_a_smooth_target():

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from otree._fitting.leaves import constant_models
 from otree._fitting.problem import Problem
 from otree._fitting.recipe import Recipe
 from otree._flat_tree import LEAF, LinearLeaves, Skeleton, ranges
@@ -22,7 +21,7 @@ class Grown(NamedTuple):
     weight: Floats  # by node
     evidence: Floats
     error: Floats  # were the node a leaf: the weight of its errors, or their sum of squares
-    models: LinearLeaves  # what it would predict
+    models: LinearLeaves  # what it would predict; a class is given by its number
     margin: Floats
     first_row: Ints  # where its rows begin in `rows`
     rows: Ints
@@ -96,7 +95,7 @@ def grow(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> Grown:
         terms["spread"][order],
     )
     statistics = nodes["weight"], nodes["evidence"], nodes["error"]
-    models = constant_models(nodes["prediction"])
+    models = LinearLeaves.constant(nodes["prediction"])
     return Grown(skeleton, *statistics, models, nodes["margin"], nodes["start"], rows)
 
 

@@ -12,13 +12,6 @@ from otree._threads import Crew
 from otree._typing import Floats, Ints
 
 
-def constant_models(value: Floats) -> LinearLeaves:
-    """Models without terms. A class is predicted as its number."""
-    value, none = np.array(value, np.float64), np.empty(0)
-    start = np.zeros(len(value) + 1, np.int64)
-    return LinearLeaves(start, np.empty(0, np.int32), none, none, value, value, value)
-
-
 def linear_models(
     skeleton: Skeleton, problem: Problem, recipe: Recipe, crew: Crew
 ) -> tuple[LinearLeaves, Floats]:
@@ -44,6 +37,7 @@ def with_linear_leaves(tree: FlatTree, problem: Problem, recipe: Recipe, crew: C
         term_feature=models.term_feature[terms],
         term_weight=models.term_weight[terms],
         term_mean=models.term_mean[terms],
+        term_gain=models.term_gain[terms],
     )
     return replace(tree, linear_leaves=leaves)
 
@@ -51,7 +45,7 @@ def with_linear_leaves(tree: FlatTree, problem: Problem, recipe: Recipe, crew: C
 def leaf_models(tree: FlatTree, problem: Problem) -> LinearLeaves:
     if tree.linear_leaves is not None:
         return tree.linear_leaves
-    return constant_models(tree.majority.astype(float) if problem.n_classes else tree.value[:, 0])
+    return LinearLeaves.constant(tree.majority if problem.n_classes else tree.value[:, 0])
 
 
 def losses(models: LinearLeaves, problem: Problem, rows: Ints, nodes: Ints) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 
 from otree._input.reading import read_table
 from otree._input.schema import Schema
+from otree._input.summary import summarise
 from otree._input.targets import drop_absent_classes, read_classes, read_values
 from otree._input.training import TrainingTable, prepare
 from otree._input.weights import WEIGHT_TYPES, Weights, read_weights
@@ -38,6 +39,14 @@ class Problem:
 
     def only(self, is_kept: Mask) -> "Problem":
         return replace(self, weights=self.weights.repeated(is_kept))
+
+    def without_far_targets(self) -> "Problem | None":
+        """With a numeric target's far outliers moved to the edge of the rest, if it has any."""
+        if self.n_classes:
+            return None
+        y = summarise(self.y[self.rows, None], None, has_gaps=False)
+        is_tame = y.low <= y.minimum and y.maximum <= y.high
+        return None if is_tame else replace(self, y=self.y.clip(y.low, y.high))
 
     def targets(self) -> Targets:
         weights = self.weights

@@ -23,10 +23,10 @@ def _cheapest(skeleton: Skeleton, leaf_cost: Floats, split_cost: Floats) -> tupl
     return cheapest_subtree(skeleton.children_left, skeleton.children_right, leaf_cost, split_cost)
 
 
-def _noise(grown: Grown, leaf_cost: Floats, split_cost: Floats) -> float:
-    """The share of the root's error that the cheapest subtree leaves."""
+def _noise(grown: Grown, error: Floats, leaf_cost: Floats, split_cost: Floats) -> float:
+    """The `error` that the cheapest subtree leaves, as a share of the root's."""
     is_leaf = _cheapest(grown.skeleton, leaf_cost, split_cost)[1]
-    return min(float(grown.error[is_leaf].sum() / grown.error[0]), 1) if grown.error[0] else 0
+    return min(float(error[is_leaf].sum() / grown.error[0]), 1) if grown.error[0] else 0
 
 
 def pessimistic(grown: Grown, recipe: Recipe, has_classes: bool) -> Mask:
@@ -40,8 +40,13 @@ def pessimistic(grown: Grown, recipe: Recipe, has_classes: bool) -> Mask:
         row_weight = grown.weight / grown.evidence
         # A weight that was not selected for its fit flatters the split less.
         errors_for_a_term = 0.4 if recipe.selects_features else 0.15
-        split_cost = np.minimum(errors_for_a_term * extra_terms * row_weight, grown.error / 2)
-        split_cost += 0.7 * _noise(grown, leaf_cost, split_cost) * row_weight
+        # Where even the largest class is rare, few rows can be turned from wrong to right.
+        right = grown.weight - grown.error
+        term_cost = errors_for_a_term * row_weight * np.minimum(2 * right / grown.weight, 1)
+        split_cost = np.minimum(term_cost * extra_terms, grown.error / 2)
+        # A leaf that is right about one row alone has only memorised it.
+        error = np.where(right < 1.499 * row_weight, grown.weight, grown.error)
+        split_cost += 0.7 * _noise(grown, error, leaf_cost, split_cost) * row_weight
     else:
         # A split must save more squared error than the best of its many thresholds would by chance.
         n_slopes = np.diff(grown.models.term_start)
@@ -49,7 +54,7 @@ def pessimistic(grown: Grown, recipe: Recipe, has_classes: bool) -> Mask:
         leaf_cost = grown.error + n_slopes * variance
         freedom = np.log(np.maximum(grown.evidence, 1)) + extra_terms
         split_cost = variance * (1.5 * freedom - math.log(recipe.prune_confidence))
-        split_cost *= 0.7 + 3 * _noise(grown, leaf_cost, split_cost)
+        split_cost *= 0.7 + 3 * _noise(grown, grown.error, leaf_cost, split_cost)
         if recipe.has_linear_leaves:  # they lean on their parent, and so fit less noise
             split_cost *= 0.45
     return _cheapest(grown.skeleton, leaf_cost, split_cost)[0]

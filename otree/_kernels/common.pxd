@@ -40,6 +40,12 @@ cdef inline bint goes_left(float64_t projection, float64_t threshold) noexcept n
     return projection <= threshold
 
 
+cdef inline float64_t between(float64_t below, float64_t above) noexcept nogil:
+    """A threshold that parts two values, even if they are neighbouring floats."""
+    cdef float64_t middle = below / 2 + above / 2
+    return middle if below <= middle < above else below
+
+
 cdef inline bint exceeds(float64_t a, float64_t b) noexcept nogil:
     """Whether a > b >= 0 by more than rounding noise.
 

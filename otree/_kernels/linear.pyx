@@ -14,7 +14,8 @@ from otree._kernels.workspace cimport Workspace
 
 # A node of this many rows trusts its own targets as much as its parent's model.
 cdef float64_t PARENT_ROWS = 15
-cdef float64_t F_TO_ENTER = 4
+# A parent counts for less if the node's own model leaves under this share of its error.
+cdef float64_t REFUTED = 0.5
 
 
 @cython.final
@@ -33,7 +34,7 @@ cdef class LinearFitter:
     # The result. Node i has the terms first[i]:first[i + 1].
     cdef int64_t[::1] first
     cdef int32_t[::1] feature
-    cdef float64_t[::1] weight, mean, intercept, low, high, error
+    cdef float64_t[::1] weight, mean, gain, intercept, low, high, error
     cdef intp_t n_used
 
     def __init__(self, Workspace work, const float64_t[::1] y):
@@ -47,7 +48,7 @@ cdef class LinearFitter:
     def fit(
         self, const int32_t[::1] left, const int32_t[::1] right, Planes planes, int32_t[::1] rows
     ):
-        """Return the terms (start, feature, weight, mean), and by node the intercept, the two
+        """Return the terms (start, feature, weight, mean, gain), and by node the intercept, the two
         bounds and the sum of squared errors. Every node must be reached by some row.
         """
         cdef intp_t n_nodes = left.shape[0], index, n, middle
@@ -57,7 +58,8 @@ cdef class LinearFitter:
         by_node = np.empty((4, n_nodes))
         self.first = term_start
         self.intercept, self.low, self.high, self.error = by_node
-        self.feature, self.weight, self.mean = np.empty(8, np.int32), np.empty(8), np.empty(8)
+        self.feature = np.empty(8, np.int32)
+        self.weight, self.mean, self.gain = np.empty((3, 8))
         self.n_used, end[0] = 0, rows.shape[0]
         with nogil:
             for index in range(n_nodes):
@@ -71,15 +73,31 @@ cdef class LinearFitter:
                     )
                     start[left[index]], end[left[index]] = start[index], middle
                     start[right[index]], end[right[index]] = middle, end[index]
-        terms = [np.asarray(self.feature), np.asarray(self.weight), np.asarray(self.mean)]
-        return term_start, *[each[:self.n_used].copy() for each in terms], *by_node
+        terms = [self.feature, self.weight, self.mean, self.gain]
+        return term_start, *[np.array(each[:self.n_used]) for each in terms], *by_node
 
     cdef int _fit_node(self, intp_t index, int32_t* rows, intp_t n) except -1 nogil:
-        cdef intp_t i, row, first = self.n_used
-        cdef float64_t evidence = 0, trust, low = self.y[rows[0]], high = low, miss, error = 0
+        cdef intp_t i, first = self.n_used
+        cdef float64_t evidence = 0, before = 0, miss, left
         for i in range(n):
             evidence += self.node.targets.evidence[rows[i]]
-        trust = evidence / (evidence + PARENT_ROWS)
+            miss = self.y[rows[i]] - self.predicted[rows[i]]
+            before += self.node.targets.weight[rows[i]] * miss * miss
+        self._fit_blend(index, rows, n, evidence / (evidence + PARENT_ROWS))
+        if self.error[index] < REFUTED * before:
+            self.n_used, left = first, self.error[index] / before
+            self._fit_blend(index, rows, n, evidence / (evidence + PARENT_ROWS * left / REFUTED))
+        for i in range(n):
+            self.predicted[rows[i]] = self.values[i]
+        self._share_gain(first, self.error[index])
+        return 0
+
+    cdef int _fit_blend(
+        self, intp_t index, int32_t* rows, intp_t n, float64_t trust
+    ) except -1 nogil:
+        """Fit the node's model, and leave its predictions in `values`."""
+        cdef intp_t i, row, first = self.n_used
+        cdef float64_t low = self.y[rows[0]], high = low, miss, error = 0
         for i in range(n):
             row = rows[i]
             self.node.targets.value[row] = (
@@ -96,11 +114,25 @@ cdef class LinearFitter:
             rows, n, &self.values[0],
         )
         for i in range(n):
-            self.predicted[rows[i]] = clip(self.values[i] + self.intercept[index], low, high)
-            miss = self.y[rows[i]] - self.predicted[rows[i]]
+            self.values[i] = clip(self.values[i] + self.intercept[index], low, high)
+            miss = self.y[rows[i]] - self.values[i]
             error += self.node.weight[i] * miss * miss
         self.low[index], self.high[index], self.error[index] = low, high, error
         return self.work.pace.tick(2000 + 20 * n)
+
+    cdef void _share_gain(self, intp_t first, float64_t error) noexcept nogil:
+        """Turn the sizes of the node's terms into shares of the squared error that they save."""
+        cdef intp_t i
+        cdef float64_t mean = 0, squares = 0, size = 0
+        for i in range(self.node.n):
+            mean += self.node.weight[i] * self.y[self.node.rows[i]]
+        mean /= self.node.total_weight
+        for i in range(self.node.n):
+            squares += self.node.weight[i] * (self.y[self.node.rows[i]] - mean) ** 2
+        for i in range(first, self.n_used):
+            size += self.gain[i]
+        for i in range(first, self.n_used):
+            self.gain[i] = self.gain[i] / size * max(squares - error, 0)
 
     cdef int _fit_terms(self, intp_t index) except -1 nogil:
         cdef intp_t j, feature, n_safe = 0
@@ -115,20 +147,14 @@ cdef class LinearFitter:
             return 0
         self.work.moments.choose(&self.work.shortlist.ranked[0], n_safe)
         self.work.moments.accumulate()
-        self.work.stepwise.start(
-            &self.work.moments.class_sums[0, 0], self.node.cost / self.node.total_weight,
-            1 / self.node.evidence,
-        )
-        while self.work.stepwise.add_best(F_TO_ENTER):
-            pass
-        self.work.stepwise.solve(&self.weights[0])
+        self.work.stepwise.fit_trend(&self.weights[0])
         for j in range(n_safe):
             feature = self.work.moments.feature[j]
             scale = self.work.features.scale[feature]
             weight = self.weights[j] * self.work.moments.inverse_spread[j] * scale
             mean = self.work.moments.mean[j] / scale + self.work.features.shift[feature]
             if weight != 0 and isfinite(weight * mean):
-                self._append(feature, weight, mean)
+                self._append(feature, weight, mean, abs(self.weights[j]))
                 self.intercept[index] -= weight * mean
         return 0
 
@@ -146,13 +172,17 @@ cdef class LinearFitter:
                 return True
         return False
 
-    cdef int _append(self, intp_t feature, float64_t weight, float64_t mean) except -1 nogil:
+    cdef int _append(
+        self, intp_t feature, float64_t weight, float64_t mean, float64_t size
+    ) except -1 nogil:
         if self.n_used == self.feature.shape[0]:
             with gil:
                 self.feature = np.resize(self.feature, 2 * self.n_used)
                 self.weight = np.resize(self.weight, 2 * self.n_used)
                 self.mean = np.resize(self.mean, 2 * self.n_used)
+                self.gain = np.resize(self.gain, 2 * self.n_used)
         self.feature[self.n_used] = feature
         self.weight[self.n_used], self.mean[self.n_used] = weight, mean
+        self.gain[self.n_used] = size
         self.n_used += 1
         return 0

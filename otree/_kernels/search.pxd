@@ -26,7 +26,7 @@ cdef class SplitSearch(BlockJob):
     cdef Trend trend
     cdef Projector projector
     cdef Split best, oblique, trial
-    cdef float64_t min_gap  # of the trial's projection
+    cdef float64_t min_gap, oblique_gap  # of the trial's projection, and of the best plane's
     cdef intp_t n_rivals, n_to_gather
     cdef int32_t rivals[MAX_RIVALS]  # the single features that compete with the hyperplane
     cdef float64_t[:, ::1] rival_values

@@ -99,6 +99,11 @@ cdef class SplitSearch(BlockJob):
                 self.projection[r] = self.rival_values[winner, r]
         else:
             self._project_best()
+        if has_trend and self.best.feature[0] < self.work.features.raw.n_numeric:
+            self.trend.move_to_bend(
+                self.projection, self.oblique_gap if self.best.plane.n_terms > 1 else 0,
+                &self.best.plane.threshold,
+            )
         return 1
 
     cdef bint _is_like_chance(self) noexcept nogil:
@@ -153,6 +158,7 @@ cdef class SplitSearch(BlockJob):
                 self.trial.plane.threshold, own_gain = self.work.scanner.threshold, gain
             gain *= kept
             self.oblique.take(self.trial.plane, own_gain, max(gain - charge, gain / 2))
+            self.oblique_gap = self.min_gap
             self.projection, self.spare_projection = self.spare_projection, self.projection
         return 0
 

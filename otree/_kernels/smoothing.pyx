@@ -7,6 +7,9 @@ import numpy as np
 
 from otree._kernels.common cimport exceeds, float64_t, intp_t
 
+# Or else a class that left the path early would dwindle at every level, to 1e-20 in a deep tree.
+cdef float64_t EVEN_SHARE = 0.5
+
 
 def smooth(
     const int32_t[::1] parent, const float64_t[:, ::1] counts, const float64_t[::1] evidence,
@@ -14,8 +17,8 @@ def smooth(
 ):
     """Add `strength` rows' worth of the parent's probabilities to each node's class shares.
 
-    Where the parent's leaning would change the majority, part of it is spread evenly instead.
-    Ties go to the first class.
+    Part of it is spread evenly instead, and more where the parent's leaning would change the
+    majority. Ties go to the first class.
     """
     cdef intp_t n_nodes = counts.shape[0], n_classes = counts.shape[1], node, k, major
     result = np.empty((n_nodes, n_classes))
@@ -36,7 +39,7 @@ def smooth(
                 if exceeds(counts[node, k], counts[node, major]):
                     major = k
             lent = strength / (evidence[node] + strength)
-            own, trust = (1 - lent) / total, 1
+            own, trust = (1 - lent) / total, 1 - EVEN_SHARE
             for k in range(n_classes):
                 lead = own * max(counts[node, major] - counts[node, k], 0)
                 pull = lent * (prior[k] - prior[major])

@@ -24,6 +24,7 @@ cdef class Stepwise:
     cdef intp_t fit(
         self, const float64_t* covariance, float64_t variance, float64_t* weights
     ) noexcept nogil
+    cdef void fit_trend(self, float64_t* weights) noexcept nogil
     cdef float64_t usual_ridge(self) noexcept nogil
     cdef void start(
         self, const float64_t* covariance, float64_t variance, float64_t ridge

@@ -14,6 +14,7 @@ from otree._kernels.moments import aligned
 # A candidate with less variance of its own than this is a combination of the chosen ones.
 cdef float64_t COLLINEAR = 1e-9
 cdef float64_t RIDGE_ROWS = 3
+cdef float64_t F_FOR_A_TREND = 4
 
 
 @cython.final
@@ -54,6 +55,21 @@ cdef class Stepwise:
             self.add_all()
         self.solve(weights)
         return self.n_chosen
+
+    cdef void fit_trend(self, float64_t* weights) noexcept nogil:
+        """Regress a numeric target by forward selection, in order to predict it.
+
+        The ridge is one row's worth of the noise that a first fit leaves. A fixed ridge would
+        leave part of a clean trend behind, and that would hide all smaller effects.
+        """
+        cdef intp_t _fit
+        cdef float64_t variance = self.moments.node.cost / self.moments.node.total_weight, noise = 1
+        for _fit in range(2):
+            self.start(&self.moments.class_sums[0, 0], variance, noise / self.moments.node.evidence)
+            while self.add_best(F_FOR_A_TREND):
+                pass
+            noise = self.residual / variance if variance else 1
+        self.solve(weights)
 
     cdef float64_t usual_ridge(self) noexcept nogil:
         return RIDGE_ROWS / self.moments.node.evidence

@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from otree._kernels.common cimport ENTROPY, SQUARED_ERROR, goes_left
+from otree._kernels.common cimport ENTROPY, SQUARED_ERROR, between, goes_left
 from otree._kernels.sample cimport purity, xlogx
 from otree._kernels.simd cimport extremes
 
@@ -67,9 +67,7 @@ cdef class Scanner:
 
         if not self.best > floor:
             return -INFINITY
-        self.threshold = self.below / 2 + self.above / 2
-        if not self.below <= self.threshold < self.above:  # neighbouring floats
-            self.threshold = self.below
+        self.threshold = between(self.below, self.above)
         return self.best - parent
 
     cdef float64_t gain_at(

@@ -38,7 +38,7 @@ _TREE = {
     "evidence": float,
     "margin": float,
 }
-_LEAVES = {**_TERMS, "intercept": float, "low": float, "high": float}
+_LEAVES = {**_TERMS, "term_gain": float, "intercept": float, "low": float, "high": float}
 _MAY_OVERFLOW = ("term_mean", "term_spread")  # and no prediction reads them
 
 
@@ -144,6 +144,7 @@ def read_tree(data: Any, n_features: int, n_classes: int) -> dict[str, Any]:
                 not _check_terms(leaves, len(left), n_features)[splits].any(), "a split has terms"
             )
             expect((leaves["low"] <= leaves["high"]).all(), "low is above high")
+            expect((leaves["term_gain"] >= 0).all(), "term_gain is negative")
     return tree | {"linear_leaves": leaves}
 
 

@@ -64,8 +64,8 @@ def export_onnx(model: Any, *, feature_names: Any = None) -> "ModelProto":
         )
     graph = Graph(names)
     linear = [tree.linear_leaves for tree in trees if tree.linear_leaves is not None]
-    if 0 < len(linear) < len(trees):
-        linear = [tree.linear_leaves or _constant_leaves(tree) for tree in trees]
+    if 0 < len(linear) < len(trees):  # leaf_model changed between warm starts
+        linear = [tree.linear_leaves or LinearLeaves.constant(tree.value[:, 0]) for tree in trees]
     used = np.unique(_join([*trees, *linear], "term_feature"))
     inputs = Inputs(graph, model._schema, names, used)
     mean = _Walk(graph, inputs, trees, linear, has_classes).mean()
@@ -94,13 +94,6 @@ def export_onnx(model: Any, *, feature_names: Any = None) -> "ModelProto":
 
 def _join(parts: Sequence[Any], field: str) -> Array:
     return np.concatenate([getattr(part, field) for part in parts])
-
-
-def _constant_leaves(tree: FlatTree) -> LinearLeaves:
-    """For a forest whose leaf_model changed between warm starts."""
-    value, none = tree.value[:, 0], np.empty(0)
-    start = np.zeros(tree.node_count + 1, np.int64)
-    return LinearLeaves(start, none.astype(np.int32), none, none, value, value, value)
 
 
 class _Sums:
