@@ -96,6 +96,13 @@ class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEst
     def _base_learner(self) -> Any:
         return ObliqueTreeClassifier() if self.estimator is None else self.estimator
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Drop learnt thresholds when `threshold` no longer names the rule that learnt them."""
+        is_learnt = name == "threshold" and getattr(self, "thresholds_", None) is not None
+        if is_learnt and not (isinstance(value, str) and value == self.threshold):
+            self.thresholds_ = None
+        super().__setattr__(name, value)
+
     def set_params(self, **params: Any) -> Self:
         """Set parameters. Names such as ``estimator__max_depth`` reach the default tree too."""
         is_nested = any(name.startswith("estimator__") for name in params)
@@ -141,6 +148,10 @@ class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEst
             self.classes_, Y = labels.names[Y.any(axis=0)], Y[:, Y.any(axis=0)]
         if not len(self.classes_):
             raise ValueError("Every label set in Y is empty, so there is nothing to learn.")
+        if self.multilabel_ and len(self.classes_) <= 2:
+            # scikit-learn's scorers take two `classes_` for a binary task, and then flip the scores
+            # or keep one column. They leave numbers alone that are stored as objects.
+            self.classes_ = self.classes_.astype(object)
         Y = np.asfortranarray(Y)
         self._check_rule()
         if not (hasattr(self.cv, "split") or np.iterable(self.cv)) or isinstance(self.cv, str):

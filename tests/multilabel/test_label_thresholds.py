@@ -123,3 +123,14 @@ def test_a_rule_that_cannot_apply_is_not_ignored():
         BinaryRelevance(top_k=2).fit(SMALL_X, [0, 1, 2] * 2)
     with pytest.raises(ValueError, match="Call fit again"):
         BinaryRelevance().fit(SMALL_X, SMALL_Y).set_params(threshold="tuned").predict(SMALL_X)
+
+
+@pytest.mark.parametrize("steps", [["cardinality"], [0.3, "cardinality"]])
+def test_thresholds_learnt_by_one_rule_do_not_serve_another(steps):
+    model = BinaryRelevance(threshold="tuned", cv=2).fit(SMALL_X, SMALL_Y)
+    expected = model.predict(SMALL_X)
+    assert (model.set_params(threshold="tuned").predict(SMALL_X) == expected).all()
+    for threshold in steps:
+        model.set_params(threshold=threshold)
+    with pytest.raises(ValueError, match="Call fit again"):
+        model.predict(SMALL_X)

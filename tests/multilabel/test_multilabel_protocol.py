@@ -12,8 +12,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
-from sklearn.metrics import coverage_error, label_ranking_loss, roc_auc_score
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import (
+    average_precision_score,
+    coverage_error,
+    label_ranking_loss,
+    make_scorer,
+    roc_auc_score,
+)
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -173,6 +179,20 @@ def test_grid_search_reaches_the_default_tree():
     search = GridSearchCV(BinaryRelevance(), {"estimator__max_depth": [1, 2]}, scoring="roc_auc")
     best = search.fit(X, Y).best_estimator_
     assert max(m.get_depth() for m in best.estimators_) == best.estimator.max_depth
+
+
+@pytest.mark.parametrize("names", [[0, 1], [1, 2], [7, 3], [1.0, 2.0], [True, False], [1]])
+@pytest.mark.parametrize("response", ["decision_function", "predict_proba"])
+def test_scorers_do_not_take_two_numbered_labels_for_two_classes(names, response):
+    X, Y = sample(n_labels=2)
+    Y, fold = pd.DataFrame(Y[:, : len(names)], columns=names), (np.arange(80), np.arange(80, 120))
+    model = BinaryRelevance(random_state=0).fit(X[:80], Y[:80])
+    assert model.classes_.tolist() == names
+    expected = average_precision_score(Y[80:], getattr(model, response)(X[80:]))
+    scorer = make_scorer(average_precision_score, response_method=response)
+    search = GridSearchCV(make_pipeline(model), {}, scoring=scorer, cv=2)
+    for each in (model, search):
+        assert cross_val_score(each, X, Y, scoring=scorer, cv=[fold]) == pytest.approx([expected])
 
 
 def test_a_failed_fit_changes_nothing():
