@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from otree._input.frames import is_pandas
 from otree._typing import Array, Ints, Mask
 from otree.multilabel._base import LEFT_OUT
+from otree.multilabel._labels import match_names
 
 _PATIENCE = 200  # draws in a row that bring no new column; a few labels have only a few columns
 
@@ -87,10 +89,14 @@ def check_code(code: Any, names: list[Any], *, multilabel: bool) -> Ints:
             f"code has shape {matrix.shape}, but needs a row for each of the {len(names)} labels "
             "and at least one column."
         )
+    if is_pandas(code):
+        matrix = matrix[match_names("The index of code", code.index.tolist(), names)]
     matrix = matrix.astype(np.int8)
     is_ternary = bool((matrix < 0).any())
     other = -1 if is_ternary else 0
-    for column in np.flatnonzero(~((matrix == 1).any(axis=0) & (matrix == other).any(axis=0)))[:1]:
+    # For label sets, a ternary code may have binary columns too.
+    has_other = (matrix != 1 if multilabel else matrix == other).any(axis=0)
+    for column in np.flatnonzero(~((matrix == 1).any(axis=0) & has_other))[:1]:
         raise ValueError(f"Column {column} of code is constant: it needs both 1 and {other}.")
     # The mirror image of an OR is another question, unless each row has one label.
     is_mirrored = is_ternary or not multilabel

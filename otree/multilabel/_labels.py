@@ -60,12 +60,32 @@ def read_labels(Y: Any, n_rows: int) -> Labels:
     return _from_columns(None, list(values.T), n_rows)
 
 
+def read_label_sets(Y: Any) -> Labels | None:
+    """Y if it is a list or a column with a label set for each row, and None for any other form."""
+    if not isinstance(Y, list | tuple):
+        values = np.asarray(Y)
+        is_column = values.dtype.kind == "O" and values.ndim and values.shape[1:] in ((), (1,))
+        Y = values.ravel().tolist() if is_column else []
+    return _from_sets(Y, len(Y)) if _are_label_sets(Y) else None
+
+
 def distinct_sets(matrix: Mask) -> tuple[Mask, Ints]:
     """The distinct rows in lexical order, and the place of each row among them."""
     packed = np.ascontiguousarray(np.packbits(matrix, axis=1))
     keys = packed.view(f"V{packed.shape[1]}")[:, 0]
     _, first, place = np.unique(keys, return_index=True, return_inverse=True)
     return matrix[first], place
+
+
+def match_names(parameter: str, given: list[Any], names: list[Any]) -> list[int]:
+    """The place of each label among the names that a parameter gives."""
+    if odd := (Counter(given) - Counter(names)) + (Counter(names) - Counter(given)):
+        raise ValueError(
+            f"{parameter} and Y must name the same labels, but differ in "
+            f"{sorted(map(repr, odd))[:10]}. Name each once, or pass an array in the labels' order."
+        )
+    place_of = {name: place for place, name in enumerate(given)}
+    return [place_of[name] for name in names]
 
 
 def _unknown_form(part: Any) -> ValueError:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from otree._typing import Floats, Ints, Mask
+from otree.multilabel._labels import match_names
 
 MIDDLE = 0.5
 LEARNT = ("tuned", "cardinality")
@@ -19,10 +20,8 @@ def read_threshold(threshold: Any, names: list[Any]) -> Floats | None:
         return None
     if hasattr(threshold, "keys"):
         given = dict(threshold)
-        if given.keys() != set(names):
-            odd = sorted(map(repr, given.keys() ^ set(names)))[:10]
-            raise ValueError(f"threshold and Y must name the same labels, but differ in {odd}.")
-        threshold = [given[name] for name in names]
+        cuts = list(given.values())
+        threshold = [cuts[place] for place in match_names("threshold", list(given), names)]
     try:
         values = np.asarray(threshold)
     except ValueError:  # ragged, and refused below

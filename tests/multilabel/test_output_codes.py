@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -107,7 +108,7 @@ def test_generated_codes_are_sound(n, kind, size, n_in_a_row, seed):
         ([[1, 0], [0], [1, 1]], "a matrix of 0 and 1"),
         ([[1, 0], [0, 1]], "a row for each of the 3 labels"),
         ([[1, 0, 1], [0, 1, 1], [0, 0, 1]], "Column 2 of code is constant"),
-        ([[1, 1], [-1, 0], [0, 1]], "Column 1 of code is constant"),
+        ([[1, -1], [-1, 0], [0, -1]], "Column 1 of code is constant"),
         ([[1, 0, 1], [0, 1, 0], [1, 1, 1]], "Columns 0 and 2 of code are duplicates"),
         ([[1, -1, 1], [-1, 1, 0], [0, 0, -1]], "Columns 0 and 1 of code are duplicates"),
         ([[1, 0], [0, 1], [0, 1]], "cannot tell the labels 1 and 2 apart"),
@@ -129,3 +130,24 @@ def test_settings_that_make_no_code_are_refused():
 def test_the_users_code_is_copied():
     code = np.array(BINARY, np.int8)
     assert not np.shares_memory(OutputCodes(code=code).fit(SMALL_X, SMALL_Y).code_, code)
+
+
+@pytest.mark.parametrize("n_labels", [2, 3, 5])
+def test_a_generated_ternary_code_tells_a_set_from_its_parts(n_labels):
+    Y = np.array(list(itertools.product((0, 1), repeat=n_labels)) * 10)
+    model = OutputCodes(code="ternary", random_state=0).fit(Y, Y)
+    assert_array_equal(model.predict(Y), Y)
+    assert_array_equal(OutputCodes(code=model.code_).fit(Y, Y).predict(Y), Y)
+
+
+def test_a_ternary_code_for_classes_needs_both_sides_in_each_column():
+    with pytest.raises(ValueError, match="Column 1 of code is constant"):
+        OutputCodes(code=[[1, 1], [-1, 0], [0, 1]]).fit(SMALL_X, [0, 1, 2] * 2)
+
+
+def test_the_rows_of_a_frame_are_matched_to_the_labels_by_name():
+    Y, code = pd.DataFrame(SMALL_Y, columns=[*"abc"]), pd.DataFrame(BINARY, index=[*"abc"])
+    assert_array_equal(OutputCodes(code=code.loc[[*"cab"]]).fit(SMALL_X, Y).code_, BINARY)
+    for index in ("abd", "abb"):
+        with pytest.raises(ValueError, match=r"index of code and Y must name the same .*'c'"):
+            OutputCodes(code=code.set_axis([*index])).fit(SMALL_X, Y)
