@@ -19,6 +19,7 @@ from tqdm import tqdm
 
 from otree._parallel import run_tasks
 from otree._threads import check_n_jobs
+from otree.multilabel._labels import read_label_sets
 from otree.stats._cache import Cache, data_fingerprint, fingerprint
 from otree.stats._folds import Fold, Split, failure, make_splits, measure_fold
 from otree.stats._tables import Table, as_text
@@ -118,7 +119,8 @@ def evaluate(
         Estimators by name, ``(name, estimator)`` pairs, or bare estimators, which are named by
         their `repr`. They are cloned, never fitted themselves.
     datasets : dict or iterable
-        ``(X, y)`` by name, or ``(name, X, y)`` triples.
+        ``(X, y)`` by name, or ``(name, X, y)`` triples. A `y` of label sets becomes an indicator
+        matrix, with a column for each label in sorted order.
     cv : int, cross-validation splitter or iterable of splits, default=5
         A number gives that many shuffled folds, stratified for classifiers.
     scoring : str, callable, list or dict, default=None
@@ -157,6 +159,9 @@ def evaluate(
     data: dict[str, tuple[Any, Any, list[Split]]] = {}
     for name, X, y in _named_datasets(datasets):
         try:
+            if sets := read_label_sets(y):
+                # Metrics need a matrix, with the same columns in a fold that lacks a label.
+                y = sets.matrix.astype(np.int64)
             X, y = indexable(X, y)
             data[name] = X, y, make_splits(X, y, cv, stratify, random_state)
         except (TypeError, ValueError) as error:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, get_scorer
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing  # Public and documented, despite its name.
+from sklearn.utils import _safe_indexing, get_tags  # The first is public, despite its name.
 from sklearn.utils.multiclass import type_of_target
 
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
@@ -79,8 +79,7 @@ def measure_fold(
         fitted = time.perf_counter()
         model.predict(X_test)
         predicted = time.perf_counter()
-        scorers = {name: check_scoring(model, scorer) for name, scorer in scoring.items()}
-        scores = check_scoring(model, scorers)(model, X_test, y_test)
+        scores = _score(model, X_test, y_test, scoring)
         return task, {
             "scores": {name: float(scores[name]) for name in scoring},
             "size": count_leaves(model),
@@ -89,6 +88,37 @@ def measure_fold(
         }
     except Exception as error:
         return task, failure(f"{type(error).__name__}: {error}", scoring)
+
+
+class _NumberedLabels:
+    """A multilabel model as scikit-learn's scorers must see it, if it has one or two labels.
+
+    They take so few `classes_` for a binary task, unless these are numbers stored as objects.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self.classes_ = np.arange(len(model.classes_)).astype(object)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self._model)
+
+
+def _score(model: Any, X: Any, y: Any, scoring: dict[str, Any]) -> dict[str, Any]:
+    scorers = {name: check_scoring(model, scorer) for name, scorer in scoring.items()}
+    classes = getattr(model, "classes_", None)
+    shape = classes.shape if isinstance(classes, np.ndarray) else None
+    if shape not in ((1,), (2,)) or np.shape(y)[1:] != shape:
+        return dict(check_scoring(model, scorers)(model, X, y))
+    # The user's own functions get the model itself.
+    view, standard = _NumberedLabels(model), type(get_scorer("accuracy"))
+    return {
+        name: scorer(view if isinstance(scorer, standard) else model, X, y)
+        for name, scorer in scorers.items()
+    }
 
 
 def failure(error: str, scoring: dict[str, Any]) -> dict[str, Any]:
@@ -107,7 +137,8 @@ def count_leaves(model: Any) -> float:
     if hasattr(model, "estimators_"):
         members = model.estimators_
         members = members.ravel() if isinstance(members, np.ndarray) else members
-        return float(sum(map(count_leaves, members)))
+        # A subproblem with nothing to learn has no member, and so no leaves.
+        return float(sum(count_leaves(member) for member in members if member is not None))
     if hasattr(model, "estimator_"):
         return count_leaves(model.estimator_)
     return math.nan

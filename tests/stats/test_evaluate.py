@@ -11,12 +11,14 @@ from scipy import sparse, stats
 from sklearn.datasets import load_diabetes, load_iris, load_wine
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import average_precision_score, f1_score, make_scorer, roc_auc_score
 from sklearn.model_selection import KFold, RandomizedSearchCV, StratifiedKFold, cross_validate
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from otree.multilabel import BinaryRelevance
 from otree.stats import compare, evaluate
 
 X, y = load_iris(return_X_y=True)
@@ -214,3 +216,40 @@ print(run.scores["m"]["d"])
 def test_a_bad_argument_is_refused_by_name(change, message):
     with pytest.raises((TypeError, ValueError), match=message):
         evaluate(**{"estimators": [TREE], "datasets": IRIS} | change)
+
+
+LABELS = (X[:, :2] > [5.8, 3]).astype(int)
+EVEN, ODD = np.arange(0, 150, 2), np.arange(1, 150, 2)
+
+
+@pytest.mark.parametrize("names", [[0, 1], [1, 2], ["a", "b"]])
+def test_two_labels_are_not_scored_as_two_classes(names):
+    model, Y = BinaryRelevance(GaussianNB()), pd.DataFrame(LABELS, columns=names)
+    scoring = {
+        "precision": "average_precision",
+        "auc": make_scorer(roc_auc_score, response_method="predict_proba"),
+        "names": lambda model, X, y: model.classes_.tolist() == names,
+        "score": None,
+    }
+    run = evaluate([make_pipeline(model)], {"d": (X, Y)}, cv=[(EVEN, ODD)], scoring=scoring)
+    model.fit(X[EVEN], LABELS[EVEN])
+    assert run.folds[0].scores == {
+        "precision": average_precision_score(LABELS[ODD], model.decision_function(X[ODD])),
+        "auc": roc_auc_score(LABELS[ODD], model.predict_proba(X[ODD])),
+        "names": 1,
+        "score": model.score(X[ODD], LABELS[ODD]),
+    }
+
+
+@pytest.mark.parametrize("row", [set, list, tuple])
+@pytest.mark.parametrize("column", [list, pd.Series])
+def test_label_sets_are_scored_and_sized_even_if_a_fold_lacks_a_label(row, column):
+    Y = np.column_stack([np.arange(150) == 1, LABELS])
+    sets = column([row(np.array([*"abc"])[has > 0].tolist()) for has in Y])
+    model = BinaryRelevance(random_state=0)
+    fold = evaluate([model], {"d": (X, sets)}, cv=[(EVEN, ODD)], scoring="f1_micro").folds[0]
+    absent, *members = model.fit(X[EVEN], Y[EVEN]).estimators_
+    assert fold.scores["f1_micro"] == f1_score(Y[ODD], model.predict(X[ODD]), average="micro")
+    assert absent is None
+    assert fold.size == sum(member.get_n_leaves() for member in members)
+    assert not evaluate([model], {"d": (X, sets)}, cv=2, scoring="f1_micro").failures
