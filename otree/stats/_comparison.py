@@ -32,9 +32,10 @@ def compare(
     Parameters
     ----------
     scores : frame, dict of columns, 2-D array or Evaluation
-        A row for each data set and a column for each classifier. The index, or a first column
-        of text, names the data sets. Columns that are dicts or Series are matched by data set
-        name. The columns of an array are named 0, 1, 2 and so on.
+        A row for each data set and a column for each classifier. The index, a first column of
+        text, or a column with a heading such as "dataset" or "id" names the data sets. Columns
+        that are dicts or Series are matched by data set name. The columns of an array are named
+        0, 1, 2 and so on.
     higher_is_better : bool, default=True
         Set it to False for errors, sizes and times.
     alpha : float, default=0.05

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import narwhals as nw
@@ -14,6 +15,11 @@ from numpy.typing import NDArray
 # Far above the rounding of a mean over folds, and far below any difference worth reporting.
 _DOUBLE_NOISE = 1e-11
 _SINGLE_NOISE = 4 * float(np.finfo(np.float32).eps)
+# Headings of ids and row numbers, in lower case and without spaces or punctuation.
+_ID_HEADING = re.compile(
+    r"unnamed\d+|index|level0|indexlevel0|did|(openml)?(data|dataset|task|problem)?(id|name)?|datasets"
+)
+_IF_NAMES = " If this column names the data sets, call it 'dataset'."
 
 
 @dataclass(frozen=True)
@@ -30,9 +36,15 @@ class ScoreTable:
 def read_scores(scores: Any) -> ScoreTable:
     """Copy `scores` into a table, or raise an error that names what is wrong with them."""
     datasets, classifiers, columns = _split_columns(scores)
-    if len(columns) > 1 and _holds_names(columns[0]):
-        datasets, classifiers, columns = columns[0], classifiers[1:], columns[1:]
-        datasets = [str(name) for name in datasets]
+    naming = [j for j, column in enumerate(columns) if _holds_ids(classifiers[j], column)]
+    if (first := next((j for j in range(len(columns)) if j not in naming), None)) is not None:
+        naming += [first] if _holds_names(columns[first]) else []
+    if naming and len(columns) > 1:
+        # Text makes the best names, and row numbers, which come first, the worst.
+        best = max(naming, key=lambda j: (_holds_names(columns[j]), j))
+        datasets = [str(name) for name in columns[best]]
+        classifiers = [name for j, name in enumerate(classifiers) if j not in naming]
+        columns = [column for j, column in enumerate(columns) if j not in naming]
 
     if len(classifiers) < 2:
         found = f"only {classifiers[0]!r}" if classifiers else "none"
@@ -50,7 +62,13 @@ def read_scores(scores: Any) -> ScoreTable:
                 f"{len(datasets)}. Each needs a score for every data set."
             )
         for i, cell in enumerate(column):
-            values[i, j] = _as_score(cell, classifier, datasets[i])
+            advice = _IF_NAMES if j == 0 and not naming else ""
+            values[i, j] = _as_score(cell, classifier, datasets[i], advice)
+    if _is_off_scale(columns[0], values[:, 1:]):
+        raise ValueError(
+            f"Column {classifiers[0]!r} has whole numbers far from the other scores, like ids."
+            f"{_IF_NAMES} If it holds scores, convert them to floats."
+        )
     single = any(isinstance(cell, np.float32) for column in columns for cell in column)
     return ScoreTable(datasets, classifiers, values, _SINGLE_NOISE if single else _DOUBLE_NOISE)
 
@@ -105,12 +123,27 @@ def _split_mapping(
     return rows, list(scores), columns
 
 
+def _holds_ids(heading: Hashable, column: list[Any]) -> bool:
+    """Whether the heading says that the column identifies the rows, and no fraction denies it."""
+    if not _ID_HEADING.fullmatch(re.sub(r"[\W_]", "", str(heading).lower())):
+        return False
+    return not any(isinstance(cell, float | np.floating) and cell % 1 > 0 for cell in column)
+
+
 def _holds_names(column: list[Any]) -> bool:
-    """Tell data set names from scores, including scores that were read as text."""
-    return bool(column) and all(
-        isinstance(cell, str) and not re.match(r"\s*([-+]?\d*[.,]\d|[-+]?\d+\s*%?$)", cell)
-        for cell in column
-    )
+    """Tell data set names, of which a few may be whole numbers, from scores read as text."""
+    if any(re.match(r"\s*[-+]?\d*[.,]\d", str(cell)) for cell in column):
+        return False
+    words = [c for c in column if isinstance(c, str) and not re.fullmatch(r"\s*[-+]?\d+\s*%?", c)]
+    return len(words) > len(column) / 2
+
+
+def _is_off_scale(column: list[Any], others: NDArray[np.float64]) -> bool:
+    """Whether distinct integers leave the range of the shares or percentages beside them."""
+    if not all(isinstance(cell, Integral) for cell in column) or len(set(column)) < len(column):
+        return False
+    are_fractions = bool((others % 1 != 0).any(axis=0).all())
+    return are_fractions and any(abs(others).max() <= top < max(column) for top in (1, 100))
 
 
 def _check_distinct(names: list[Hashable], kind: str) -> None:
@@ -122,13 +155,13 @@ def _check_distinct(names: list[Hashable], kind: str) -> None:
             raise ValueError(f"Duplicate {kind} name {name!r}: it occurs {count} times. {advice}.")
 
 
-def _as_score(cell: Any, classifier: Hashable, dataset: Hashable) -> float:
+def _as_score(cell: Any, classifier: Hashable, dataset: Hashable, advice: str) -> float:
     culprit = f"The score of {classifier!r} on data set {dataset!r}"
     absent = cell is None or cell is np.ma.masked or str(cell).strip() in ("", "<NA>")
     try:
         value = math.nan if absent else float(cell)
     except (TypeError, ValueError):
-        raise ValueError(f"{culprit} is not a number: {cell!r}.") from None
+        raise ValueError(f"{culprit} is not a number: {cell!r}.{advice}") from None
     if math.isnan(value):
         raise ValueError(
             f"{culprit} is missing. Fill it in, or leave out that data set or that classifier."

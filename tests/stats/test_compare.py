@@ -280,3 +280,37 @@ def test_a_bad_table_is_refused_by_name(scores, message):
 def test_a_bad_argument_is_refused_by_name(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(compare({"a": [1, 2], "b": [2, 3]}))
+
+
+SHARES = {"a": [0.9, 0.8, 0.7], "b": [0.8, 0.7, 0.6]}
+
+
+@pytest.mark.parametrize(
+    "naming",
+    [
+        {"Unnamed: 0": [0, 1, 2]},
+        {"dataset": [31, 37, 1461]},
+        {"OpenML ID": [31.0, 37.0, 1461.0]},
+        {"Unnamed: 0": [0, 1, 2], "source": ["iris", "wine", "zoo"], "task_id": [3, 6, 11]},
+        {"source": ["2dplanes", "20", "zoo"]},
+        {"Data set": ["3.5mm", "20", "30"]},
+    ],
+)
+def test_columns_that_name_the_data_sets_are_not_ranked(naming):
+    result = compare(pd.DataFrame(naming | SHARES))
+    assert result.average_ranks == {"a": 1, "b": 2}
+    names = naming.get("source", next(iter(naming.values())))
+    assert f"| {names[-1]} " in result.to_markdown()
+
+
+def test_a_classifier_may_have_the_heading_of_an_id():
+    assert compare({"index": [0.1, 0.2, 0.3]} | SHARES).average_ranks["index"] == 3
+
+
+@pytest.mark.parametrize(
+    ("column", "culprit"),
+    [([31, 37, 1461], "like ids"), (["20", "30", "zoo"], "'zoo'"), (["x", "y", "0.5"], "'x'")],
+)
+def test_a_first_column_that_may_hold_names_or_scores_is_refused(column, culprit):
+    with pytest.raises(ValueError, match=f"'source'.*{culprit}.*call it 'dataset'"):
+        compare({"source": column} | SHARES)
