@@ -32,7 +32,9 @@ def find_targets(path: Path, header: Header, labels: Labels) -> Targets:
     if header.outputs:
         return Targets(header.outputs, is_frame=len(header.outputs) > 1)
     # Weka appends the name and options of each filter to the relation, and some have a -C too.
-    option = re.search(r"[:\s]-C\s*([-+]?[1-9]\d*)(?![\d.])", header.relation.split("weka.")[0])
+    # MEKA's options come before these, or after a colon that follows them.
+    relation = re.sub(r"weka\..*?(?=:\s*-|$)", "", header.relation)
+    option = re.search(r"(?:^|[:\s])-C\s*([-+]?[1-9]\d*)(?![\d.])", relation)
     if option:
         source = f"{path}, line {header.relation_line}: -C {option[1]}"
         return _counted_targets(header, int(option[1]), source)

@@ -170,6 +170,10 @@ def test_keel_names_the_inputs_and_the_output(write):
     [
         ("'r: -C 1'", None, {"a": [1, 0]}),
         ("'r: -C -2 -split-number 1'", None, {"b": [0, 1], "c": [1, 0]}),
+        ("'-C 1'", None, {"a": [1, 0]}),
+        ("'r-weka.filters.unsupervised.attribute.Remove-R1: -C 1'", None, {"a": [1, 0]}),
+        ("'r-weka.filters.Something -C 2: -C 1'", None, {"a": [1, 0]}),
+        ("'r: -C 1-weka.filters.Something -C 2'", None, {"a": [1, 0]}),
         ("'r: -C 1'", -1, {"c": [1, 0]}),
         ("r", 1, {"a": [1, 0]}),
         ("r", ["c", "x"], {"c": [1, 0], "x": [0.5, 1.5]}),
