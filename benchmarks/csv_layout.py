@@ -139,14 +139,40 @@ def _table_start(path: Path, rows: list[Row], used: list[int]) -> int:
         return len(row.cells) > used[-1] and all(row.cells[j] for j in named)
 
     for i, row in enumerate(rows):
-        if fills(row):
-            below = list(filter(fills, rows[i + 1 : i + 200]))
-            is_title = _is_comment(row) or any(row.cells[used[-1] + 1 :])
-            # A title can have as many commas as the header. Then a blank line gives it away.
-            is_title |= bool(below) and below[0].line > row.line + 1
-            if not (is_title and len(below) > 1 and _has_text_above_numbers(below[0], below[1:])):
-                return i
+        if fills(row) and not _is_title(
+            path, row, list(filter(fills, rows[i + 1 : i + 200])), used
+        ):
+            return i
     raise error_at(path, rows[0].line, f"the header must name all {len(used)} columns.")
+
+
+def _is_title(path: Path, row: Row, below: list[Row], used: list[int]) -> bool:
+    """Tell a title with as many separators as the header from the header, or refuse to guess."""
+    if len(below) < 2:
+        return False
+    second, *body = below
+    is_marked = _is_comment(row) or any(row.cells[used[-1] + 1 :])
+    gap = second.line - row.line
+    if (is_marked or gap > 1) and _has_text_above_numbers(second, body):
+        return True
+    if any(other.cells == second.cells for other in body):
+        return False
+    # Over categories the evidence is weaker, and a blank line after every row is none.
+    is_marked |= gap > body[0].line - second.line
+    is_likely = _has_names_above_categories(second, body)
+    if is_marked and is_likely:
+        log.warning(
+            "%s: took line %d as a title, and %d as the header.", path, row.line, second.line
+        )
+        return True
+    if is_likely or (is_marked and _is_header(second, body)):
+        raise error_at(
+            path,
+            row.line,
+            f"either this or line {second.line} could be the header. If this is a title, delete "
+            f"it. If line {second.line} holds data, move it to the end.",
+        )
+    return False
 
 
 def _used_cells(path: Path, row: Row, used: list[int]) -> Row:
@@ -178,6 +204,16 @@ def _has_text_above_numbers(first: Row, body: list[Row]) -> bool:
     return any(
         _is_numeric(values) and not (is_number(cell) or is_missing(cell) or cell in values)
         for cell, values in _columns_below(first, body)
+    )
+
+
+def _has_names_above_categories(first: Row, body: list[Row]) -> bool:
+    """Whether there are only categories below `first`, and none of its cells is among them."""
+    columns = [(cell, values) for cell, values in _columns_below(first, body) if cell and values]
+    return (
+        not any(cell in values or is_missing(cell) for cell, values in columns)
+        and not any(_is_numeric(values) for _, values in columns)
+        and any(2 * len(set(values)) <= len(values) for _, values in columns)
     )
 
 
