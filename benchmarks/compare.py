@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from csv_values import MAX_NUMERIC_CLASSES
 from data_sources import Datasets, add_data_arguments, load_datasets, one_hot
 from peers import PEERS, evaluate_peers
 from report import Measure, add_report_arguments, report
@@ -26,7 +27,6 @@ from otree.stats import Evaluation, evaluate
 log = logging.getLogger(__name__)
 
 SPLITTERS = ("lda", "axis", "logistic", "gradient", "cart-lc", "oc1", "hhcart", "random-projection")
-MAX_NUMERIC_CLASSES = 30
 CONTINUOUS = "is continuous. Pass --regression, or another --target."
 
 
@@ -167,6 +167,22 @@ def measure(args: argparse.Namespace, datasets: Datasets) -> tuple[Evaluation, l
     return Evaluation(folds), notes
 
 
+def explain(args: argparse.Namespace) -> list[str]:
+    """Return what a newcomer needs to read the tables."""
+    lines = [f"Figures are means over {args.folds} folds."]
+    if args.splitters is None:
+        lines.append("'oblique' is our default tree: a split tests a weighted sum of columns.")
+    if "axis" in choose_trees(args):
+        lines.append("'axis' is our tree with one column in each split, as in scikit-learn's tree.")
+    lines.append("Terms are the columns that a split uses, summed over all splits of a tree.")
+    if not (args.data or args.openml):
+        lines.append(
+            "These data sets are tiny, so fixed costs weigh on the times. "
+            "benchmarks/speed.py measures speed."
+        )
+    return lines
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse_arguments(argv)
     try:
@@ -183,10 +199,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             Measure("Fit (ms)", result.fit_times, ".2f", scale=1000, geometric=True),
             Measure("Predict (ms)", result.predict_times, ".2f", scale=1000, geometric=True),
         ]
-        method = (
-            f"Means over {args.folds} folds. Terms are the columns used, summed over all splits."
-        )
-        report(args, measures, [method, *skipped, *notes, *dict.fromkeys(failures)])
+        report(args, measures, [*skipped, *notes, *dict.fromkeys(failures)], explain(args))
     except (OSError, ValueError) as error:
         sys.exit(f"error: {error}")
 

@@ -4,12 +4,15 @@ import logging
 import re
 import unicodedata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from otree._extras import require
 from otree.datasets._text import error_at
+
+if TYPE_CHECKING:
+    from csv_layout import Layout
 
 pd = require("pandas", "bench")
 log = logging.getLogger(__name__)
@@ -17,6 +20,7 @@ log = logging.getLogger(__name__)
 MISSING = {"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<null>", "<NA>"}
 # These can also be the names of categories.
 MISSING_NUMBER = {"-", "--", ".", "na", "none", "null", "nan", "n/a", "missing"}
+MAX_NUMERIC_CLASSES = 30
 
 # A number with each decimal mark, and with the marks for thousands that go with it.
 NUMBER = {
@@ -41,15 +45,27 @@ def is_number(cell: str) -> bool:
 
 
 def to_frame(
-    path: Path, columns: dict[str, list[str]], lines: list[int], separator: str, decimal: str | None
+    path: Path, layout: "Layout", decimal: str | None, target: str | None, has_lists: bool
 ) -> Any:
-    """Type each column. `decimal` is the decimal mark, or None to tell it from the numbers."""
-    parsed = [_Column(path, name, cells, lines) for name, cells in columns.items()]
+    """Type each column. `decimal` is the decimal mark, or None to tell it from the numbers.
+
+    With `has_lists`, the column `target` lists each row's labels, and stays text.
+    """
+    columns = [_Column(path, name, cells, layout.lines) for name, cells in layout.columns.items()]
+    parsed = [column for column in columns if not (has_lists and column.name == target)]
     # A column such as 1,234 can be read both ways, so the columns that cannot must decide.
     evidence = {mark for column in parsed for mark in column.marks if len(column.marks) == 1}
-    if not evidence and separator != ";" and not any(column.has_commas for column in parsed):
+    if not evidence and layout.separator != ";" and not any(column.has_commas for column in parsed):
         evidence = {"."}
-    return pd.DataFrame({column.name: column.convert(decimal, evidence) for column in parsed})
+    as_target = _Column.as_lists if has_lists else _Column.as_target
+    return pd.DataFrame(
+        {
+            column.name: (as_target if column.name == target else _Column.convert)(
+                column, decimal, evidence
+            )
+            for column in columns
+        }
+    )
 
 
 def _plain(cell: str) -> str:
@@ -102,6 +118,30 @@ class _Column:
         if self.numbers:
             self._check_mixture()
         return self._as_categories()
+
+    def as_target(self, decimal: str | None, evidence: set[str]) -> Any:
+        """Keep classes such as 1.1 and 1.10 apart, which would be one number."""
+        values = self.convert(decimal, evidence)
+        if not isinstance(values, np.ndarray):
+            return values
+        spellings: dict[float, list[str]] = {}
+        for cell, value in dict(zip(self.cells, values, strict=True)).items():
+            if not np.isnan(value):
+                spellings.setdefault(value, []).append(cell)
+        twins = next((cells for cells in spellings.values() if len(cells) > 1), None)
+        if twins is None or len(spellings) > min(MAX_NUMERIC_CLASSES, len(values) / 2):
+            return values
+        self._note(
+            f"has both {twins[0]!r} and {twins[1]!r}, which count as different classes. "
+            "If they are one number, spell them alike"
+        )
+        return pd.Categorical(pd.Series(self.cells).mask(np.isnan(values)))
+
+    def as_lists(self, decimal: str | None, evidence: set[str]) -> Any:
+        if self.has_commas and "," in self.marks and "," in (decimal or evidence):
+            cell = next(cell for cell in self.numbers if "," in cell)
+            raise self._error(cell, "could be a number or a list. Put | between labels")
+        return pd.Categorical([None if cell in MISSING else cell for cell in self.cells])
 
     def _fitting_marks(self) -> list[str]:
         return [mark for mark, read in self.readings.items() if len(read) == len(self.numbers)]

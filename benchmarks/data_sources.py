@@ -41,12 +41,16 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def load_datasets(
-    args: argparse.Namespace, prepare: Callable[[Any, Any], tuple[Any, Any]]
+    args: argparse.Namespace,
+    prepare: Callable[[Any, Any], tuple[Any, Any]],
+    *,
+    has_lists: bool = False,
 ) -> tuple[Datasets, list[str]]:
     """Return `prepare(X, y)` for each data set by name, and a note for each file skipped.
 
     `prepare` raises a ValueError for a data set that does not suit the benchmark. That, or a
     failure to read, skips a file found in a folder, but is an error for one asked for by name.
+    `has_lists` says that the target of a CSV file lists each row's labels.
     """
     datasets: Datasets = {}
     skipped = []
@@ -59,7 +63,8 @@ def load_datasets(
 
     for path, in_folder in _find_files(args.data):
         try:
-            add(DATA_SUFFIX.sub("", path.name), path, *read_file(path, args.target, args.decimal))
+            X, y = read_file(path, args.target, args.decimal, has_lists=has_lists)
+            add(DATA_SUFFIX.sub("", path.name), path, X, y)
         except (OSError, ValueError) as error:
             if not in_folder:
                 raise
@@ -93,13 +98,15 @@ def _find_files(paths: list[Path]) -> list[tuple[Path, bool]]:
     return list(files.values())
 
 
-def read_file(path: Path, target: str | None = None, decimal: str | None = None) -> tuple[Any, Any]:
+def read_file(
+    path: Path, target: str | None = None, decimal: str | None = None, *, has_lists: bool = False
+) -> tuple[Any, Any]:
     """Return X and y from an ARFF or CSV file. The default target is the file's own or the last."""
     is_arff = re.search(r"(?im)^\s*@(relation|attribute)\s", read_text(path))
     if is_arff or ".arff" in path.name.lower():
         return load_arff(path, labels=target)
-    frame = read_csv(path, decimal)
-    names = list(frame)
+    layout = read_layout(path)
+    names = list(layout.columns)
     if len(names) < 2:
         raise ValueError(f"{path} needs a target and at least one other column.")
     if target is None:
@@ -109,13 +116,8 @@ def read_file(path: Path, target: str | None = None, decimal: str | None = None)
         if len(alike) != 1:
             raise ValueError(f"{path} has no column {target!r}. It has {', '.join(names)}.")
         target = alike[0]
+    frame = to_frame(path, layout, decimal, target, has_lists)
     return frame.drop(columns=target), frame[target]
-
-
-def read_csv(path: Path, decimal: str | None = None) -> Any:
-    """Return the table in a CSV file as a frame of numbers, dates and categories."""
-    layout = read_layout(path)
-    return to_frame(path, layout.columns, layout.lines, layout.separator, decimal)
 
 
 def read_openml(data_id: int, target: str | None = None) -> tuple[str, Any, Any]:

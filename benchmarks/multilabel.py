@@ -185,7 +185,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parse_arguments(argv)
     try:
         if args.data or args.openml:
-            datasets, skipped = load_datasets(args, partial(prepare, args=args))
+            datasets, skipped = load_datasets(
+                args, partial(prepare, args=args), has_lists=not args.labels
+            )
         else:
             datasets, skipped = generated_sets(), []
         result = measure(args, datasets)

@@ -71,12 +71,15 @@ def _output(*suffixes: str) -> Callable[[str], Path]:
 
 
 def report(
-    args: argparse.Namespace, measures: Sequence[Measure], notes: Sequence[str] = ()
+    args: argparse.Namespace,
+    measures: Sequence[Measure],
+    notes: Sequence[str] = (),
+    key: Sequence[str] = (),
 ) -> None:
     """Print every measure, then rank the models by the first one and draw the diagram.
 
     The first model that has results is tested against the others. Averages and tests use only the
-    data sets that every model finished.
+    data sets that every model finished. The lines of `key` come first, and `notes` last.
     """
     lead = measures[0]
     datasets = list(dict.fromkeys(name for column in lead.table.values() for name in column))
@@ -89,16 +92,16 @@ def report(
     if incomplete := [name for name in datasets if name not in complete]:
         notes.append(f"Averages and tests leave out {', '.join(incomplete)}, for missing results.")
 
-    sections: list[Section] = [(m.title, _by_dataset(m, models, datasets)) for m in measures]
+    sections: list[Section] = [("Key", "\n".join(key))] if key else []
+    sections += [(m.title, _by_dataset(m, models, datasets)) for m in measures]
     comparison = None
     if len(models) > 1 and complete:
         scores = {model: {name: lead.get(model, name) for name in complete} for model in models}
         comparison = compare(scores, higher_is_better=lead.higher_is_better)
+        scope = f"{len(complete)} of the" if incomplete else "all"
+        scope = f"{scope} {len(datasets)} data sets" if len(datasets) > 1 else "the one data set"
         sections += [
-            (
-                f"Averages over {len(complete)} of the data sets",
-                _summary(measures, models, complete),
-            ),
+            (f"Averages over {scope}", _summary(measures, models, complete)),
             (f"Ranks by {lead.title}", str(comparison)),
             (f"{models[0]} against each other model", _against_control(comparison, models[0])),
         ]

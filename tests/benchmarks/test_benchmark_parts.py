@@ -92,6 +92,7 @@ def test_the_report_ranks_what_all_models_finished(tmp_path, capsys):
     text = " ".join(capsys.readouterr().out.split())
     for part in ("c 10 -", "new 80 4 old 70 9", "Friedman test", "old 2 0 0", "leave out c"):
         assert part in text
+    assert "Averages over 2 of the 3 data sets" in text
     assert "broken has no result" in text
     assert "| a | **90** | 80 |" in " ".join(markdown.read_text().split())
     assert "<svg" in diagram.read_text()

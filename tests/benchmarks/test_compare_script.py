@@ -50,6 +50,9 @@ def test_with_no_data_it_compares_three_trees_and_ends_with_tests(run):
         assert list(tables[title]) == ["oblique", "axis", "scikit-learn"]
         assert tables[title].astype(float).shape == (12, 3)
     assert text.index("Predict (ms)") < text.index("Friedman test") < text.index("Diagram:")
+    top = text[: text.index("Accuracy (%)")]
+    assert all(part in top for part in ("'axis' is", "Terms are", "benchmarks/speed.py"))
+    assert "Averages over all 12 data sets" in text
     assert "failed" not in text
 
 

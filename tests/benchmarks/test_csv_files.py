@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from data_sources import read_csv, read_file
+from data_sources import read_file
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
@@ -78,6 +78,10 @@ REFUSED = {
     "holds no table": "",
     "zip archive or a workbook": b"PK\x03\x04",
 }
+
+
+def read_csv(path, decimal=None):
+    return pd.concat(read_file(path, decimal=decimal), axis=1)
 
 
 @pytest.fixture
@@ -168,3 +172,41 @@ def test_csv_files_from_the_wild_have_their_known_counts():
         assert X.shape == (file.rows, file.features)
         assert X.isna().to_numpy().sum() == file.missing_cells
         assert (X.dtypes == "category").sum() == file.nominal_features
+
+
+VOTES = "a,b,party\n" + "y,n,dem\nn,y,rep\ny,y,dem\n" * 3
+
+
+@pytest.mark.parametrize("form", ["{}\n\n", "# {}\n\n", "# {}\n", "# {0}\n# {0}!\n"])
+def test_a_title_as_wide_as_a_table_of_categories_is_passed_over(write, form):
+    frame = read_csv(write(form.format("Votes, US House, 1984") + VOTES))
+    assert frame.to_csv(index=False, lineterminator="\n") == VOTES
+
+
+@pytest.mark.parametrize("rest", [VOTES, "\na,b,party\ny,n,dem\nn,y,rep\n"])
+def test_a_title_that_could_be_the_header_is_refused(write, rest):
+    with pytest.raises(ValueError, match=r"line 1: either this or line . could be the header"):
+        read_csv(write("Votes, US House, 1984\n" + rest))
+
+
+@pytest.mark.parametrize("text", ["# " + VOTES, *(VOTES.replace("\n", "\n\n", n) for n in (1, -1))])
+def test_a_header_that_is_set_off_like_a_title_stays_the_header(write, text):
+    assert read_csv(write(text)).to_csv(index=False, lineterminator="\n") == VOTES
+
+
+@pytest.mark.parametrize(("a", "b"), [("1.1", "1.10"), ("01", "1")])
+def test_classes_that_spell_one_number_stay_apart(write, caplog, a, b):
+    X, y = read_file(write("x,y\n" + f"{a},{a}\n{b},{b}\n2,2\n" * 2 + "3,?\n"))
+    assert (y.dropna().tolist(), X.x.nunique()) == ([a, b, "2"] * 2, 3)
+    assert f"both '{a}' and '{b}', which count as different classes" in caplog.text
+
+
+def test_a_quantity_may_be_spelt_in_two_ways(write):
+    assert read_file(write("x,y\n1,1.1\n2,1.10\n3,2.5\n4,7\n"))[1].tolist() == [1.1, 1.1, 2.5, 7]
+
+
+def test_a_list_of_labels_is_not_read_as_a_number(write):
+    X, y = read_file(write('x,y\n1.250,"1,2"\n2.500,3\n3.125,"1,20"\n'), has_lists=True)
+    assert (X.x.tolist(), y.tolist()) == ([1.25, 2.5, 3.125], ["1,2", "3", "1,20"])
+    with pytest.raises(ValueError, match=r"line 2: '1,2' .* a number or a list"):
+        read_file(write("x;y\n0,5;1,2\n1,5;3\n"), has_lists=True)

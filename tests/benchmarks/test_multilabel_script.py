@@ -40,7 +40,7 @@ def test_with_no_data_it_runs_on_generated_sets(tmp_path, capsys):
     table = averages(tmp_path, "--methods", "relevance")
     assert table.index.tolist() == ["relevance, oblique", "relevance, axis", multilabel.BASELINE]
     assert table["Micro-F1"].between(0.5, 1).all()
-    assert "Averages over 6 of the data sets" in capsys.readouterr().out
+    assert "Averages over all 6 data sets" in capsys.readouterr().out
     assert "<svg" in (tmp_path / "ranks.svg").read_text()
 
 
@@ -66,8 +66,9 @@ def test_a_folder_gives_the_figures_of_a_plain_loop(tmp_path, capsys):
     assert re.search(r"Skipped .*plain\.arff: its target 'c'", capsys.readouterr().out)
 
 
-def test_every_way_of_giving_labels_means_the_same(tmp_path):
-    tags = [", ".join(np.array([*"abc"])[row > 0]) for row in Y]
+@pytest.mark.parametrize(("names", "comma"), [("abc", ", "), ("123", ",")])
+def test_every_way_of_giving_labels_means_the_same(tmp_path, names, comma):
+    tags = [comma.join(np.array([*names])[row > 0]) for row in Y]
     TABLE[[*"vwxyz"]].assign(tags=tags).to_csv(tmp_path / "lists.csv", index=False)
     TABLE.astype(dict.fromkeys("abc", bool)).to_csv(tmp_path / "columns.csv", index=False)
     write_arff(tmp_path / "sparse.arff", "plain", TABLE, sparse=True)
