@@ -194,6 +194,7 @@ def test_regressor_refuses_a_class_splitter_by_name(splitter):
         ("axis", {"f_to_enter": 3}, "no settings"),
         ("oc1", {"restarts": 1.5}, "restarts"),
         ("logistic", {"regularization": -1}, "regularization"),
+        ("gradient", {"groupings": 5}, "groupings.*at most 4"),
         ("oc1", [3], "splitter_params"),
     ],
 )

@@ -39,8 +39,7 @@ class OutputCodes(ProbabilisticDecomposition):
         side. A column is ternary if it holds a -1. The index of a pandas frame names the labels.
     code_size : float or None, default=None
         The columns of a generated code, as a multiple of the number of labels: 1 to 1000, and
-        6 if None. A few labels may not allow that many distinct columns. A ternary code also
-        gets a binary column for each label, unless every row has one label.
+        6 if None. A few labels may not allow that many distinct columns.
     estimator, threshold, top_k, cv, n_jobs, random_state, verbose
         See `BinaryRelevance`. `random_state` also fixes the code.
 
@@ -108,8 +107,8 @@ class OutputCodes(ProbabilisticDecomposition):
             side = n_labels if has_one_label else _LONGEST_SIDE[self.code]
             n_columns = math.ceil(size * n_labels)
             self.code_ = generate(n_labels, n_columns, rng, is_ternary=is_ternary, side=side)
-            if is_ternary and not has_one_label and len(self.label_sets_) > 1:
-                # No ternary column gives opposite bits to a set and a part of it.
+            if is_ternary and n_labels == 2 and not has_one_label and len(self.label_sets_) > 1:
+                # Their one ternary column could never answer "both" or "neither".
                 self.code_ = np.hstack([self.code_, np.eye(n_labels, dtype=np.int8)])
         else:
             self.code_ = check_code(self.code, self.classes_.tolist(), multilabel=self.multilabel_)

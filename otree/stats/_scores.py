@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 # Far above the rounding of a mean over folds, and far below any difference worth reporting.
 _DOUBLE_NOISE = 1e-11
 _SINGLE_NOISE = 4 * float(np.finfo(np.float32).eps)
-# Headings of ids and row numbers, in lower case and without spaces or punctuation.
+# Headings of ids and row numbers, in lower case and without separators.
 _ID_HEADING = re.compile(
     r"unnamed\d+|index|level0|indexlevel0|did|(openml)?(data|dataset|task|problem)?(id|name)?|datasets"
 )
@@ -125,7 +125,7 @@ def _split_mapping(
 
 def _holds_ids(heading: Hashable, column: list[Any]) -> bool:
     """Whether the heading says that the column identifies the rows, and no fraction denies it."""
-    if not _ID_HEADING.fullmatch(re.sub(r"[\W_]", "", str(heading).lower())):
+    if not _ID_HEADING.fullmatch(re.sub(r"[\s_:.]", "", str(heading).lower())):
         return False
     return not any(isinstance(cell, float | np.floating) and cell % 1 > 0 for cell in column)
 

@@ -102,7 +102,7 @@ def test_the_report_survives_without_matplotlib(tmp_path, capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     measure = Measure("Error", {"a": {"x": 1}, "b": {"x": 2}})
     report(parse("--diagram", tmp_path / "d.png"), [measure])
-    assert 'pip install ".[plot]"' in capsys.readouterr().out
+    assert 'pip install "otree-learn[plot]"' in capsys.readouterr().out
 
 
 def test_the_report_will_not_overwrite_a_data_file(capsys):

@@ -264,7 +264,7 @@ def test_damaged_files_are_named(write):
 
 def test_a_missing_extra_is_explained(write, monkeypatch):
     monkeypatch.setitem(sys.modules, "arff", None)
-    with pytest.raises(ImportError, match=r'pip install "\.\[arff\]"'):
+    with pytest.raises(ImportError, match=r'pip install "otree-learn\[arff\]"'):
         load_arff(write(PLAIN))
 
 
