@@ -142,8 +142,8 @@ def _read_array(X: Any) -> RawTable:
 
 def _read_pandas(X: Any) -> RawTable:
     table = _labelled(X.shape, X.columns.tolist())
-    dtypes = set(X.dtypes.tolist())
-    if len(dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes):
+    dtypes = X.dtypes.tolist()
+    if all(isinstance(d, np.dtype) and d.kind in "biuf" and d == dtypes[0] for d in dtypes):
         return replace(table, block=X.to_numpy())
     cells, sparse = {}, {}
     for j, (_, series) in enumerate(X.items()):
