@@ -18,6 +18,7 @@ from data_sources import Datasets, add_data_arguments, load_datasets, one_hot
 from peers import PEERS, evaluate_peers
 from report import Measure, add_report_arguments, report
 from sample_data import classification_sets, regression_sets
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -27,6 +28,12 @@ from otree.stats import Evaluation, evaluate
 log = logging.getLogger(__name__)
 
 SPLITTERS = ("lda", "axis", "logistic", "gradient", "cart-lc", "oc1", "hhcart", "random-projection")
+KINDS: dict[tuple[bool, bool], tuple[Any, Any]] = {  # ours and theirs, by forests and regression
+    (False, False): (otree.ObliqueTreeClassifier, DecisionTreeClassifier),
+    (False, True): (otree.ObliqueTreeRegressor, DecisionTreeRegressor),
+    (True, False): (otree.ObliqueForestClassifier, RandomForestClassifier),
+    (True, True): (otree.ObliqueForestRegressor, RandomForestRegressor),
+}
 CONTINUOUS = "is continuous. Pass --regression, or another --target."
 
 
@@ -41,6 +48,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         metavar="NAME",
         help=f"compare all splitters, or those named: {', '.join(SPLITTERS)}",
     )
+    add("--forests", action="store_true", help="compare forests of 100 trees, not single trees")
     add("--peers", action="store_true", help=f"add those installed of {', '.join(PEERS)}")
     add(
         "--time-limit",
@@ -58,6 +66,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add_data_arguments(parser)
     add_report_arguments(parser, "compare")
     args = parser.parse_args(argv)
+    if args.forests and args.peers:
+        parser.error("--peers are single trees, and do not go with --forests")
     if args.folds < 2:
         parser.error("--folds must be at least 2")
     if not 0 < args.time_limit <= 1e6:
@@ -125,8 +135,7 @@ def choose_data(args: argparse.Namespace) -> tuple[Datasets, list[str]]:
 
 def choose_trees(args: argparse.Namespace) -> dict[str, Any]:
     """Return our trees by name, starting with the one that the others are tested against."""
-    kind: Any = otree.ObliqueTreeRegressor if args.regression else otree.ObliqueTreeClassifier
-    tree = partial(kind, random_state=args.seed)
+    tree = partial(KINDS[args.forests, args.regression][0], random_state=args.seed)
     if args.splitters is not None:
         return {name: tree(splitter=name) for name in args.splitters or SPLITTERS}
     if args.regression:
@@ -140,6 +149,8 @@ def choose_trees(args: argparse.Namespace) -> dict[str, Any]:
 
 def count_terms(model: Any, X: Any, y: Any) -> float:
     """Count the columns in all splits. It takes a scorer's arguments, for `evaluate` to call it."""
+    if hasattr(model, "estimators_"):
+        return sum(count_terms(tree, X, y) for tree in model.estimators_)
     if hasattr(model, "get_splits"):
         return sum(len(split.columns) for split in model.get_splits())
     if isinstance(model, DecisionTreeClassifier | DecisionTreeRegressor):
@@ -153,7 +164,7 @@ def measure(args: argparse.Namespace, datasets: Datasets) -> tuple[Evaluation, l
     scoring = {metric: metric, "terms": count_terms}
     options = {"cv": args.folds, "random_state": args.seed, "cache": args.cache, "scoring": scoring}
     run = partial(evaluate, n_jobs=args.jobs)
-    baseline = DecisionTreeRegressor if args.regression else DecisionTreeClassifier
+    baseline = KINDS[args.forests, args.regression][1]
     # Encoding is left out of the others' times, while our trees' times include their own.
     encoded = {name: (one_hot(X), y) for name, (X, y) in datasets.items()}
     with warnings.catch_warnings():
@@ -170,6 +181,8 @@ def measure(args: argparse.Namespace, datasets: Datasets) -> tuple[Evaluation, l
 def explain(args: argparse.Namespace) -> list[str]:
     """Return what a newcomer needs to read the tables."""
     lines = [f"Figures are means over {args.folds} folds."]
+    if args.forests:
+        lines.append("Each model is a forest of 100 trees, whose sizes are added up.")
     if args.splitters is None:
         lines.append("'oblique' is our default tree: a split tests a weighted sum of columns.")
     if "axis" in choose_trees(args):

@@ -56,6 +56,14 @@ def test_with_no_data_it_compares_three_trees_and_ends_with_tests(run):
     assert "failed" not in text
 
 
+def test_forests_are_set_against_the_random_forest(run, flowers):
+    text, tables = run("--forests", "--data", flowers[0], "--folds", 2)
+    leaves, terms = (tables[name].astype(float).iloc[0] for name in ("Leaves", "Terms"))
+    assert "forest of 100 trees" in text
+    assert (leaves >= 300).all()
+    assert terms["scikit-learn"] == leaves["scikit-learn"] - 100
+
+
 def test_the_figures_are_those_of_cross_validate(run, flowers):
     path, frame = flowers
     _, tables = run("--data", path, "--folds", 3, "--seed", 4)
