@@ -28,7 +28,7 @@ SPLITTERS = {
     "logistic": Splitter(Logistic, {"regularization": 1.0, "max_iter": 20}, needs_classes=True),
     "gradient": Splitter(Gradient, {"regularization": 1.0, "max_iter": 50, "groupings": 4}),
     "cart-lc": Splitter(LinearCombination, {"max_iter": 10}),
-    "oc1": Splitter(Perturbation, {"restarts": 2, "jumps": 5}),
+    "oc1": Splitter(Perturbation, {"restarts": 1, "jumps": 5}),
     "hhcart": Splitter(Householder, {"eigenvectors": 4}, needs_classes=True),
     "random-projection": Splitter(RandomProjection, {"projections": 50, "density": 3.0}),
 }

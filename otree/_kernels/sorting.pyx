@@ -8,6 +8,32 @@ import numpy as np
 from otree._kernels.simd cimport RUN, sort_run
 
 
+cdef inline void merge(
+    const float64_t* keys, const int32_t* index, intp_t middle, intp_t n,
+    float64_t* to_keys, int32_t* to_index,
+) noexcept nogil:
+    """Merge the runs before and after `middle`, of which the first is not the shorter.
+
+    Each step waits for the last, so most of the work is done from both ends at once.
+    """
+    cdef intp_t k, source, i = 0, j = middle, last_i = middle - 1, last_j = n - 1
+    for k in range(n - middle):
+        source = keys[j] < keys[i]
+        to_keys[k] = min(keys[i], keys[j])
+        to_index[k] = index[i + source * (j - i)]
+        j += source
+        i += 1 - source
+        source = keys[last_j] < keys[last_i]
+        to_keys[n - 1 - k] = max(keys[last_i], keys[last_j])
+        to_index[n - 1 - k] = index[last_j + source * (last_i - last_j)]
+        last_i -= source
+        last_j -= 1 - source
+    for k in range(n - middle, middle):
+        source = j if i > last_i or (j <= last_j and keys[j] < keys[i]) else i
+        to_keys[k], to_index[k] = keys[source], index[source]
+        i, j = i + (source < middle), j + (source >= middle)
+
+
 @cython.final
 cdef class Sorter:
     def __init__(self, intp_t capacity, Pace pace):
@@ -21,26 +47,20 @@ cdef class Sorter:
         cdef int32_t* index = &self.index[start]
         cdef float64_t* to_keys = &self.spare_keys[0]
         cdef int32_t* to_index = &self.spare_index[0]
-        cdef intp_t n = end - start, run = RUN, first = 0, i, j, k, middle, last, source
+        cdef intp_t n = end - start, run = n, first = 0
+        while run > RUN:  # so that the runs are of about one length, all the way up
+            run = (run + 1) // 2
         while first < n:
             sort_run(keys + first, index + first, min(run, n - first))
             first += run
         while run < n:
             first = 0
             while first < n:
-                middle, last = min(first + run, n), min(first + 2 * run, n)
-                i, j, k = first, middle, first
-                while i < middle and j < last:
-                    source = keys[j] < keys[i]
-                    to_keys[k] = min(keys[i], keys[j])
-                    to_index[k] = index[i + source * (j - i)]
-                    j += source
-                    i += 1 - source
-                    k += 1
-                source = i if i < middle else j
-                memcpy(to_keys + k, keys + source, (last - k) * sizeof(float64_t))
-                memcpy(to_index + k, index + source, (last - k) * sizeof(int32_t))
-                first = last
+                merge(
+                    keys + first, index + first, min(run, n - first), min(2 * run, n - first),
+                    to_keys + first, to_index + first,
+                )
+                first += 2 * run
             keys, to_keys = to_keys, keys
             index, to_index = to_index, index
             run *= 2

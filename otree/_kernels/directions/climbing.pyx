@@ -1,7 +1,7 @@
 """The exact line search that CART's linear combinations and OC1 share."""
 
 cimport cython
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, copysign, fabs, sqrt
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -71,7 +71,7 @@ cdef class HillClimb(DirectSearch):
             if fabs(self.rate[i]) > 1e-9:
                 keys[n], self.work.sorter.index[n] = -self.values[i] / self.rate[i], i
                 n += 1
-                sign = self.rate[i] < 0
+                sign = 0.5 - copysign(0.5, self.rate[i])  # 1 if it is negative, with no branch
             else:
                 sign = self.values[i] > 0
             self.high[self.node.label[i]] += sign * self.node.mass[i]
@@ -85,7 +85,7 @@ cdef class HillClimb(DirectSearch):
             low_sum += 0 if is_entropy else self.low[k] * self.low[k]
         for i in range(n - 1):
             item = self.work.sorter.index[i]
-            k, sign = self.node.label[item], 2 * <int>(self.rate[item] > 0) - 1
+            k, sign = self.node.label[item], copysign(1, self.rate[item])
             mass = sign * self.node.mass[item]
             weight += sign * self.node.weight[item]
             count += sign * self.node.count[item]
