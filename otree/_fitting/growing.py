@@ -14,6 +14,7 @@ from otree._typing import Array, Floats, Ints
 
 _ROWS_FOR_THREADS = 2000  # a smaller tree is grown before threads could start
 _SUBTREES_FOR_A_THREAD = 8
+_ROWS_FOR_A_TASK = 8000  # a smaller node is split sooner than it is handed to a thread
 
 
 class Grown(NamedTuple):
@@ -61,6 +62,7 @@ def grow(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> Grown:
 
     stubs = _stubs(nodes, pages)
     capacity = max((_size(stub) for stub, _ in stubs), default=0)
+    most_in_a_subtree = max(share // _SUBTREES_FOR_A_THREAD, _ROWS_FOR_A_TASK)
     idle: queue.SimpleQueue[Builder] = queue.SimpleQueue()
     pieces: list[_Piece] = []
 
@@ -71,7 +73,7 @@ def grow(problem: Problem, recipe: Recipe, seed: int, crew: Crew) -> Grown:
             builder = new_builder(capacity, False)
         stub, page = task
         start, size = int(stub["start"][0]), _size(stub)
-        defer_below = size if size > share // _SUBTREES_FOR_A_THREAD else 0
+        defer_below = size if size > most_in_a_subtree else 0
         nodes, terms, pages = builder.grow(rows[start : start + size], stub[0], page, defer_below)
         idle.put(builder)
         nodes["start"] += start
