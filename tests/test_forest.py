@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from made_up import mixed, mostly_zeros, plane
 from naive import assert_identical, root_weights
 from sklearn.base import clone
+from sklearn.datasets import make_friedman1
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import f1_score, mean_absolute_error, r2_score
 
@@ -63,6 +64,17 @@ def test_the_prediction_is_the_mean_of_the_trees_on_the_raw_frame(kind, target):
     np.testing.assert_allclose(output(forest, new), mean, atol=1e-12)
     assert list(forest.feature_names_in_) == list(X)
     assert forest.n_features_in_ == 6
+
+
+def test_linear_leaves_do_not_decay_in_unpruned_trees():
+    features, target = make_friedman1(2000, noise=1, random_state=0)
+    constant, linear = (
+        ObliqueForestRegressor(10, leaf_model=leaf_model, random_state=0)
+        .fit(features[:1000], target[:1000])
+        .score(features[1000:], target[1000:])
+        for leaf_model in ("constant", "linear")
+    )
+    assert linear > constant
 
 
 def test_linear_leaves_are_averaged_too():

@@ -1,12 +1,12 @@
 """A sparse linear model for every node of a regression tree."""
 
 cimport cython
-from libc.math cimport isfinite
+from libc.math cimport isfinite, sqrt
 from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
 
-from otree._kernels.common cimport LEAF, clip, float64_t, intp_t
+from otree._kernels.common cimport LEAF, clip, exceeds, float64_t, intp_t
 from otree._kernels.partition cimport Plane, Projector, partition
 from otree._kernels.predict cimport Planes
 from otree._kernels.sample cimport Node
@@ -53,6 +53,7 @@ cdef class LinearFitter:
         """
         cdef intp_t n_nodes = left.shape[0], index, n, middle
         cdef int32_t[::1] start = np.zeros(n_nodes, np.int32), end = np.zeros(n_nodes, np.int32)
+        cdef int32_t[::1] parent = np.full(n_nodes, LEAF, np.int32)
         cdef int32_t* part
         term_start = np.zeros(n_nodes + 1, np.int64)
         by_node = np.empty((4, n_nodes))
@@ -64,27 +65,35 @@ cdef class LinearFitter:
         with nogil:
             for index in range(n_nodes):
                 part, n = &rows[start[index]], end[index] - start[index]
-                self._fit_node(index, part, n)
+                self._fit_node(index, parent[index], part, n)
                 self.first[index + 1] = self.n_used
                 if left[index] != LEAF:
                     self.projector.project(planes.of(index), part, n, &self.values[0])
                     middle = start[index] + partition(
                         part, n, &self.values[0], planes.threshold[index], &self.scratch[0]
                     )
+                    parent[left[index]] = parent[right[index]] = index
                     start[left[index]], end[left[index]] = start[index], middle
                     start[right[index]], end[right[index]] = middle, end[index]
         terms = [self.feature, self.weight, self.mean, self.gain]
         return term_start, *[np.array(each[:self.n_used]) for each in terms], *by_node
 
-    cdef int _fit_node(self, intp_t index, int32_t* rows, intp_t n) except -1 nogil:
+    cdef int _fit_node(self, intp_t index, intp_t parent, int32_t* rows, intp_t n) except -1 nogil:
         cdef intp_t i, first = self.n_used
-        cdef float64_t evidence = 0, before = 0, miss, left
+        cdef float64_t evidence = 0, before = 0, offset = 0, miss, trust, left
         for i in range(n):
             evidence += self.node.targets.evidence[rows[i]]
             miss = self.y[rows[i]] - self.predicted[rows[i]]
+            offset += self.node.targets.weight[rows[i]] * miss
             before += self.node.targets.weight[rows[i]] * miss * miss
-        self._fit_blend(index, rows, n, evidence / (evidence + PARENT_ROWS))
-        if self.error[index] < REFUTED * before:
+        trust = evidence / (evidence + PARENT_ROWS)
+        cdef bint inherits = parent != LEAF and exceeds(PARENT_ROWS, evidence)
+        if inherits:
+            self.node.load(rows, n, 0)
+            self._inherit(index, parent, trust * offset / self.node.total_weight)
+        else:
+            self._fit_blend(index, rows, n, trust)
+        if not inherits and self.error[index] < REFUTED * before:
             self.n_used, left = first, self.error[index] / before
             self._fit_blend(index, rows, n, evidence / (evidence + PARENT_ROWS * left / REFUTED))
         for i in range(n):
@@ -97,7 +106,7 @@ cdef class LinearFitter:
     ) except -1 nogil:
         """Fit the node's model, and leave its predictions in `values`."""
         cdef intp_t i, row, first = self.n_used
-        cdef float64_t low = self.y[rows[0]], high = low, miss, error = 0
+        cdef float64_t low = self.y[rows[0]], high = low
         for i in range(n):
             row = rows[i]
             self.node.targets.value[row] = (
@@ -109,15 +118,39 @@ cdef class LinearFitter:
         self.intercept[index] = self.node.prediction
         if not self.node.is_pure:
             self._fit_terms(index)
+        self.low[index], self.high[index] = low, high
+        return self._predict(index, first)
+
+    cdef int _inherit(self, intp_t index, intp_t parent, float64_t shift) except -1 nogil:
+        """Give the loaded node its parent's slopes, for want of rows to find better ones."""
+        cdef intp_t i, t, n = self.node.n, first = self.n_used
+        cdef float64_t mean, size, push
+        for t in range(self.first[parent], self.first[parent + 1]):
+            self.work.features.raw.gather(self.feature[t], self.node.rows, n, &self.values[0])
+            mean = size = 0
+            for i in range(n):
+                mean += self.node.weight[i] / self.node.total_weight * self.values[i]
+            for i in range(n):  # in halves, which cannot overflow
+                push = self.weight[t] * (self.values[i] / 2 - mean / 2)
+                size += self.node.weight[i] * push * push
+            self._append(self.feature[t], self.weight[t], mean, sqrt(size))
+        self.intercept[index] = self.intercept[parent] + shift
+        self.low[index], self.high[index] = self.low[parent], self.high[parent]
+        return self._predict(index, first)
+
+    cdef int _predict(self, intp_t index, intp_t first) except -1 nogil:
+        """Set `values` and the error from the node's model, whose terms begin at `first`."""
+        cdef intp_t i, n = self.node.n
+        cdef float64_t value, error = 0
         self.projector.project(
             Plane(self.n_used - first, &self.feature[0] + first, &self.weight[0] + first, 0),
-            rows, n, &self.values[0],
+            self.node.rows, n, &self.values[0],
         )
         for i in range(n):
-            self.values[i] = clip(self.values[i] + self.intercept[index], low, high)
-            miss = self.y[rows[i]] - self.values[i]
-            error += self.node.weight[i] * miss * miss
-        self.low[index], self.high[index], self.error[index] = low, high, error
+            value = clip(self.values[i] + self.intercept[index], self.low[index], self.high[index])
+            error += self.node.weight[i] * (self.y[self.node.rows[i]] - value) ** 2
+            self.values[i] = value
+        self.error[index] = error
         return self.work.pace.tick(2000 + 20 * n)
 
     cdef void _share_gain(self, intp_t first, float64_t error) noexcept nogil:
@@ -132,7 +165,7 @@ cdef class LinearFitter:
         for i in range(first, self.n_used):
             size += self.gain[i]
         for i in range(first, self.n_used):
-            self.gain[i] = self.gain[i] / size * max(squares - error, 0)
+            self.gain[i] = self.gain[i] / size * max(squares - error, 0) if size else 0
 
     cdef int _fit_terms(self, intp_t index) except -1 nogil:
         cdef intp_t j, feature, n_safe = 0
