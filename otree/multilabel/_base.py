@@ -13,13 +13,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from otree._base import TableEstimator
+from otree._input.labels import read_labels
 from otree._input.weights import read_weights
 from otree._parallel import map_shared
 from otree._parameters import check_verbose, check_whole, draw_seed, is_whole
 from otree._tree import ObliqueTreeClassifier
 from otree._typing import Array, Floats, Ints, Mask
 from otree.multilabel import _thresholds as thresholds
-from otree.multilabel._labels import read_labels
 from otree.multilabel._panel import Panel, take
 from otree.multilabel._training import (
     ForeignLearner,

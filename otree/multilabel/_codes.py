@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from otree._input.frames import is_pandas
+from otree._input.labels import match_names
 from otree._typing import Array, Ints, Mask
 from otree.multilabel._base import LEFT_OUT
-from otree.multilabel._labels import match_names
 
 _PATIENCE = 200  # draws in a row that bring no new column; a few labels have only a few columns
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from otree._input.labels import distinct_sets
 from otree._parameters import check_real
 from otree._typing import Floats, Ints, Mask
 from otree.multilabel._base import ProbabilisticDecomposition
 from otree.multilabel._codes import check_code, encode, generate
-from otree.multilabel._labels import distinct_sets
 from otree.multilabel._panel import Panel
 from otree.multilabel._powerset import marginals
 

@@ -3,9 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
+from otree._input.labels import distinct_sets
 from otree._typing import Floats, Ints, Mask
 from otree.multilabel._base import ProbabilisticDecomposition
-from otree.multilabel._labels import distinct_sets
 from otree.multilabel._panel import Panel
 from otree.multilabel._thresholds import MIDDLE, agree
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from otree._input.labels import match_names
 from otree._typing import Floats, Ints, Mask
-from otree.multilabel._labels import match_names
 
 MIDDLE = 0.5
 LEARNT = ("tuned", "cardinality")
