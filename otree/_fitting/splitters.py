@@ -12,6 +12,7 @@ from otree._kernels.directions.lda import Discriminant
 from otree._kernels.directions.logistic import Logistic
 from otree._kernels.directions.oc1 import Perturbation
 from otree._kernels.directions.random_projection import RandomProjection
+from otree._kernels.grouping import MAX_GROUPINGS
 from otree._parameters import check_choice, check_real, check_whole
 
 
@@ -36,7 +37,6 @@ SPLITTERS = {
 # Every oblique splitter selects its features by this partial F statistic.
 _F_TO_ENTER = 4.0
 _LEAST = {"max_iter": 1, "groupings": 1, "eigenvectors": 1, "projections": 1, "density": 2}
-_MOST_GROUPINGS = 4  # the kernel has room for no more
 
 
 def check_splitter(name: Any, given: Any, *, has_classes: bool) -> dict[str, Any]:
@@ -57,5 +57,5 @@ def check_splitter(name: Any, given: Any, *, has_classes: bool) -> dict[str, Any
             )
         check = check_whole if isinstance(settings[key], int) else check_real
         settings[key] = check(f"splitter_params[{key!r}]", value, _LEAST.get(key, 0))
-    check_real("splitter_params['groupings']", settings.get("groupings", 1), 1, _MOST_GROUPINGS)
+    check_real("splitter_params['groupings']", settings.get("groupings", 1), 1, MAX_GROUPINGS)
     return settings

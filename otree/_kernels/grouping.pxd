@@ -6,7 +6,7 @@ from otree._kernels.moments cimport Moments
 from otree._kernels.sample cimport Node
 from otree._kernels.stepwise cimport Stepwise
 
-cdef enum:
+cpdef enum:
     MAX_GROUPINGS = 4
 
 

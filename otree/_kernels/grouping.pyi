@@ -1,6 +1,8 @@
-from typing import final
+from typing import Final, final
 
 from otree._kernels.stepwise import Stepwise
+
+MAX_GROUPINGS: Final[int]
 
 @final
 class Grouping:

@@ -87,15 +87,15 @@ cdef class LinearFitter:
             offset += self.node.targets.weight[rows[i]] * miss
             before += self.node.targets.weight[rows[i]] * miss * miss
         trust = evidence / (evidence + PARENT_ROWS)
-        cdef bint inherits = parent != LEAF and exceeds(PARENT_ROWS, evidence)
-        if inherits:
+        if parent != LEAF and exceeds(PARENT_ROWS, evidence):
             self.node.load(rows, n, 0)
             self._inherit(index, parent, trust * offset / self.node.total_weight)
         else:
             self._fit_blend(index, rows, n, trust)
-        if not inherits and self.error[index] < REFUTED * before:
-            self.n_used, left = first, self.error[index] / before
-            self._fit_blend(index, rows, n, evidence / (evidence + PARENT_ROWS * left / REFUTED))
+            if self.error[index] < REFUTED * before:
+                self.n_used, left = first, self.error[index] / before
+                trust = evidence / (evidence + PARENT_ROWS * left / REFUTED)
+                self._fit_blend(index, rows, n, trust)
         for i in range(n):
             self.predicted[rows[i]] = self.values[i]
         self._share_gain(first, self.error[index])
