@@ -1,7 +1,8 @@
 """Time the default oblique tree against scikit-learn's univariate tree.
 
 With no arguments it runs offline, on generated data. Our tree gets the raw table, and
-scikit-learn's gets a one-hot array that is made outside the clock.
+scikit-learn's gets a one-hot array that is made outside the clock. Where LightGBM is installed, one
+of its trees with as many leaves is timed too.
 """
 
 import argparse
@@ -11,6 +12,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +30,7 @@ from threadpoolctl import threadpool_limits
 
 from otree import ObliqueTreeClassifier
 from otree._extras import require
+from otree.datasets import make_loans
 from otree.stats._tables import TextTable
 
 ROWS = (1000, 3000, 10_000, 30_000)
@@ -34,6 +38,7 @@ COLUMNS = (10, 30, 100, 300, 1000)
 ROWS_FOR_COLUMNS, COLUMNS_FOR_ROWS = 2000, 50
 MIN_ROWS = 100
 SINGLE_ROW_CALLS = 50
+MAX_LIGHTGBM_LEAVES = 2**17
 SECONDS_FOR_REPEATS = 4.0  # a call is not repeated once it has taken this long in all
 
 Pair = tuple[float, float]  # seconds: ours, then scikit-learn's
@@ -45,6 +50,7 @@ class Timing:
     predict: Pair
     single_row: Pair
     two_threads: float
+    lightgbm: Pair | None  # our fit, and that of its one tree
 
 
 @dataclass(frozen=True)
@@ -128,6 +134,7 @@ def generated_sets(scale: float) -> Datasets:
         "wide": numeric_set(scaled(1000, scale), 2000),
         "sparse": sparse_set(scaled(10_000, scale)),
         "symbolic": symbolic_set(scaled(50_000, scale)),
+        "mixed, noisy": make_loans(scaled(30_000, scale)),
         "many classes": numeric_set(scaled(20_000, scale), 30, n_classes=50),
     }
 
@@ -153,6 +160,24 @@ def for_scikit_learn(X: Any) -> Any:
     return encoded
 
 
+def time_lightgbm(
+    ours: ObliqueTreeClassifier, X: Any, y: Any, clock: Callable[..., list[float]]
+) -> Pair | None:
+    """It regresses on the class numbers, since its classifier grows a tree for each class."""
+    if find_spec("lightgbm") is None:
+        return None
+    table, numbers = X, np.unique(y, return_inverse=True)[1]
+    if isinstance(X, pd.DataFrame):  # it takes only plain names, and text as categories
+        others = X.select_dtypes(exclude=["number", "bool"]).columns
+        table = X.astype(dict.fromkeys(others, "category")).set_axis(range(X.shape[1]), axis=1)
+    n_leaves = min(max(ours.get_n_leaves(), 2), MAX_LIGHTGBM_LEAVES)
+    theirs = import_module("lightgbm").LGBMRegressor(
+        n_estimators=1, num_leaves=n_leaves, n_jobs=1, verbose=-1
+    )
+    first, second = clock([partial(ours.fit, table, y), partial(theirs.fit, table, numbers)])
+    return first, second
+
+
 def time_set(X: Any, y: Any, clock: Callable[..., list[float]]) -> Timing:
     encoded = for_scikit_learn(X)
     ours, theirs = ObliqueTreeClassifier(n_jobs=1), DecisionTreeClassifier(random_state=0)
@@ -171,7 +196,8 @@ def time_set(X: Any, y: Any, clock: Callable[..., list[float]]) -> Timing:
         return first / n_calls, second / n_calls
 
     single_row = time_predictions(X[:1], encoded[:1], SINGLE_ROW_CALLS)
-    return Timing((fit[0], fit[1]), time_predictions(X, encoded, 1), single_row, fit[2])
+    all_rows = time_predictions(X, encoded, 1)
+    return Timing((fit[0], fit[1]), all_rows, single_row, fit[2], time_lightgbm(ours, X, y, clock))
 
 
 def time_curves(scale: float, clock: Callable[..., list[float]]) -> list[Curve]:
@@ -207,8 +233,11 @@ def tabulate(timings: dict[str, Timing], curves: list[Curve]) -> list[Section]:
     def by_set(pair: Callable[[Timing], Pair], names: tuple[str, str, str]) -> TextTable:
         return ratio_table("Data set", {name: pair(t) for name, t in timings.items()}, names)
 
+    boosted = {name: t.lightgbm for name, t in timings.items() if t.lightgbm}
+    names = "otree (ms)", "LightGBM (ms)", "Ratio"
     return [
         ("Fit on one thread", by_set(lambda t: t.fit, versus)),
+        *([("Fit one LightGBM tree", ratio_table("Data set", boosted, names))] if boosted else []),
         ("Predict all rows on one thread", by_set(lambda t: t.predict, versus)),
         ("Predict a single row", by_set(lambda t: t.single_row, versus)),
         ("Fit on two threads", by_set(lambda t: (t.fit[0], t.two_threads), threads)),

@@ -89,7 +89,7 @@ WEIGHT_EXPONENTS = -2, 2
 ROWS_FOR_A_BUCKET = 2.0
 ROWS_FOR_A_BUCKET_BY_CLASS = 0.5
 MIN_BUCKETS = 12
-MAX_BUCKETS = 64
+MAX_BUCKETS = 128
 # A quick scan also opens a bucket with this share of the weight, as a skewed projection makes.
 HEAVY_BUCKET = 0.2513
 # A method's own threshold rests on all the rows. It is worth this many nats against the best cut.
@@ -119,6 +119,23 @@ CHANCE_NATS_FOR_A_TERM = 3.0
 ROWS_FOR_A_FULL_SCAN = 99.5
 # So does a node near the root, however small the table is.
 DEPTH_FOR_A_FULL_SCAN = 2
+
+# Stopping early, under automatic pruning.
+
+# A branch ends where its best split gains less than this share of what pruning would charge,
+IDLE_CHARGE = 0.5
+# and with classes, less than this share of the node's cost, for clean data keeps small splits.
+IDLE_COST = 0.1
+# A split that parts less than this share from the rest opens no new view, and must pay in full.
+LOPSIDED = 0.03
+# It goes on if columns interact. That is tested in a grid of up to 2 to this power cells.
+GRID_BITS = 12
+# One must gain so many nats more than the best of all the patterns would by chance.
+INTERACTION_NATS = 2.0
+# A node with this share of the rows looks at every pair of its candidates, not only at the best.
+SHARE_FOR_ALL_PAIRS = 0.3
+# A level with a smaller share of the rows hardly changes a pattern, and is left out.
+RARE_LEVEL = 0.1
 
 # The other splitters.
 

@@ -10,6 +10,7 @@ from otree._base import TableEstimator
 from otree._input.learning import learn_schema
 from otree._input.limits import MAX_DENSE_LEVEL_CELLS, check_size
 from otree._input.reading import read_table
+from otree._model.columns import in_memory
 from otree._model.schema import Encoded, Kind, Schema
 from otree._parameters import check_choice
 from otree._typing import Array, Floats, Ints
@@ -86,9 +87,10 @@ class SymbolicEncoder(TransformerMixin, TableEstimator, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """Return the features of X, in the order of its columns."""
         encoded, schema = self._encode(X), self._schema
-        is_sparse = sp.issparse(encoded.numeric)
+        numeric = in_memory(encoded.numeric)
+        is_sparse = sp.issparse(numeric)
         if self.sparse_output is True or (is_sparse and self.sparse_output == "auto"):
-            parts = [sp.csr_matrix(encoded.numeric), _level_matrix(schema, encoded)]
+            parts = [sp.csr_matrix(numeric), _level_matrix(schema, encoded)]
             return sp.hstack(parts, format="csr")[:, _output_order(schema)].sorted_indices()
         check_size(
             "cells for levels in the dense output",
@@ -98,9 +100,7 @@ class SymbolicEncoder(TransformerMixin, TableEstimator, BaseEstimator):
         )
         place = np.argsort(_output_order(schema))
         out = np.zeros((encoded.n_rows, schema.n_features))
-        out[:, place[: schema.n_numeric]] = (
-            encoded.numeric.toarray() if is_sparse else encoded.numeric
-        )
+        out[:, place[: schema.n_numeric]] = numeric.toarray() if is_sparse else numeric
         rows, levels = _level_matrix(schema, encoded).nonzero()
         out[rows, place[schema.n_numeric + levels]] = 1
         return out

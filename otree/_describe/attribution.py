@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from otree._describe.links import on_prediction_scale
+from otree._model.columns import in_memory
 from otree._model.schema import Encoded, Schema
 from otree._model.scorecard import LINK_NAMES, Scorecard
 from otree._model.tree import FlatTree, LinearLeaves, ranges
@@ -29,7 +30,8 @@ class Attribution:
     """One tree and the rows that went down it."""
 
     def __init__(self, tree: FlatTree, schema: Schema, table: Encoded) -> None:
-        self.tree, self._schema, self._table = tree, schema, table
+        self.tree, self._schema = tree, schema
+        self._table = replace(table, numeric=in_memory(table.numeric))
         self.leaf = tree.apply(table)
 
     def keep_own_rows(self) -> None:

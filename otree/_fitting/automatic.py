@@ -19,25 +19,43 @@ from otree._fitting.training_set import TrainingSet
 from otree._kernels.common import IDENTITY, LOG
 from otree._kernels.growing.prune import error_bounds
 from otree._kernels.predict.smoothing import shrink_means
-from otree._model.tree import FlatTree, Skeleton
+from otree._model.tree import FlatTree, Skeleton, nonzeros
 from otree._parallel.threads import ThreadPool
 from otree._typing import Array, Floats, Ints, Mask
+
+
+def chance(evidence: float, config: FitConfig) -> float:
+    """The nats that one cut could gain by chance, in a tree on so many rows.
+
+    A tree tries about as many cuts as it has rows, and the best of so many gains their logarithm.
+    """
+    doubt = math.log(constants.USUAL_CONFIDENCE / config.prune_confidence)
+    return max(constants.NATS_FOR_LOG_ROWS * math.log(max(evidence, 1)) + doubt, 0)
+
+
+def _for_width(config: FitConfig) -> tuple[float, float]:
+    """The best of very many columns gains more by chance, and so does each further pick among them.
+
+    Returns what a split pays for that, and the whole charge for a further term.
+    """
+    for_width = math.log(max(config.options["max_features"] / constants.FREE_FEATURES, 1))
+    for_a_pick = constants.NATS_FOR_A_PICK * for_width if config.selects_features else 0
+    return for_width, constants.NATS_FOR_A_TERM + for_a_pick
+
+
+def stopping_early(config: FitConfig, training: TrainingSet) -> FitConfig:
+    """With the options by which growth ends where pruning would keep nothing more."""
+    evidence = float(training.of_rows(training.weights.evidence).sum())
+    options = {"chance": chance(evidence, config), "term_nats": _for_width(config)[1]}
+    return replace(config, options=config.options | options | {"root_evidence": evidence})
 
 
 def charges(
     skeleton: Skeleton, evidence: Floats, n_classes: Array, is_inherited: Mask, config: FitConfig
 ) -> Floats:
-    """The nats that each split could gain by chance.
-
-    A tree tries about as many cuts as it has rows, and the best of so many gains their logarithm.
-    """
-    doubt = math.log(constants.USUAL_CONFIDENCE / config.prune_confidence)
-    charge = max(constants.NATS_FOR_LOG_ROWS * math.log(max(evidence[0], 1)) + doubt, 0)
-    extra_terms = np.maximum(np.diff(skeleton.term_start) - 1, 0)
-    # The best of very many columns gains more by chance, and so does each further pick among them.
-    for_width = math.log(max(config.options["max_features"] / constants.FREE_FEATURES, 1))
-    for_a_pick = constants.NATS_FOR_A_PICK * for_width if config.selects_features else 0
-    for_terms = (constants.NATS_FOR_A_TERM + for_a_pick) * extra_terms
+    """The nats that each split could gain by chance."""
+    charge, (for_width, for_a_term) = chance(evidence[0], config), _for_width(config)
+    for_terms = for_a_term * np.maximum(skeleton.n_terms - 1, 0)
     fresh = charge + for_width + np.minimum(for_terms, constants.MOST_NATS_FOR_A_ROW * evidence)
     for_classes: Floats = constants.NATS_FOR_A_CLASS * np.maximum(n_classes - 2, 0)
     return np.where(is_inherited, constants.INHERITED_CHARGE * charge, fresh) + for_classes
@@ -86,8 +104,9 @@ def shrink_classes(
 ) -> FlatTree:
     """The gains are those without class weights."""
     evidence = np.bincount(training.y, training.weights.evidence, training.n_classes)
-    node, label = np.nonzero(tree.value)
-    counts = tree.value[node, label] * (evidence[label] / tree.value[0, label])  # unweighted
+    node, label, weight = nonzeros(tree.kept_value)
+    at_root = np.bincount(label[node == 0], weight[node == 0], training.n_classes)
+    counts = weight * (evidence[label] / at_root[label])  # unweighted
     parts = -xlogy(counts, counts / np.bincount(node, counts)[node])
     loss: Array = np.bincount(node, parts, tree.node_count)
     n_classes = class_chances(tree, tree.evidence, node, counts)
@@ -116,4 +135,4 @@ def shrink_values(tree: FlatTree, training: TrainingSet, loss: Loss, pool: Threa
         variance = (squares / weight)[tree.parent]
     variance = variance / np.maximum(tree.evidence - 1, 0.5)
     doubt = constants.STANDARD_ERRORS_OF_DOUBT * np.sqrt(variance)
-    return replace(tree, value=shrink_means(tree.parent, tree.value[:, 0], doubt)[:, None])
+    return replace(tree, kept_value=shrink_means(tree.parent, tree.value[:, 0], doubt)[:, None])

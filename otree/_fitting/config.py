@@ -137,7 +137,7 @@ def make_config(
     confidence = check_real("prune_confidence", tree.prune_confidence, 0, 0.5, above_low=True)
 
     whole = drawn_from or training
-    count, weight = whole.weights.count[whole.rows].sum(), training.weights.weight.sum()
+    count, weight = whole.of_rows(whole.weights.count).sum(), training.weights.weight.sum()
     min_split = check_count_or_share("min_samples_split", tree.min_samples_split, 2, count)
     min_leaf = check_count_or_share("min_samples_leaf", tree.min_samples_leaf, 1, count)
     if tree.prune == "auto" and not loss.has_classes:
@@ -171,6 +171,9 @@ def make_config(
         else UNCONSTRAINED,
         "min_gain": min_decrease * weight * loss.unit * n_outputs * slack,
         "handicap": loss.handicap,
+        "chance": 0.0,
+        "term_nats": 0.0,
+        "root_evidence": 0.0,
     }
     return FitConfig(
         loss,

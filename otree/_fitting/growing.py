@@ -48,8 +48,8 @@ class Grown(NamedTuple):
         leaves = np.flatnonzero(~subtree.is_split).astype(np.int32)  # in preorder, as the rows are
         sizes = np.diff(self.first_row[old_number[leaves]], append=len(self.rows))
         leaf = np.full(self.rows.max() + 1, LEAF, np.int32)
-        leaf[self.rows] = np.repeat(leaves, sizes)
-        return leaf[leaf != LEAF], self.gap[old_number]
+        leaf[self.rows.astype(np.intp)] = leaves.repeat(sizes)
+        return leaf if len(leaf) == len(self.rows) else leaf[leaf != LEAF], self.gap[old_number]
 
 
 class _Task(NamedTuple):
@@ -85,7 +85,7 @@ def grow(training: TrainingSet, config: FitConfig, seed: int, pool: ThreadPool) 
         rows, root, np.empty(0, TERM), None, share * 3 // 2
     )
 
-    stubs = _stubs(nodes, terms, cached)
+    stubs = _stubs(nodes, terms, cached) if is_shared else []
     capacity = max((_size(stub) for stub, *_ in stubs), default=0)
     most_in_a_subtree = max(share // _SUBTREES_FOR_A_THREAD, _ROWS_FOR_A_TASK)
     idle: queue.SimpleQueue[Builder] = queue.SimpleQueue()

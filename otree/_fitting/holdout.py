@@ -13,7 +13,7 @@ from otree._fitting.node_statistics import class_weights, route
 from otree._fitting.pruning import alphas, cheapest
 from otree._fitting.training_set import TrainingSet
 from otree._kernels.predict.smoothing import shrink_shares
-from otree._model.tree import Skeleton
+from otree._model.tree import Skeleton, nonzeros
 from otree._parallel.threads import ThreadPool
 from otree._typing import Floats, Ints, Mask
 
@@ -65,11 +65,17 @@ class JudgedGrown(NamedTuple):
             class_weights(self.skeleton, part, route(self.skeleton, part, ThreadPool())[0])
             for part in (training.only(~is_out), held_out)
         )
-        seen[0] += constants.ROUNDING * grown.weight[0]  # a class may be held out whole
         lent = constants.SHRINKAGE_ROWS / (constants.SHRINKAGE_ROWS + grown.evidence)
-        probability = shrink_shares(self.skeleton.parent, seen, grown.evidence.copy(), lent)
-        loss: Floats = -(unseen * np.log(probability.clip(constants.ROUNDING))).sum(axis=1)
-        return loss
+
+        def losses_of(parent: Ints, counts: Floats, nodes: Ints) -> Floats:
+            counts[0] += constants.ROUNDING * grown.weight[0]  # a class may be held out whole
+            probability = shrink_shares(parent, counts, grown.evidence[nodes], lent[nodes])
+            row, label, weight = nonzeros(unseen[nodes])
+            logarithm = np.log(probability[row, label].clip(constants.ROUNDING))
+            return np.bincount(row, -weight * logarithm, len(nodes)).astype(float)
+
+        nodes = np.arange(self.skeleton.node_count)
+        return np.concatenate(list(self.skeleton.from_the_root(seen, nodes, losses_of)))
 
 
 def add_along_paths(

@@ -72,7 +72,7 @@ def constrain_leaves(tree: FlatTree, sign: Ints, *, has_classes: bool) -> FlatTr
     values = order_leaves(tree.children_left, tree.children_right, way, values, weight)
     if has_classes:
         return replace(tree, monotone_rate=values)
-    return replace(tree, value=values[:, None])
+    return replace(tree, kept_value=values[:, None])
 
 
 def without_level_splits(tree: FlatTree) -> FlatTree:

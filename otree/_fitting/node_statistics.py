@@ -3,48 +3,62 @@
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from otree._fitting.criteria import Loss
 from otree._fitting.training_set import TrainingSet
 from otree._input.limits import MAX_NODE_VALUES, check_size
 from otree._kernels.common import IDENTITY, LOG
-from otree._model.tree import FlatTree, Skeleton
+from otree._kernels.predict.traversal import add_up_sparse
+from otree._model.tree import FlatTree, Skeleton, nonzeros
 from otree._parallel.threads import ThreadPool
 from otree._typing import Array, Floats, Ints
 
 _LARGEST = float(np.finfo(np.float64).max)
+_MOST_DENSE_CLASSES = 32
+_MOST_DENSE_CELLS = 2**17
 
 
 def route(skeleton: Skeleton, training: TrainingSet, pool: ThreadPool) -> tuple[Ints, Floats]:
     """The leaf of each of the training set's rows, and the nearest sums on either side of each
     node's threshold.
     """
-    table, router = training.table.raw.kernel(), skeleton.router
+    table, router = training.table.raw, skeleton.router
     leaf = np.empty(training.table.raw.n_rows, np.int32)
 
     def route_part(rows: Ints) -> Floats:
         gap = np.tile([-_LARGEST, _LARGEST], (skeleton.node_count, 1))
-        router.route(table, rows, leaf, pool.monitor(), gap)
+        router.route(table.kernel(), rows, leaf, pool.monitor(), gap)
         return gap
 
     gaps = np.array(pool.map(route_part, np.array_split(training.rows, pool.n_threads)))
-    return leaf[training.rows], np.column_stack([gaps[..., 0].max(0), gaps[..., 1].min(0)])
+    return training.of_rows(leaf), np.column_stack([gaps[..., 0].max(0), gaps[..., 1].min(0)])
 
 
-def class_weights(skeleton: Skeleton, training: TrainingSet, leaf: Ints) -> Floats:
-    """The weight of each class in each node."""
-    size = skeleton.node_count * training.n_classes
-    advice = "Set max_leaf_nodes or min_samples_leaf, or merge classes."
-    check_size("class counts (nodes times classes)", size, MAX_NODE_VALUES, advice)
-    cell = leaf.astype(np.intp) * training.n_classes + training.y[training.rows]
-    counts = np.bincount(cell, training.weights.weight[training.rows], size)
-    counts = counts.astype(float, copy=False)  # no rows give whole numbers
-    return skeleton.add_up(counts.reshape(-1, training.n_classes))
+def class_weights(skeleton: Skeleton, training: TrainingSet, leaf: Ints) -> Any:
+    """The weight of each class in each node. A large tree of many classes gets a CSR matrix."""
+    shape, y = (skeleton.node_count, training.n_classes), training.of_rows(training.y)
+    weight = training.of_rows(training.weights.weight)
+    if shape[1] <= _MOST_DENSE_CLASSES or shape[0] * shape[1] <= _MOST_DENSE_CELLS:
+        counts = np.bincount(leaf.astype(np.intp) * shape[1] + y, weight, shape[0] * shape[1])
+        counts = counts.astype(float, copy=False)  # no rows give whole numbers
+        return skeleton.add_up(counts.reshape(shape))
+    own = sp.csr_array((weight, (leaf, y)), shape)
+    most = int(skeleton.add_up(np.diff(own.indptr).astype(float)).clip(0, shape[1]).sum())
+    advice = "Set max_depth or min_samples_leaf, or merge classes."
+    check_size("class counts in the tree's nodes", most, MAX_NODE_VALUES, advice)
+    entries = own.indptr.astype(np.int64), own.indices.astype(np.int32), own.data
+    children = skeleton.children_left, skeleton.children_right
+    return sp.csr_array(add_up_sparse(*children, *entries, most)[::-1], shape)
 
 
 def moments(skeleton: Skeleton, training: TrainingSet, leaf: Ints) -> tuple[Floats, Floats, Floats]:
     """The weight, the mean target and the sum of squares around it in each node."""
-    n, y, w = skeleton.node_count, training.y[training.rows], training.weights.weight[training.rows]
+    n, y, w = (
+        skeleton.node_count,
+        training.of_rows(training.y),
+        training.of_rows(training.weights.weight),
+    )
     weight = skeleton.add_up(np.bincount(leaf, w, n))
     divisor = np.where(weight > 0, weight, 1)
     # Measured from one of a leaf's own rows, the mean of equal values is exact.
@@ -93,12 +107,12 @@ def with_statistics(
     if loss.class_impurity is not None:
         value = class_weights(skeleton, training, leaf)
         weight = value.sum(axis=1)
-        node, label = np.nonzero(value)
-        share = value[node, label] / weight[node]
+        node, _, counts = nonzeros(value)
+        share = counts / weight[node]
         impurity: Array = np.bincount(node, loss.class_impurity(share), skeleton.node_count)
     elif loss.link != IDENTITY:
         weight = skeleton.add_up(
-            np.bincount(leaf, training.weights.weight[training.rows], skeleton.node_count)
+            np.bincount(leaf, training.of_rows(training.weights.weight), skeleton.node_count)
         )
         predicted, error = _described(skeleton, training, loss, leaf, pool)
         value, impurity = (
@@ -108,7 +122,7 @@ def with_statistics(
     else:
         weight, mean, squares = moments(skeleton, training, leaf)
         value, impurity = mean[:, None], squares / weight
-    return with_sizes(skeleton, training, leaf, gap, weight, value=value, impurity=impurity)
+    return with_sizes(skeleton, training, leaf, gap, weight, kept_value=value, impurity=impurity)
 
 
 def with_sizes(
@@ -122,15 +136,17 @@ def with_sizes(
     """Add to what the targets show the statistics that do not depend on them."""
 
     def by_node(of_row: Floats) -> Floats:
-        return skeleton.add_up(np.bincount(leaf, of_row[training.rows], skeleton.node_count))
+        return skeleton.add_up(np.bincount(leaf, training.of_rows(of_row), skeleton.node_count))
 
+    weights = training.weights
+    count = by_node(weights.count)
     with np.errstate(over="ignore"):
         margin = np.minimum(skeleton.threshold - gap[:, 0], gap[:, 1] - skeleton.threshold)
     return FlatTree.of(
         skeleton,
         **of_targets,
         weighted_n_node_samples=weight,
-        n_node_samples=by_node(training.weights.count),
-        evidence=by_node(training.weights.evidence),
+        n_node_samples=count,
+        evidence=count.copy() if weights.evidence is weights.count else by_node(weights.evidence),
         margin=np.where(skeleton.is_split, margin.clip(0, _LARGEST), 0.0),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -120,15 +121,21 @@ class _Fit:
             grown.skeleton, grown.evidence, grown.n_classes, grown.is_inherited, self.config
         )
 
-    def _keeps(self, grown: Grown, prune: Callable[[Grown], Mask]) -> Mask:
+    @cached_property
+    def _without_far_targets(self) -> TrainingSet | None:
         """Beside one mistyped target, all that the other rows show would pass for noise."""
-        is_squared = self.config.loss.link == IDENTITY
-        cleaned = self.training.without_far_targets() if is_squared else None
+        return self.training.without_far_targets() if self.config.loss.link == IDENTITY else None
+
+    def _keeps(self, grown: Grown, prune: Callable[[Grown], Mask]) -> Mask:
+        cleaned = self._without_far_targets
         return prune(grown) | (cleaned is not None and prune(self._refit_nodes(grown, cleaned)))
 
     def _grow(self, part: TrainingSet) -> Grown:
         self.pool.expect(len(part.rows))
-        grown = grow(part, self.config, self.seed, self.pool)
+        config = self.config
+        if config.prune == "auto" and config.is_pruned and self._without_far_targets is None:
+            config = automatic.stopping_early(config, part)
+        grown = grow(part, config, self.seed, self.pool)
         if self.config.loss.link == LOG:
             mean = above_zero(
                 grown.skeleton, grown.models.intercept, grown.weight, part, self.config.loss

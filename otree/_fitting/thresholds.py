@@ -6,7 +6,7 @@ import numpy as np
 
 from otree._constants import ROUNDING
 from otree._kernels.decimals import shortest
-from otree._model.schema import TIMES, Schema
+from otree._model.schema import Schema
 from otree._model.tree import Skeleton
 from otree._typing import Floats
 
@@ -16,9 +16,9 @@ def with_short_thresholds(skeleton: Skeleton, gap: Floats, schema: Schema) -> Sk
 
     A split on a time keeps its threshold, since round seconds are no round date.
     """
-    n, sizes = skeleton.node_count, np.diff(skeleton.term_start)
+    n, sizes = skeleton.node_count, skeleton.n_terms
     node, below, above = np.repeat(np.arange(n), sizes), gap[:, 0], gap[:, 1]
-    is_time = np.isin(schema.kinds[schema.column_of[skeleton.term_feature]], TIMES)
+    is_time = schema.is_time[schema.column_of[skeleton.term_feature]]
     with np.errstate(all="ignore"):
         # A sum that is the threshold on paper could round to either side, so keep clear of it.
         size = abs(skeleton.term_weight) * (abs(skeleton.term_mean) + skeleton.term_spread)

@@ -76,14 +76,19 @@ class TrainingSet:
     @cached_property
     def rows(self) -> Ints:
         """The rows that take part, ascending."""
-        return np.flatnonzero(self.weights.weight).astype(np.int32)
+        return np.flatnonzero(self.weights.weight > 0).astype(np.int32)
+
+    def of_rows(self, by_row: Array) -> Array:
+        """The entries of the rows that take part. With all of them, it is the array itself."""
+        return by_row if len(self.rows) == len(by_row) else by_row.take(self.rows)
 
     def by_class(self, rows: Ints) -> Ints:
         """A copy of these rows, in ascending order of class."""
         if not self.n_classes:
             return rows.copy()
-        # Classes fit 16 bits, which NumPy sorts in linear time.
-        return rows[np.argsort(self.y[rows].astype(np.uint16), kind="stable")]
+        narrow = np.min_scalar_type(self.n_classes)  # which NumPy sorts in linear time
+        order: Ints = self.y.take(rows).astype(narrow).argsort(kind="stable")
+        return rows.take(order)
 
     def only(self, is_kept: Mask) -> "TrainingSet":
         return replace(self, weights=self.weights.repeated(is_kept))
@@ -92,7 +97,7 @@ class TrainingSet:
         """With a numeric target's far outliers moved to the edge of the rest, if it has any."""
         if self.n_classes:
             return None
-        y = summarise(self.y[self.rows, None], None, has_gaps=False)
+        y = summarise(self.of_rows(self.y)[:, None], None, has_gaps=False)
         is_clean = y.low <= y.minimum and y.maximum <= y.high
         return None if is_clean else replace(self, y=self.y.clip(y.low, y.high))
 

@@ -5,6 +5,7 @@ import math
 import numbers
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -41,13 +42,22 @@ class Cells:
         mask: Mask = self.values < 0 if self.has_levels else self.values != self.values
         return mask
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether every cell is missing. The first usually tells."""
+        first = self.values[0]
+        return bool((first < 0 if self.has_levels else first != first) and self.missing().all())
+
     def take(self, rows: Ints) -> "Cells":
         exact = None if self.exact is None else self.exact[rows]
         return replace(self, values=self.values[rows], exact=exact)
 
     def used_levels(self) -> list[Level]:
-        counts = np.bincount(self.values + 1, minlength=len(self.levels) + 1)[1:]
-        return [self.levels[code] for code in np.flatnonzero(counts)]
+        is_used = np.zeros(len(self.levels) + 1, bool)
+        is_used[self.values[: 32 * len(is_used)]] = True  # the first rows often have them all
+        if not is_used[:-1].all():
+            is_used[self.values.astype(np.intp)] = True
+        return list(compress(self.levels, is_used.tolist()))
 
     def as_symbols(self) -> "Cells":
         if self.has_levels:
@@ -116,8 +126,8 @@ def _as_level(value: Any) -> Level:
 def from_codes(codes: Array, values: list[Any], *, ordered: bool = False) -> Cells:
     """Symbols from codes into `values`, of which some may mean missing or be equal."""
     kind = Kind.ORDERED if ordered else Kind.SYMBOL
-    if all(type(value) is str and value for value in values) and len(set(values)) == len(values):
-        return Cells(kind, codes.astype(np.int32), tuple(values))
+    if set(map(type, values)) <= {str} and all(values) and len(set(values)) == len(values):
+        return Cells(kind, codes, tuple(values))
     code_of: dict[Level, int] = {}
     recode = [
         -1 if level is None else code_of.setdefault(level, len(code_of))

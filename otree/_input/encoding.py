@@ -1,6 +1,5 @@
 """A raw table in the features of a given schema."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,10 @@ from otree._input.cells import Cells
 from otree._input.reading import RawTable, read_table
 from otree._input.warn import describe, warn, warn_of_near_levels
 from otree._kernels.data.table import is_finite
+from otree._kernels.monitor import Monitor
+from otree._model.columns import Columns, as_columns, is_small
 from otree._model.schema import Encoded, Kind, Schema
-from otree._typing import Array, Ints
+from otree._typing import Array, Ints, Mask
 
 _HOLDS = {
     Kind.NUMBER: "numbers",
@@ -57,21 +58,20 @@ def check_columns(schema: Schema, raw: RawTable, owner: str) -> None:
 
 
 def value_block(schema: Schema, raw: RawTable) -> Any:
-    """The columns that are not symbolic, as float64 with NaN for missing. May be the user's."""
-    columns = schema.value_columns
-    if type(raw.block) is not np.ndarray and raw.block is not None:
+    """The columns that are not symbolic, with NaN for missing. They may be the user's own.
+
+    The result is a C-ordered float64 array, a CSR matrix or `Columns`.
+    """
+    block, columns = raw.block, schema.value_columns
+    if type(block) is not np.ndarray and block is not None:
         return _sparse_value_block(schema, raw)
-    if raw.block is not None and (schema.is_plain or (schema.kinds[columns] <= Kind.BOOLEAN).all()):
-        block = raw.block if len(columns) == schema.n_columns else raw.block[:, columns]
+    if block is not None and schema.is_plain:
         if block.dtype == np.float64 and block.flags.c_contiguous and block.flags.aligned:
             return block
-        with np.errstate(over="ignore"):  # reported later, as an infinity
-            return np.array(block, np.float64, order="C")
-    block = np.empty((raw.shape[0], len(columns)))
-    with np.errstate(over="ignore"):
-        for place, column in enumerate(columns.tolist()):
-            block[:, place] = _values(schema, raw, column)
-    return block
+        if is_small(block.shape):
+            with np.errstate(over="ignore"):  # reported later, as an infinity
+                return np.array(block, np.float64, order="C")
+    return Columns.of([_values(schema, raw, column) for column in columns.tolist()], raw.shape[0])
 
 
 def _sparse_value_block(schema: Schema, raw: RawTable) -> Any:
@@ -95,13 +95,14 @@ def _sparse_value_block(schema: Schema, raw: RawTable) -> Any:
 
 
 def _values(schema: Schema, raw: RawTable, column: int) -> Array:
-    kind, name, cells = Kind(schema.kinds[column]), schema.column_name(column), raw.column(column)
-    if kind == cells.kind and kind in _HOLDS:
+    cells = raw.column(column)
+    if cells.kind in _HOLDS and cells.kind == schema.kinds.item(column):
         return cells.values
-    if kind == Kind.EMPTY or cells.missing().all():
+    kind, name = Kind(schema.kinds[column]), schema.column_name(column)
+    if kind == Kind.EMPTY or cells.is_empty:
         return np.where(np.isinf(cells.values), np.inf, np.nan)  # an infinity is still refused
     if kind == Kind.ORDERED:
-        places = _codes(schema, raw, column)
+        places = _codes(schema, raw, column, 0, -1)
         return np.where(places < 0, np.nan, places)
     if cells.has_levels:
         numbers = cells.as_numbers(name)
@@ -123,15 +124,15 @@ def _values(schema: Schema, raw: RawTable, column: int) -> Array:
     return cells.values
 
 
-def _codes(schema: Schema, raw: RawTable, column: int) -> Ints:
-    """The place of each cell among the column's known levels, or -1."""
+def _codes(schema: Schema, raw: RawTable, column: int, first: int, if_unseen: int) -> Ints:
+    """The place of each cell among the column's known levels, counted from `first`."""
     cells, code_of = raw.column(column).as_symbols(), schema.code_of[column]
     recode = [code_of.get(level, -1) for level in cells.levels]
     if -1 in recode and (unseen := [x for x in cells.used_levels() if x not in code_of]):
         check_levels_are_finite(raw, schema.column_name(column), cells, unseen)
         warn_of_near_levels(schema.column_name(column), unseen, schema.spellings(column))
-    codes: Ints = np.array([*recode, code_of.get(None, -1)], np.int32)[cells.values]
-    return codes
+    recode = [if_unseen if code < 0 else first + code for code in (*recode, code_of.get(None, -1))]
+    return np.array(recode, np.int32).take(cells.values)
 
 
 def _infinite(name: str, row: int) -> ValueError:
@@ -148,56 +149,49 @@ def check_levels_are_finite(raw: RawTable, name: str, cells: Cells, levels: list
             raise _infinite(name, raw.row_number(row))
 
 
-def find_gaps(schema: Schema, raw: RawTable, block: Any) -> tuple[Ints, Ints] | None:
-    """The rows and places of a value block's missing cells, in row order. Refuses infinities."""
-    values = block.data if sp.issparse(block) else block.reshape(-1)
-    if is_finite(values):
-        return None
-    entries = np.flatnonzero(~np.isfinite(values))
+def count_gaps(schema: Schema, raw: RawTable, block: Any) -> Ints:
+    """The number of missing cells in each column of a value block. Refuses infinities."""
+    if not isinstance(block, Columns) and is_finite(
+        block.reshape(-1) if type(block) is np.ndarray else block.data
+    ):
+        return np.zeros(block.shape[1], np.int64)
+    n_gaps: Ints
     if sp.issparse(block):
-        rows, places = np.searchsorted(block.indptr, entries, "right") - 1, block.indices[entries]
+        n_gaps = np.bincount(block.indices[np.isnan(block.data)], minlength=block.shape[1])
+        rows, places = _cells_of(block, np.isinf(block.data))
+        infinite = (rows[0], places[0]) if len(rows) else None
     else:
-        rows, places = np.divmod(entries, block.shape[1])
-    for first in np.flatnonzero(np.isinf(values[entries]))[:1]:
-        name = schema.column_name(schema.value_columns[places[first]])
-        raise _infinite(name, raw.row_number(rows[first]))
-    return rows, places
+        n_gaps, infinite = as_columns(block).kernel().count_gaps(Monitor())
+    if infinite is not None:
+        name = schema.column_name(schema.value_columns[infinite[1]])
+        raise _infinite(name, raw.row_number(infinite[0]))
+    return n_gaps
 
 
-def finish(schema: Schema, raw: RawTable, block: Any) -> Encoded:
+def _cells_of(block: Any, is_chosen: Mask) -> tuple[Ints, Ints]:
+    """The rows and columns of some entries of a CSR matrix."""
+    entries = np.flatnonzero(is_chosen)
+    return np.searchsorted(block.indptr, entries, "right") - 1, block.indices[entries]
+
+
+def finish(schema: Schema, raw: RawTable, block: Any, n_gaps: Ints | None = None) -> Encoded:
     """Fill and flag the gaps of a value block, and put the symbolic columns beside it."""
-    return finish_with_gaps(schema, raw, block, find_gaps(schema, raw, block))
+    n_gaps = count_gaps(schema, raw, block) if n_gaps is None else n_gaps
+    if len(schema.gappy) or n_gaps.any():
+        is_sparse, fill = sp.issparse(block), schema.fill
+        block = _fill(schema, block) if is_sparse else as_columns(block).filled(fill, schema.gappy)
+    if isinstance(block, Columns):
+        block = block.copied_if_small()
+    columns, first, none = schema.symbolic_columns.tolist(), schema.level_start, schema.n_features
+    codes = np.empty((raw.shape[0], len(columns)), np.int32)
+    for place, column in enumerate(columns):
+        codes[:, place] = _codes(schema, raw, column, first.item(place), none)
+    return Encoded(block, codes if columns else None, first)
 
 
-def finish_with_gaps(
-    schema: Schema, raw: RawTable, block: Any, gaps: tuple[Ints, Ints] | None
-) -> Encoded:
-    """Like `finish`, for a caller that has the result of `find_gaps` already."""
-    if gaps is not None or len(schema.gappy):
-        block = _fill_gaps(schema, block, *(gaps or np.empty((2, 0), int)))
-    encoded = Encoded(block, None, schema.level_start)
-    if not len(schema.symbolic_columns):
-        return encoded
-    codes = np.empty((raw.shape[0], len(schema.symbolic_columns)), np.int32)
-    for place, column in enumerate(schema.symbolic_columns.tolist()):
-        local = _codes(schema, raw, column)
-        codes[:, place] = np.where(local < 0, schema.n_features, local + schema.level_start[place])
-    return replace(encoded, codes=codes)
-
-
-def _fill_gaps(schema: Schema, block: Any, rows: Ints, places: Ints) -> Any:
-    n_rows, n_values = block.shape
-    flag_of = np.full(n_values, -1)
-    flag_of[schema.gappy] = np.arange(len(schema.gappy))
-    is_flagged = flag_of[places] >= 0
-    flags = rows[is_flagged], flag_of[places[is_flagged]]
-    if sp.issparse(block):
-        filled = block.copy()
-        filled.data[np.isnan(filled.data)] = schema.fill[places]
-        ones = sp.csr_array((np.ones(len(flags[0])), flags), (n_rows, len(schema.gappy)))
-        return sp.hstack([filled, ones], format="csr")
-    filled = np.zeros((n_rows, schema.n_numeric))
-    filled[:, :n_values] = block
-    filled[rows, places] = schema.fill[places]
-    filled[flags[0], n_values + flags[1]] = 1
-    return filled
+def _fill(schema: Schema, block: Any) -> Any:
+    is_gap, filled = np.isnan(block.data), block.copy()
+    rows, places = _cells_of(block, is_gap)
+    filled.data[is_gap] = schema.fill[places]
+    flags = sp.csr_array((np.ones(len(rows)), (rows, places)), block.shape)
+    return sp.hstack([filled, flags[:, schema.gappy]], format="csr").sorted_indices()

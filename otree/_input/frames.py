@@ -95,30 +95,46 @@ def _with_gaps(kind: Kind, filled: Array, missing: Array) -> Cells:
     return Cells(kind, np.where(missing, np.nan, filled.astype(np.float64)), exact=exact)
 
 
-def from_pandas(series: Any, name: str) -> Cells:
-    pd = sys.modules["pandas"]
-    dtype = series.dtype
+def pandas_arrays(frame: Any) -> list[Any]:
+    """The NumPy or extension array of each column."""
+    if hasattr(frame, "_iter_column_arrays"):  # private, but a Series for each costs 20 times more
+        return list(frame._iter_column_arrays())
+    return [x.to_numpy() if isinstance(x.dtype, np.dtype) else x.array for _, x in frame.items()]
+
+
+def from_pandas(array: Any, name: str) -> Cells:
+    pd, dtype = sys.modules["pandas"], array.dtype
     if isinstance(dtype, np.dtype):
-        return from_array(series.to_numpy(), name)
+        return from_array(np.asarray(array), name)
     if isinstance(dtype, pd.CategoricalDtype):
-        levels = dtype.categories.tolist()
-        return from_codes(series.array.codes, levels, ordered=bool(dtype.ordered))
+        return _from_categorical(array.codes, dtype.categories, bool(dtype.ordered))
     if isinstance(dtype, pd.DatetimeTZDtype):
-        cells = from_array(series.dt.tz_convert(None).to_numpy(), name)
+        cells = from_array(array.tz_convert(None).to_numpy(), name)
         return replace(cells, kind=Kind.ZONED_DATETIME)
     if isinstance(dtype, pd.PeriodDtype):
-        return from_array(series.dt.start_time.to_numpy(), name)
+        return from_array(array.start_time.to_numpy(), name)
     if isinstance(dtype, pd.SparseDtype):
-        return from_array(series.sparse.to_dense().to_numpy(), name)
+        return from_array(np.asarray(array.to_dense()), name)
     if isinstance(dtype, pd.ArrowDtype):
-        column = series.array.__arrow_array__()
-        return from_narwhals(nw.from_native(column, series_only=True), name)
+        return from_narwhals(nw.from_native(array.__arrow_array__(), series_only=True), name)
     if dtype.kind in "biuf":
-        filled = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
-        kind = Kind.BOOLEAN if dtype.kind == "b" else Kind.NUMBER
-        return _with_gaps(kind, filled, series.isna().to_numpy())
-    codes, distinct = series.factorize()
-    return from_distinct(codes, distinct.tolist(), name)
+        filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
+        return _with_gaps(Kind.BOOLEAN if dtype.kind == "b" else Kind.NUMBER, filled, array.isna())
+    codes, distinct = array.factorize()
+    return from_distinct(codes, _as_list(distinct), name)
+
+
+def _from_categorical(codes: Array, categories: Any, ordered: bool) -> Cells:
+    if len(codes) == 1 and not ordered:  # one row need not pay for all the levels
+        code = codes.item()
+        return from_codes(np.minimum(codes, 0), [] if code < 0 else [categories[code]])
+    return from_codes(codes, _as_list(categories), ordered=ordered)
+
+
+def _as_list(values: Any) -> list[Any]:
+    """pandas' own `tolist` takes Arrow's strings one by one."""
+    items: list[Any] = values.to_numpy(object).tolist()
+    return items
 
 
 def from_narwhals(series: nw.Series[Any], name: str) -> Cells:

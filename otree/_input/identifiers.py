@@ -58,7 +58,7 @@ def _hash(block: Any) -> Array:
         hashes: Array = np.diff(sums[block.indptr])
         return hashes
     columns, step = np.arange(block.shape[1]), 1 + _CHUNK // (1 + block.shape[1])
-    parts = (block[first : first + step] for first in range(0, len(block), step))
+    parts = (block[first : first + step] for first in range(0, block.shape[0], step))
     return np.concatenate([_scramble(part, columns).sum(axis=1) for part in parts])
 
 

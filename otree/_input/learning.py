@@ -5,15 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from otree._input.cells import Cells
 from otree._input.encoding import (
     check_columns,
     check_levels_are_finite,
-    find_gaps,
+    count_gaps,
     finish,
-    finish_with_gaps,
     value_block,
 )
 from otree._input.limits import check_shape
@@ -42,7 +40,7 @@ def learn_schema(
         cells, name = raw.column(column), raw.name(column)
         if categorical_features is None and cells.kind == Kind.SYMBOL:
             cells = _as_numbers(cells, name)
-        if cells.missing().all():
+        if cells.is_empty:
             kinds[column] = Kind.EMPTY
         elif column in declared or cells.kind == Kind.SYMBOL:
             kinds[column] = Kind.SYMBOL
@@ -51,15 +49,19 @@ def learn_schema(
             kinds[column], levels[column] = Kind.ORDERED, cells.levels
         else:
             kinds[column] = cells.kind
-            warn_of_merged_values(name, cells)
+            if cells.exact is not None or cells.values.itemsize > 8:
+                warn_of_merged_values(name, cells)
 
     none: Any = np.empty(0, np.intp)
     draft = Schema(raw.labels, raw.is_named, kinds, levels, none, none, none, none)
     block = value_block(draft, raw)
-    gaps = find_gaps(draft, raw, block)
-    n_gaps = np.bincount(none if gaps is None else gaps[1], minlength=block.shape[1])
+    n_gaps = count_gaps(draft, raw, block)
     kinds[draft.value_columns[n_gaps == raw.shape[0]]] = Kind.EMPTY
-    summary = summarise(block, weight, gaps is not None, n_threads)
+    summary = summarise(block, weight, bool(n_gaps.any()), n_threads)
+    is_long = are_long(summary.minimum) | are_long(summary.maximum)
+    for column in draft.value_columns[is_long].tolist():
+        if (cells := raw.column(column)).exact is None and cells.values.dtype.kind in "iu":
+            warn_of_merged_values(raw.name(column), cells)
     schema = replace(
         draft,
         fill=summary.median,
@@ -68,7 +70,7 @@ def learn_schema(
         gappy=np.flatnonzero(n_gaps),
     )
     check_shape(raw.shape[0], schema.n_features)
-    return schema, finish_with_gaps(schema, raw, block, gaps), summary
+    return schema, finish(schema, raw, block, n_gaps), summary
 
 
 def reuse_schema(schema: Schema, raw: RawTable, weight: Floats) -> tuple[Schema, Encoded, Summary]:
@@ -83,25 +85,18 @@ def reuse_schema(schema: Schema, raw: RawTable, weight: Floats) -> tuple[Schema,
                 f"Column {schema.column_name(column)!r} has a level or a gap that the first fit "
                 "did not see. Fit without warm_start."
             )
-    summary = summarise(encoded.numeric[:, : len(schema.fill)], None, has_gaps=False)
+    found = summarise(encoded.numeric, None, has_gaps=False)
+    summary = Summary(*(each[: len(schema.fill)] for each in found))
     minimum = np.minimum(schema.minimum, summary.minimum)
     maximum = np.maximum(schema.maximum, summary.maximum)
     return replace(schema, minimum=minimum, maximum=maximum), encoded, summary
 
 
 def _columns_to_inspect(raw: RawTable, declared: set[int]) -> list[int]:
-    """A block of numbers needs no look at each column, unless float64 could lose digits."""
-    block = raw.block
-    if block is None or block.dtype.itemsize > 8:
+    """A block of numbers needs no look at each column, unless they are wider than float64."""
+    if raw.block is None or raw.block.dtype.itemsize > 8:
         return list(range(raw.shape[1]))
-    columns = declared.union(raw.cells)
-    if block.dtype.kind in "iu" and block.dtype.itemsize == 8:
-        if sp.issparse(block):
-            long = block.indices[are_long(block.data)]
-        else:
-            long = np.flatnonzero(are_long(block.max(axis=0)) | are_long(block.min(axis=0)))
-        columns.update(long.tolist())
-    return sorted(columns)
+    return sorted(declared.union(raw.cells))
 
 
 def _as_numbers(cells: Cells, name: str) -> Cells:
@@ -120,7 +115,7 @@ def _levels(raw: RawTable, cells: Cells, name: str, is_declared: bool) -> tuple[
     check_levels_are_finite(raw, name, cells, levels)
     if not is_declared:
         warn_of_quantities_as_text(name, levels, cells.is_text)
-    return (*levels, None) if cells.missing().any() else tuple(levels)
+    return (*levels, None) if cells.values.min() < 0 else tuple(levels)
 
 
 def _declared_columns(raw: RawTable, declared: Any) -> set[int]:

@@ -6,7 +6,8 @@ MAX_DENSE_CELLS = 2**36  # rows times columns of an array: 512 GiB as float64
 MAX_CLASSES = 2**15
 MAX_OUTPUT_COLUMNS = 2**20  # labels, or classes of several outputs
 MAX_SCORED_CLASSES = 2**9  # with a leaf model, whose fit takes time by their square
-MAX_NODE_VALUES = 2**29  # nodes times classes in one tree: 4 GiB
+MAX_NODE_VALUES = 2**29  # class counts or scores in one tree: 4 GiB
+MAX_MEMBERS = 2**22  # of a multilabel method; each takes a few kilobytes
 MAX_DENSE_LEVEL_CELLS = 2**28  # rows times level features in the encoder's dense output: 2 GiB
 MAX_MAGNITUDE = 1e100  # of a numeric target or a weight, whose squares must not overflow
 

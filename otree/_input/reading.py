@@ -16,9 +16,11 @@ from otree._input.frames import (
     from_sequence,
     is_mostly_zeros,
     is_pandas,
+    pandas_arrays,
     sparse_columns,
 )
 from otree._input.limits import MAX_DENSE_CELLS, check_shape, check_size
+from otree._model.columns import is_small
 from otree._typing import Array, Ints, Mask
 
 
@@ -141,16 +143,19 @@ def _read_array(X: Any) -> RawTable:
 
 
 def _read_pandas(X: Any) -> RawTable:
-    table = _labelled(X.shape, X.columns.tolist())
-    dtypes = X.dtypes.tolist()
-    if all(isinstance(d, np.dtype) and d.kind in "biuf" and d == dtypes[0] for d in dtypes):
+    table = _labelled(X.shape, X.columns.to_numpy(object).tolist())
+    arrays = pandas_arrays(X)
+    dtype = arrays[0].dtype
+    is_numeric = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+    # pandas may have to copy its columns to make one block of them.
+    if is_numeric and is_small(table.shape) and all(array.dtype == dtype for array in arrays):
         return replace(table, block=X.to_numpy())
     cells, sparse = {}, {}
-    for j, (_, series) in enumerate(X.items()):
-        if is_mostly_zeros(series.dtype):
-            sparse[j] = series.array
+    for j, array in enumerate(arrays):
+        if type(array) is not np.ndarray and is_mostly_zeros(array.dtype):
+            sparse[j] = array
         else:
-            cells[j] = from_pandas(series, table.name(j))
+            cells[j] = from_pandas(array, table.name(j))
     block = _tidy_csr(sparse_columns(sparse, table.shape)) if sparse else None
     return replace(table, block=block, cells=cells)
 

@@ -1,19 +1,22 @@
 """Order statistics of the columns of a value block."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from otree._kernels.data.summary import summarise_runs, transpose
+from otree._kernels.data.summary import summarise_runs, summarise_unsorted
+from otree._model.columns import Columns, as_columns
 from otree._parallel.threads import ThreadPool
-from otree._typing import Floats
+from otree._typing import Floats, Ints
 
 _Kernel = Callable[..., Floats]
 
 _CHUNK = 500_000  # numbers sorted at once: little memory, and Ctrl-C gets through
+_ROWS_FOR_A_HISTOGRAM = 1500  # a shorter column is sorted as soon
 
 
 class Summary(NamedTuple):
@@ -27,9 +30,11 @@ class Summary(NamedTuple):
 
 def summarise(block: Any, weight: Floats | None, has_gaps: bool, n_threads: int = 1) -> Summary:
     """Missing cells are left out, and a column that has nothing else gives zeros."""
-    return Summary(
-        *over_sorted_columns(summarise_runs, 6, block, weight, has_gaps, n_threads).T.copy()
-    )
+    if sp.issparse(block) or weight is not None or block.shape[0] < _ROWS_FOR_A_HISTOGRAM:
+        found = over_sorted_columns(summarise_runs, 6, block, weight, has_gaps, n_threads)
+    else:
+        found = _over_columns(partial(_by_histogram, has_gaps), 6, as_columns(block), n_threads)
+    return Summary(*found.T.copy())
 
 
 def over_sorted_columns(
@@ -42,34 +47,49 @@ def over_sorted_columns(
 ) -> Floats:
     """`width` numbers a column, by `kernel(values, weights, start, stop)` on sorted runs."""
     if sp.issparse(block):
-        chunks = list(_sparse(kernel, block, weight))
-    else:
-        n_threads = min(n_threads, block.shape[1]) if block.size > _CHUNK else 1
-        parts = np.array_split(block, n_threads, axis=1)
-        with ThreadPool(n_threads) as pool:
-            by_part = pool.map(
-                lambda part: list(_dense(kernel, part, weight, has_gaps, pool)), parts
-            )
-        chunks = list(chain.from_iterable(by_part))
-    return np.concatenate([np.empty((0, width)), *chunks])
+        return np.concatenate([np.empty((0, width)), *_sparse(kernel, block, weight)])
+    by_sorting = partial(_by_sorting, kernel, weight, has_gaps)
+    return _over_columns(by_sorting, width, as_columns(block), n_threads)
 
 
-def _dense(
-    kernel: _Kernel, block: Floats, weight: Floats | None, has_gaps: bool, pool: ThreadPool
-) -> Iterator[Floats]:
-    n_rows, n_columns = block.shape
-    step = max(_CHUNK // n_rows, 8)  # a cache line's worth of columns, at least
-    buffer, monitor = np.empty((min(step, n_columns), n_rows)), pool.monitor()
-    for first in range(0, n_columns, step):
-        columns = buffer[: n_columns - first]
-        transpose(block[:, first : first + step], columns)
-        for values in np.array_split(columns, min(len(columns), 1 + columns.size // (2 * _CHUNK))):
-            weights = None if weight is None else weight[np.argsort(values)].ravel()
-            values.sort()
-            start = np.arange(len(values), dtype=np.int64) * n_rows
-            stop = start + n_rows - (np.isnan(values).sum(axis=1) if has_gaps else 0)
-            yield kernel(values.ravel(), weights, start, stop)
-            monitor.check()
+def _over_columns(function: _Kernel, width: int, block: Columns, n_threads: int) -> Floats:
+    """The function gets a few columns as the rows of an array, which it may overwrite."""
+    (n_rows, n_columns), reader = block.shape, block.kernel()
+    n_threads = min(n_threads, n_columns) if n_rows * n_columns > _CHUNK else 1
+    step = max(_CHUNK // n_rows, 8 // n_threads, 1)  # about a cache line's worth, at least
+
+    def describe(part: Ints) -> list[Floats]:
+        buffer, found = np.empty((min(step, len(part)), n_rows)), []
+        for first in range(0, len(part), step):
+            columns = buffer[: len(part) - first]
+            reader.read_columns(part[first], columns)
+            n_pieces = min(len(columns), 1 + columns.size // (2 * _CHUNK))
+            for values in np.array_split(columns, n_pieces):
+                found.append(function(values))
+                pool.advance(0)
+        return found
+
+    with ThreadPool(n_threads) as pool:
+        by_part = pool.map(describe, np.array_split(np.arange(n_columns), n_threads))
+    return np.concatenate([np.empty((0, width)), *chain.from_iterable(by_part)])
+
+
+def _by_sorting(kernel: _Kernel, weight: Floats | None, has_gaps: bool, values: Floats) -> Floats:
+    weights = None if weight is None else weight[np.argsort(values)].ravel()
+    values.sort()
+    start = np.arange(len(values), dtype=np.int64) * values.shape[1]
+    stop = start + values.shape[1] - (np.isnan(values).sum(axis=1) if has_gaps else 0)
+    return kernel(values.ravel(), weights, start, stop)
+
+
+def _by_histogram(has_gaps: bool, values: Floats) -> Floats:
+    found = np.empty((len(values), 6))
+    for column, out in zip(values, found, strict=True):
+        if has_gaps and (is_gap := np.isnan(column)).any():
+            column = column.compress(~is_gap)
+        if not (len(column) and summarise_unsorted(column, out)):
+            out[:] = _by_sorting(summarise_runs, None, False, column[None])
+    return found
 
 
 def _sparse(kernel: _Kernel, block: Any, weight: Floats | None) -> Iterator[Floats]:

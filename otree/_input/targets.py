@@ -50,8 +50,13 @@ def read_classes(y: Any, n_rows: int) -> tuple[Array, Ints]:
     values = _as_vector(y, n_rows)
     if values.dtype.kind == "O":
         classes, labels = _object_classes(values)
+    elif values.dtype.kind in "biu" and values.min() >= 0 and values.max() < MAX_CLASSES:
+        is_present = np.bincount(codes := values.astype(np.intp, copy=False)) > 0
+        classes = np.flatnonzero(is_present).astype(values.dtype)
+        labels = (np.cumsum(is_present) - 1).take(codes)
     else:
-        classes, labels = np.unique(values, return_inverse=True)
+        classes = np.unique(values)
+        labels = classes.searchsorted(values)
         is_gap = np.array([is_missing(label) for label in classes[[0, -1]]])
         if is_gap.any():
             _refuse_rows(

@@ -14,6 +14,7 @@ from otree._input.learning import learn_schema, reuse_schema
 from otree._input.reading import RawTable
 from otree._input.summary import Summary
 from otree._kernels.data.table import Features, Table
+from otree._model.columns import as_columns
 from otree._model.schema import Encoded, Schema
 from otree._parallel.threads import count_threads
 from otree._typing import Array, Floats, Ints, Mask
@@ -24,8 +25,7 @@ class TrainingTable:
     """The encoded rows, and a cleaned form of them on which weights can be fitted.
 
     Moments are ruined by a sentinel such as 1e30, and overflow on extreme scales. The cleaned form
-    is (raw - shift) * scale, with far outliers moved to the middle of their column. It is a copy
-    only if some column needs it.
+    is (raw - shift) * scale, with far outliers moved to the middle of their column.
     """
 
     schema: Schema
@@ -135,20 +135,21 @@ def _with_common_values(summary: Summary) -> Summary:
 
 
 def _clean_dense(
-    numeric: Floats, wild: Ints, summary: Summary, scale: Floats, shift: Floats
-) -> tuple[Floats, Any, Mask]:
+    numeric: Any, wild: Ints, summary: Summary, scale: Floats, shift: Floats
+) -> tuple[Any, Any, Mask]:
     """Return the cleaned block, a sparse matrix that flags the outliers of the wild features, and
     whether each one's flags are on its other rows instead.
     """
-    cleaned, rows = numeric.copy(), []
+    columns, rows = as_columns(numeric), []
+    reader, values = columns.kernel(), np.empty((1, columns.n_rows))
     for j in wild:
-        values = numeric[:, j].copy()
+        reader.read_columns(j, values)
         rows.append(np.flatnonzero((values < summary.low[j]) | (values > summary.high[j])))
-        values[rows[-1]] = summary.middle[j]
-        cleaned[:, j] = values * scale[j]
+    rule = (each[wild] for each in (summary.low, summary.high, summary.middle, scale))
     start = np.cumsum([0, *map(len, rows)])
     entries = np.ones(start[-1], np.int8), np.concatenate(rows), start
-    return cleaned, sp.csc_array(entries, (len(numeric), len(wild))), np.zeros(len(wild), bool)
+    flags = sp.csc_array(entries, (columns.n_rows, len(wild)))
+    return columns.cleaned(wild, *rule).copied_if_small(), flags, np.zeros(len(wild), bool)
 
 
 def _clean_sparse(

@@ -106,16 +106,15 @@ def warn_of_near_levels(name: str, unseen: list[Level], known: dict[str, Level])
 def warn_of_merged_values(name: str, cells: Cells) -> None:
     """Warn if float64 cannot tell many of a column's values apart."""
     exact = cells.values if cells.exact is None else cells.exact
-    if exact.dtype.kind == "f" and exact.dtype.itemsize <= 8:
+    if exact.dtype.kind == "f":
+        if exact.dtype.itemsize <= 8:
+            return
+    elif max(int(exact.max()), -int(exact.min())) < 2**53:
         return
     present = ~cells.missing()
-    exact = exact[present]
-    if len(exact) and (
-        exact.dtype.kind == "f" or max(int(exact.max()), -int(exact.min())) >= 2**53
-    ):
-        kept = len(np.unique(cells.values[present].astype(np.float64)))
-        if kept < 0.9 * len(np.unique(exact)):
-            warn(
-                f"Column {name!r} has values that are too close together for their size: 64-bit "
-                "floats make many of them equal. Subtract a common origin from the column."
-            )
+    kept = len(np.unique(cells.values[present].astype(np.float64)))
+    if kept < 0.9 * len(np.unique(exact[present])):
+        warn(
+            f"Column {name!r} has values that are too close together for their size: 64-bit "
+            "floats make many of them equal. Subtract a common origin from the column."
+        )

@@ -28,7 +28,7 @@ class Stored(NamedTuple):
     """What lies under one key."""
 
     dtype: Any = None  # None for what is not a number or a plain array, and has its own reader
-    ndim: int = 1  # 0 for a single number
+    ndim: int = 1
     attribute: str | None = None  # the name in today's code, if that has been changed
 
 
@@ -199,11 +199,15 @@ _NEW_PARAMETERS_2: dict[str, Mapping[str, Any]] = {
     "ObliqueForestRegressor": _GROWING_2,
 }
 
+# Compressed rows, for the class weights of a large tree with many classes.
+SPARSE_VALUE = {"start": Stored(np.int64), "column": Stored(np.int32), "weight": Stored(float)}
+
 VERSION_2 = replace(
     VERSION_1,
     version=2,
     tree={
         **VERSION_1.tree,
+        "value": Stored(float, 2, "kept_value"),  # or a dict of SPARSE_VALUE, and "shape"
         "shrinkage": Stored(float),
         "monotone_rate": Stored(float),
         "scorecard": Stored(),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from otree._input.limits import MAX_FEATURES
-from otree._io.formats import Format, Keys, State
+from otree._io.formats import SPARSE_VALUE, Format, Keys, State, Stored
 from otree._io.json_values import (
     expect,
     inside,
@@ -29,22 +29,22 @@ _CHECKED_APART = (*_SHARES, *_SPREADS, *_OF_SEVERAL_OUTPUTS)
 
 def _write_arrays(part: State, keys: Keys) -> State:
     return {
-        key: write_array(part[key]) if stored.ndim else write_array(np.array([part[key]]))[0]
+        key: write_array(part[key])
         for key, stored in keys.items()
-        if stored.dtype
+        if stored.dtype and not isinstance(part[key], dict)
     }
 
 
 def _read_arrays(data: Any, keys: Keys) -> State:
-    """Check that the keys are these, and read those that hold arrays or single numbers."""
+    """Check that the keys are these, and read those that hold arrays."""
     read_record(data, keys)
     arrays = {}
     for key, (dtype, ndim, _) in keys.items():
         if dtype:
             with inside(key):
-                array = read_array(data[key] if ndim else [data[key]], dtype, ndim)
+                array = read_array(data[key], dtype, ndim)
                 expect(key in _MAY_OVERFLOW or np.isfinite(array).all(), "a number is not finite")
-                arrays[key] = array if ndim else array.item()
+                arrays[key] = array
     return arrays
 
 
@@ -110,6 +110,8 @@ def write_tree(tree: State, form: Format) -> Any:
     if card := tree["scorecard"]:
         card = {"link": card["link"], **_write_arrays(card, form.scorecard)}
     record = _write_arrays(tree, form.tree) | {"linear_leaves": leaves, "scorecard": card}
+    if isinstance(value := tree["value"], dict):
+        record["value"] = {"shape": list(value["shape"]), **_write_arrays(value, SPARSE_VALUE)}
     if count_outputs(tree) == 1:
         return _of_one_output(record)
     counts = tree["indicators"]
@@ -131,8 +133,12 @@ def read_tree(data: Any, form: Format, schema: State, classes: Array | list[Arra
     is_several = isinstance(classes, list) or (
         classes is None and "output_impurity" in form.tree and _has_any(data, _OF_SEVERAL_OUTPUTS)
     )
-    tree = _read_arrays(data, form.tree if is_several else _of_one_output(form.tree))
     n_classes = len(classes) if isinstance(classes, np.ndarray) else 0
+    keys = form.tree if is_several else _of_one_output(form.tree)
+    is_sparse = n_classes and form.version > 1 and _has_any(data, ("value",))
+    if is_sparse := is_sparse and _has_any(data["value"], ("start",)):
+        keys = {**keys, "value": Stored()}
+    tree = _read_arrays(data, keys)
     n_features = _count_features(schema)
     left, right = tree["children_left"], tree["children_right"]
     for name in _SHARES:
@@ -156,11 +162,17 @@ def read_tree(data: Any, form: Format, schema: State, classes: Array | list[Arra
     expect((tree["weighted_n_node_samples"] > 0).all(), "a node has no weight")
     if is_several:
         return tree | _read_outputs(data, form, tree, classes)
-    value = tree["value"]
-    expect(value.shape[1] == max(n_classes, 1), "value must have a column for each class")
+    if is_sparse:
+        with inside("value"):
+            tree["value"] = _read_sparse_value(data["value"], (len(left), n_classes))
+        value = tree["value"]["weight"]
+        node = np.arange(len(left)).repeat(np.diff(tree["value"]["start"]))
+    else:
+        value = tree["value"]
+        expect(value.shape[1] == max(n_classes, 1), "value must have a column for each class")
     if n_classes:
         with np.errstate(all="ignore"):
-            total = value.sum(axis=1)
+            total = np.bincount(node, value, len(left)) if is_sparse else value.sum(axis=1)
             is_usable = (value >= 0).all() and np.isfinite([total, 1 / total]).all()
         expect(is_usable, "the class weights of a node are negative, zero or too large")
     leaves = data["linear_leaves"]
@@ -182,6 +194,13 @@ def read_tree(data: Any, form: Format, schema: State, classes: Array | list[Arra
                 card = _read_scorecard(card, form, schema, len(left), n_classes)
         tree |= {"scorecard": card, "indicators": None, "output_impurity": np.empty((0, 0))}
     return tree
+
+
+def _read_sparse_value(data: Any, shape: tuple[int, int]) -> State:
+    value = _read_arrays(data, {**SPARSE_VALUE, "shape": Stored()})
+    expect(data["shape"] == list(shape), "the shape must be that of the nodes and the classes")
+    _check_entries(value, *shape)
+    return value | {"shape": shape}
 
 
 def _has_any(data: Any, keys: tuple[str, ...]) -> bool:
@@ -210,18 +229,25 @@ def _read_outputs(data: Any, form: Format, tree: State, classes: Any) -> State:
 
 
 def _check_indicators(counts: State, classes: list[Array], node_weight: Array) -> None:
-    edges = columns_by_output(classes)
-    start, column, weight = counts["start"], counts["column"], counts["weight"]
+    edges, weight = columns_by_output(classes), counts["weight"]
     expect(np.array_equal(counts["output_start"], edges), "output_start does not fit the classes")
-    expect(len(start) == len(node_weight) + 1, "start needs an entry for each node, and one more")
+    node = _check_entries(counts, len(node_weight), edges[-1])
+    is_part = (weight >= 0) & (weight * (1 - 1e-6) <= node_weight[node])  # sums are rounded
+    expect(is_part.all(), "a weight is negative, or above that of its node")
+
+
+def _check_entries(counts: State, n_nodes: int, width: int) -> Array:
+    """Check compressed rows, and return the node of each entry."""
+    start, column, weight = counts["start"], counts["column"], counts["weight"]
+    expect(len(start) == n_nodes + 1, "start needs an entry for each node, and one more")
     expect(len(weight) == len(column), f"weight has {len(weight)} entries, not {len(column)}")
     is_rising = start[0] == 0 and start[-1] == len(column) and (start[:-1] <= start[1:]).all()
     expect(is_rising, "start must rise from 0 to the number of entries")
-    expect(((column >= 0) & (column < edges[-1])).all(), "column is out of range")
-    node = np.arange(len(node_weight), dtype=np.int64).repeat(np.diff(start))
-    expect((np.diff(node * edges[-1] + column) > 0).all(), "column must rise within each node")
-    is_part = (weight >= 0) & (weight * (1 - 1e-6) <= node_weight[node])  # sums are rounded
-    expect(is_part.all(), "a weight is negative, or above that of its node")
+    expect(((column >= 0) & (column < width)).all(), "column is out of range")
+    node = np.arange(n_nodes, dtype=np.int32).repeat(np.diff(start))
+    is_rising = (column[:-1] < column[1:]) | (node[:-1] < node[1:])
+    expect(is_rising.all(), "column must rise within each node")
+    return node
 
 
 def _read_scorecard(data: Any, form: Format, schema: State, n_nodes: int, n_classes: int) -> State:

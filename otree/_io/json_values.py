@@ -1,5 +1,6 @@
 """Arrays, labels and parameter values as strict JSON, and back."""
 
+import json
 import math
 import re
 import reprlib
@@ -15,6 +16,7 @@ _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _LABEL_TYPE = re.compile(r"\|b1|\|O|[<>|]([iu][1248]|f[248]|[US]\d{1,8}|[mM]8\[\d{0,4}[a-zA-Z]+\])")
 _MAX_LABEL_BYTES = 2**28
 _MAX_NESTING = 8
+_CHUNK = 2**16
 
 
 class FormatError(ValueError):
@@ -59,15 +61,46 @@ def _spell(number: float) -> Any:
 
 
 def write_array(array: Array) -> Any:
-    """A list, or with more dimensions the shape and the rows one after another."""
-    if array.ndim > 1:
-        return {"shape": list(array.shape), "values": write_array(array.ravel())}
-    if array.dtype.kind != "f":
-        return array.astype(np.int64).tolist()
-    if not np.isfinite(array).all():
-        return list(map(_spell, array.tolist()))
-    whole = array.clip(-(2**53), 2**53).astype(np.int64)  # counts are shorter without ".0"
-    return (whole if whole.astype(float).tobytes() == array.tobytes() else array).tolist()
+    """With more dimensions, the shape and the rows one after another.
+
+    Numbers stay in their array until `as_json` writes them, since a list takes four times more.
+    """
+    return {"shape": list(array.shape), "values": array.ravel()} if array.ndim > 1 else array
+
+
+def as_json(data: Any) -> Iterator[str]:
+    """One text for one content, in pieces: with sorted keys, and without spaces."""
+    if isinstance(data, np.ndarray):
+        yield from _array_as_json(data)
+    elif isinstance(data, dict) and data:
+        for place, key in enumerate(sorted(data)):
+            yield f"{',' if place else '{'}{json.dumps(key)}:"
+            yield from as_json(data[key])
+        yield "}"
+    elif isinstance(data, list) and not {dict, list, np.ndarray}.isdisjoint(map(type, data)):
+        for place, item in enumerate(data):
+            yield "," if place else "["
+            yield from as_json(item)
+        yield "]"
+    else:
+        yield json.dumps(data, separators=(",", ":"))
+
+
+def _array_as_json(array: Array) -> Iterator[str]:
+    parts = [array[first : first + _CHUNK] for first in range(0, len(array), _CHUNK)]
+    is_whole = array.dtype.kind != "f" or all(map(_is_whole, parts))  # shorter without ".0"
+    yield "["
+    for place, part in enumerate(parts):
+        numbers = (part.astype(np.int64) if is_whole else part).tolist()
+        if not (is_whole or np.isfinite(part).all()):
+            numbers = list(map(_spell, numbers))
+        yield "," * bool(place) + json.dumps(numbers, separators=(",", ":"))[1:-1]
+    yield "]"
+
+
+def _is_whole(array: Array) -> bool:
+    whole = np.nan_to_num(array).clip(-(2**53), 2**53).astype(np.int64)
+    return whole.astype(float).tobytes() == array.tobytes()
 
 
 def read_array(data: Any, dtype: Any, ndim: int = 1) -> Array:
@@ -78,6 +111,8 @@ def read_array(data: Any, dtype: Any, ndim: int = 1) -> Array:
         is_fitting = is_fitting and math.prod(filter(None, shape)) < 2**56  # even if it is empty
         expect(is_fitting and math.prod(shape) == len(values), "the shape does not fit the values")
         return values.reshape(shape)
+    if isinstance(data, np.ndarray):  # from `write_array`
+        return data.astype(dtype, copy=False)
     is_float, types = np.dtype(dtype).kind == "f", set(map(type, read_list(data)))
     if is_float and str in types:
         data = [_NOT_FINITE.get(x, x) if isinstance(x, str) else x for x in data]

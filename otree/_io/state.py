@@ -8,6 +8,7 @@ classes. `formats.py` has the keys of these entries. The classes of a model's me
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from otree._io.formats import (
     FORMATS,
@@ -62,6 +63,9 @@ def _by_attribute(part: State, keys: Keys) -> State:
 
 def _describe_tree(tree: FlatTree, form: Format) -> State:
     part = _by_key(tree, form.tree)
+    if sp.issparse(matrix := part["value"]):
+        entries = {"start": matrix.indptr, "column": matrix.indices, "weight": matrix.data}
+        part["value"] = entries | {"shape": matrix.shape}
     if leaves := part["linear_leaves"]:
         part["linear_leaves"] = _by_key(leaves, form.linear_leaves)
     if card := part["scorecard"]:
@@ -79,6 +83,9 @@ def _restore_tree(part: State, form: Format) -> FlatTree:
     if counts := part["indicators"]:
         counts = Indicators(**_by_attribute(counts, form.indicators))
     records = {"linear_leaves": leaves, "scorecard": card, "indicators": counts}
+    if isinstance(value := part["value"], dict):
+        entries = value["weight"], value["column"], value["start"]
+        records["value"] = sp.csr_array(entries, value["shape"])
     return FlatTree(**_by_attribute(part | records, form.tree))
 
 

@@ -10,11 +10,12 @@ from typing import Any
 
 from otree._io.formats import FORMATS, State, find_format
 from otree._io.json_models import read_model, write_model
-from otree._io.json_values import FormatError, expect, read_record
+from otree._io.json_values import FormatError, as_json, expect, read_record
 from otree._version import __version__
 
 _FORMAT = "otree-learn model"
 _MAX_BYTES = 2**30  # parsing takes about ten times as much memory
+_BYTES_AROUND = 256  # more than the entries before the model take
 
 
 def serialise(name: str, state: State, left_out: dict[str, str]) -> list[bytes]:
@@ -24,20 +25,22 @@ def serialise(name: str, state: State, left_out: dict[str, str]) -> list[bytes]:
         read_model(record, FORMATS[-1])  # never write a file that would not load
     except FormatError as error:
         raise ValueError(f"This {name} cannot be saved: {error}. Use pickle or joblib.") from None
-    canonical = _canonical(record)
+    parts, digest, size = [], hashlib.sha256(), _BYTES_AROUND
+    for piece in as_json(record):
+        parts.append(piece.encode())
+        digest.update(parts[-1])
+        if (size := size + len(parts[-1])) > _MAX_BYTES:
+            raise ValueError(
+                f"This {name} takes more than the limit of {_MAX_BYTES / 2**30:g} GiB as JSON. Fit "
+                "fewer or smaller trees, or use pickle or joblib."
+            )
     head = {
         "format": _FORMAT,
         "version": FORMATS[-1].version,
         "written_by": __version__,
-        "sha256": hashlib.sha256(canonical).hexdigest(),
+        "sha256": digest.hexdigest(),
     }
-    parts = [json.dumps(head).removesuffix("}").encode(), b',\n"model": ', canonical, b"}\n"]
-    if (size := sum(map(len, parts))) > _MAX_BYTES:
-        raise ValueError(
-            f"This {name} takes {size:,} bytes as JSON, and the limit is {_MAX_BYTES:,}. Fit fewer "
-            "or smaller trees, or use pickle or joblib."
-        )
-    return parts
+    return [json.dumps(head).removesuffix("}").encode(), b',\n"model": ', *parts, b"}\n"]
 
 
 def read_file(file: Path) -> tuple[str, State]:

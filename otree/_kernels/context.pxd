@@ -20,6 +20,9 @@ cdef struct Options:
     float64_t min_count_leaf
     float64_t min_weight_leaf
     float64_t min_gain
+    float64_t chance  # the nats that pruning will charge a split, or 0 to grow the whole tree
+    float64_t term_nats  # and each further term of a new sum
+    float64_t root_evidence
     bint has_linear_leaves
     int monotone  # what a split does with the constrained features
     float64_t handicap  # the share of its gain that a hyperplane gives up against one column

@@ -3,9 +3,11 @@ fs = import('fs')
 
 # A compiler that fused multiply-adds at will would make sums differ between builds.
 # -fopenmp-simd reads the vectorisation hints in simd.c and needs no OpenMP runtime.
+# No kernel reads the floating-point flags, so a choice between two values needs no branch.
 # clang warns of each hint that it does not follow, though the loop is correct without it.
 c_args = cc.get_supported_arguments(
-  '-ffp-contract=off', '-fopenmp-simd', '-fno-math-errno', '-Wno-pass-failed',
+  '-ffp-contract=off', '-fopenmp-simd', '-fno-math-errno', '-fno-trapping-math',
+  '-Wno-pass-failed',
 )
 
 checked = get_option('boundscheck') ? 'True' : 'False'

@@ -20,22 +20,53 @@
 #define CLONED static
 #endif
 
-CLONED void otree_add_outer_loop(const int32_t *restrict on, Py_ssize_t n_on,
-                                 const double *restrict z, Py_ssize_t size, double weight,
-                                 Py_ssize_t width, double *restrict gram) {
-    for (Py_ssize_t a = 0; a < n_on; a++) {
-        double *out = gram + on[a] * width;
-        for (Py_ssize_t j = 0; j < size; j += OTREE_LANES) {
+CLONED void otree_add_to_levels_loop(const int32_t *restrict level, const int32_t *restrict row,
+                                     Py_ssize_t n, const double *restrict tile, Py_ssize_t stride,
+                                     Py_ssize_t size, const double *restrict weight,
+                                     Py_ssize_t width, double *restrict gram) {
+    for (Py_ssize_t j = 0; j < size; j += OTREE_LANES)
+        for (Py_ssize_t i = 0; i < n; i++) {
+            const double *z = tile + row[i] * stride + j, factor = weight[row[i]];
+            double *out = gram + level[i] * width + j;
 #pragma omp simd
-            for (int k = 0; k < OTREE_LANES; k++) out[j + k] += weight * z[j + k];
+            for (int k = 0; k < OTREE_LANES; k++) out[k] += factor * z[k];
         }
-        for (Py_ssize_t b = 0; b <= a; b++) out[on[b]] += weight;
-    }
 }
 
-void otree_add_outer(const int32_t *restrict on, Py_ssize_t n_on, const double *restrict z,
-                     Py_ssize_t size, double weight, Py_ssize_t width, double *restrict gram) {
-    otree_add_outer_loop(on, n_on, z, size, weight, width, gram);
+void otree_add_to_levels(const int32_t *level, const int32_t *row, Py_ssize_t n, const double *tile,
+                         Py_ssize_t stride, Py_ssize_t size, const double *weight, Py_ssize_t width,
+                         double *gram) {
+    otree_add_to_levels_loop(level, row, n, tile, stride, size, weight, width, gram);
+}
+
+static inline int otree_count_bits(uint64_t x) {
+#if defined(__GNUC__)
+    return __builtin_popcountll(x);
+#else
+    x -= (x >> 1) & 0x5555555555555555u;
+    x = (x & 0x3333333333333333u) + ((x >> 2) & 0x3333333333333333u);
+    return (int)((((x + (x >> 4)) & 0x0f0f0f0f0f0f0f0fu) * 0x0101010101010101u) >> 56);
+#endif
+}
+
+CLONED void otree_add_shared_bits_loop(const uint64_t *restrict masks, Py_ssize_t size,
+                                       Py_ssize_t n_words, Py_ssize_t width,
+                                       double *restrict gram) {
+    for (Py_ssize_t i = 0; i < size; i++)
+        for (Py_ssize_t j = 0; j <= i; j++) {
+            const uint64_t *a = masks + i * OTREE_LANES, *b = masks + j * OTREE_LANES;
+            int count = 0;
+            if (n_words == OTREE_LANES)
+                for (int k = 0; k < OTREE_LANES; k++) count += otree_count_bits(a[k] & b[k]);
+            else
+                for (int k = 0; k < n_words; k++) count += otree_count_bits(a[k] & b[k]);
+            gram[i * width + j] += count;
+        }
+}
+
+void otree_add_shared_bits(const uint64_t *masks, Py_ssize_t size, Py_ssize_t n_words,
+                           Py_ssize_t width, double *gram) {
+    otree_add_shared_bits_loop(masks, size, n_words, width, gram);
 }
 
 CLONED void otree_add_rows_loop(const double *restrict matrix, Py_ssize_t n_rows, Py_ssize_t stride,
@@ -57,21 +88,17 @@ void otree_add_rows(const double *restrict matrix, Py_ssize_t n_rows, Py_ssize_t
     otree_add_rows_loop(matrix, n_rows, stride, factor, width, out);
 }
 
-CLONED void otree_power_sums_loop(const double *restrict matrix, Py_ssize_t width,
-                                  const int32_t *restrict rows, const double *restrict weight,
-                                  Py_ssize_t n_rows, const double *restrict origin,
-                                  double *restrict sums, double *restrict squares) {
+CLONED void otree_add_powers_loop(const double *const *rows, const double *restrict weight,
+                                  Py_ssize_t n_rows, Py_ssize_t width,
+                                  const double *restrict origin, double *restrict sums,
+                                  double *restrict squares) {
     Py_ssize_t r = 0;
-    memset(sums, 0, width * sizeof(double));
-    memset(squares, 0, width * sizeof(double));
     for (; r + 4 <= n_rows; r += 4) {
-        const double *a = matrix + rows[r] * width, *b = matrix + rows[r + 1] * width;
-        const double *c = matrix + rows[r + 2] * width, *d = matrix + rows[r + 3] * width;
+        const double *a = rows[r], *b = rows[r + 1], *c = rows[r + 2], *d = rows[r + 3];
         const double wa = weight[r], wb = weight[r + 1], wc = weight[r + 2], wd = weight[r + 3];
         if (r + 12 <= n_rows && width <= 128)
             for (int ahead = 8; ahead < 12; ahead++)
-                for (Py_ssize_t j = 0; j < width; j += 8)
-                    otree_prefetch(matrix + rows[r + ahead] * width + j);
+                for (Py_ssize_t j = 0; j < width; j += 8) otree_prefetch(rows[r + ahead] + j);
 #pragma omp simd
         for (Py_ssize_t j = 0; j < width; j++) {
             double za = a[j] - origin[j], zb = b[j] - origin[j];
@@ -81,7 +108,7 @@ CLONED void otree_power_sums_loop(const double *restrict matrix, Py_ssize_t widt
         }
     }
     for (; r < n_rows; r++) {
-        const double *a = matrix + rows[r] * width;
+        const double *a = rows[r];
 #pragma omp simd
         for (Py_ssize_t j = 0; j < width; j++) {
             double z = a[j] - origin[j];
@@ -91,11 +118,21 @@ CLONED void otree_power_sums_loop(const double *restrict matrix, Py_ssize_t widt
     }
 }
 
-void otree_power_sums(const double *restrict matrix, Py_ssize_t width, const int32_t *restrict rows,
-                      const double *restrict weight, Py_ssize_t n_rows,
-                      const double *restrict origin, double *restrict sums,
-                      double *restrict squares) {
-    otree_power_sums_loop(matrix, width, rows, weight, n_rows, origin, sums, squares);
+void otree_add_powers(const double *const *rows, const double *weight, Py_ssize_t n_rows,
+                      Py_ssize_t width, const double *origin, double *sums, double *squares) {
+    otree_add_powers_loop(rows, weight, n_rows, width, origin, sums, squares);
+}
+
+CLONED void otree_apply_rule_loop(const double *restrict rule, double *restrict x, Py_ssize_t n) {
+    const double fill = rule[0], low = rule[1], high = rule[2], middle = rule[3], scale = rule[4];
+    for (Py_ssize_t i = 0; i < n; i++) {
+        const double value = (((x[i] < low) | (x[i] > high)) ? middle : x[i]) * scale;
+        x[i] = value == value ? value : fill;
+    }
+}
+
+void otree_apply_rule(const double *rule, double *x, Py_ssize_t n) {
+    otree_apply_rule_loop(rule, x, n);
 }
 
 CLONED void otree_subtract_loop(const double *restrict x, const double *restrict y, Py_ssize_t n,
@@ -163,6 +200,61 @@ CLONED void otree_neighbours_loop(const double *restrict x, Py_ssize_t n, double
 void otree_neighbours(const double *restrict x, Py_ssize_t n, double point, double *below,
                       double *above) {
     otree_neighbours_loop(x, n, point, below, above);
+}
+
+CLONED int otree_is_two_valued_loop(const double *restrict x, Py_ssize_t n, double low,
+                                    double high) {
+    int64_t n_others = 0;
+    for (Py_ssize_t first = 0; first < n && !n_others; first += OTREE_RUN) {
+        const Py_ssize_t end = first + OTREE_RUN < n ? first + OTREE_RUN : n;
+        for (Py_ssize_t i = first; i < end; i++) n_others += (x[i] > low) & (x[i] < high);
+    }
+    return !n_others;
+}
+
+int otree_is_two_valued(const double *x, Py_ssize_t n, double low, double high) {
+    return otree_is_two_valued_loop(x, n, low, high);
+}
+
+CLONED void otree_sum_sides_loop(const double *restrict x, double point, const double *restrict y,
+                                 Py_ssize_t n, double *restrict sums) {
+    double below[OTREE_LANES] = {0}, above[OTREE_LANES] = {0};
+    Py_ssize_t i = 0;
+    for (; i + OTREE_LANES <= n; i += OTREE_LANES) {
+#pragma omp simd
+        for (int k = 0; k < OTREE_LANES; k++) {
+            const double value = y[i + k], part = x[i + k] > point ? value : 0;
+            below[k] += value - part;
+            above[k] += part;
+        }
+    }
+    sums[0] = sums[1] = 0;
+    for (; i < n; i++) sums[x[i] > point] += y[i];
+    for (int k = 0; k < OTREE_LANES; k++) sums[0] += below[k], sums[1] += above[k];
+}
+
+void otree_sum_sides(const double *x, double point, const double *y, Py_ssize_t n, double *sums) {
+    otree_sum_sides_loop(x, point, y, n, sums);
+}
+
+static inline void otree_walsh_step(double *restrict a, double *restrict b, double *restrict c,
+                                    double *restrict d, Py_ssize_t n) {
+    for (Py_ssize_t i = 0; i < n; i++) {
+        const double p = a[i] + b[i], q = a[i] - b[i], r = c[i] + d[i], s = c[i] - d[i];
+        a[i] = p + r, b[i] = q + s, c[i] = p - r, d[i] = q - s;
+    }
+}
+
+CLONED void otree_walsh_transform_loop(double *x, Py_ssize_t n) {
+    for (double *y = x; x + n - y >= 4; y += 4) otree_walsh_step(y, y + 1, y + 2, y + 3, 1);
+    for (double *y = x; x + n - y >= 16; y += 16) otree_walsh_step(y, y + 4, y + 8, y + 12, 4);
+    for (Py_ssize_t step = 16; step < n; step *= 4)
+        for (double *y = x; y < x + n; y += 4 * step)
+            otree_walsh_step(y, y + step, y + 2 * step, y + 3 * step, step);
+}
+
+void otree_walsh_transform(double *x, Py_ssize_t n) {
+    otree_walsh_transform_loop(x, n);
 }
 
 CLONED int otree_all_finite_loop(const double *restrict x, Py_ssize_t n) {

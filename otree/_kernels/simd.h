@@ -14,20 +14,27 @@
 #define OTREE_LANES 8
 #define OTREE_RUN 64
 
-/* Add weight * b [z b]' to gram, on and below the diagonal, for a binary vector b that has its
- * ones at the ascending places `on`. `size`, the length of z, is a multiple of OTREE_LANES. */
-void otree_add_outer(const int32_t *on, Py_ssize_t n_on, const double *z,
-                     Py_ssize_t size, double weight, Py_ssize_t width, double *gram);
+/* For each of n cells, add weight[row] * tile[row] to gram[level]. `size` entries of a row are
+ * added, which is a multiple of OTREE_LANES. */
+void otree_add_to_levels(const int32_t *level, const int32_t *row, Py_ssize_t n, const double *tile,
+                         Py_ssize_t stride, Py_ssize_t size, const double *weight, Py_ssize_t width,
+                         double *gram);
+
+/* gram[i][j] += the number of bits that masks i and j share, for j <= i < size. A mask has
+ * OTREE_LANES words, of which the first n_words are read. */
+void otree_add_shared_bits(const uint64_t *masks, Py_ssize_t size, Py_ssize_t n_words,
+                           Py_ssize_t width, double *gram);
 
 /* out += the sum of factor[r] * matrix[r]. `width` is a multiple of OTREE_LANES. */
 void otree_add_rows(const double *matrix, Py_ssize_t n_rows, Py_ssize_t stride,
                     const double *factor, Py_ssize_t width, double *out);
 
-/* The weighted sums and sums of squares of the chosen rows, measured from `origin`. */
-void otree_power_sums(const double *matrix, Py_ssize_t width, const int32_t *rows,
-                      const double *weight, Py_ssize_t n_rows,
-                      const double *origin, double *sums,
-                      double *squares);
+/* Add the weighted values and squares of these rows, measured from `origin`. */
+void otree_add_powers(const double *const *rows, const double *weight, Py_ssize_t n_rows,
+                      Py_ssize_t width, const double *origin, double *sums, double *squares);
+
+/* Change x in place by a rule (fill, low, high, middle, scale): see _model/columns.py. */
+void otree_apply_rule(const double *rule, double *x, Py_ssize_t n);
 
 /* out = x - y */
 void otree_subtract(const double *x, const double *y, Py_ssize_t n,
@@ -43,6 +50,16 @@ void otree_extremes(const double *x, Py_ssize_t n, double *low, double *high);
 
 /* The greatest value that is at most a point, and the least above it; or -DBL_MAX and DBL_MAX. */
 void otree_neighbours(const double *x, Py_ssize_t n, double point, double *below, double *above);
+
+/* Whether every value is one of these two. */
+int otree_is_two_valued(const double *x, Py_ssize_t n, double low, double high);
+
+/* The sums of y where x is at most a point, and where it is above. */
+void otree_sum_sides(const double *x, double point, const double *y, Py_ssize_t n, double *sums);
+
+/* x[m] becomes the sum of all the x[i], negated where i and m share an odd number of bits. This is
+ * the Walsh-Hadamard transform, and n is a power of four. */
+void otree_walsh_transform(double *x, Py_ssize_t n);
 
 /* Whether no value is infinite or NaN. */
 int otree_all_finite(const double *x, Py_ssize_t n);

@@ -89,4 +89,6 @@ def add_predictions(
     if (outputs := tree.model_outputs(table, rows, leaf[rows])) is not None:
         total[rows] += outputs
     else:
-        add_leaf_values(tree.probability if has_classes else tree.value, leaf, rows, total)
+        own = leaf[rows]
+        values, place = tree.probability_table(own) if has_classes else (tree.value, own)
+        add_leaf_values(values, place, rows, total)

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from otree._kernels.data.table import Table
-from otree._typing import Floats, Ints, Level
+from otree._typing import Floats, Ints, Level, Mask
 
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
 
@@ -84,16 +84,21 @@ class Schema:
 
     @cached_property
     def value_columns(self) -> Ints:
-        return np.flatnonzero(self.kinds != Kind.SYMBOL)
+        return np.flatnonzero(self.kinds != Kind.SYMBOL.value)
 
     @cached_property
     def symbolic_columns(self) -> Ints:
-        return np.flatnonzero(self.kinds == Kind.SYMBOL)
+        return np.flatnonzero(self.kinds == Kind.SYMBOL.value)
 
     @cached_property
     def is_plain(self) -> bool:
         """Whether every column holds ordinary numbers."""
-        return bool((self.kinds <= Kind.BOOLEAN).all())
+        return bool((self.kinds <= Kind.BOOLEAN.value).all())
+
+    @cached_property
+    def is_time(self) -> Mask:
+        """Which columns hold dates or durations."""
+        return (self.kinds >= Kind.DATETIME.value) & (self.kinds <= Kind.DURATION.value)
 
     @cached_property
     def level_start(self) -> Ints:
@@ -116,8 +121,8 @@ class Schema:
         range spans three. Every other feature has 1.
         """
         unit = np.ones(self.n_features)
-        times = np.flatnonzero(np.isin(self.kinds[self.value_columns], TIMES))
-        for seconds in sorted(TIME_UNITS):
+        times = np.flatnonzero(self.is_time[self.value_columns])
+        for seconds in sorted(TIME_UNITS) if len(times) else ():
             unit[times[self.maximum[times] - self.minimum[times] >= 3 * seconds]] = seconds
         return unit
 
@@ -171,7 +176,7 @@ class Schema:
 class Encoded:
     """A table in the features of a schema."""
 
-    numeric: Any  # runs 1 and 2: a C-ordered float64 array or a CSR matrix, all finite
+    numeric: Any  # runs 1 and 2: a C-ordered float64 array, a CSR matrix or `Columns`, all finite
     codes: Ints | None  # run 3: the feature that each symbolic cell turns on, or n_features
     level_start: Ints
 

@@ -1,5 +1,6 @@
 """A fitted tree as flat arrays. Prediction and every export read these and nothing else."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -20,13 +21,24 @@ from otree._parallel.threads import ThreadPool, count_threads
 from otree._typing import Array, Floats, Ints, Mask
 
 _ROWS_FOR_A_THREAD = 10_000
+_CELLS_AT_ONCE = 2**19
+_MAX_DENSE_CELLS = 2**29  # 4 GiB
 
 
 def ranges(start: Ints, size: Ints) -> tuple[Ints, Ints]:
     """The indices of several slices one after another, and where each begins among them."""
     edges = np.zeros(len(size) + 1, np.int64)
-    np.cumsum(size, out=edges[1:])
-    return np.repeat(start - edges[:-1], size) + np.arange(edges[-1]), edges
+    size.cumsum(out=edges[1:])
+    return (start - edges[:-1]).repeat(size) + np.arange(edges[-1]), edges
+
+
+def nonzeros(matrix: Any) -> tuple[Ints, Ints, Floats]:
+    """The row, column and value of each entry of an array or a CSR matrix that is not zero."""
+    if sp.issparse(matrix):
+        rows = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
+        return rows, matrix.indices, matrix.data
+    rows, columns = matrix.nonzero()
+    return rows, columns, matrix[rows, columns]
 
 
 class _Arrays:
@@ -68,6 +80,10 @@ class Skeleton(_Arrays):
         return np.not_equal(self.children_left, LEAF)
 
     @cached_property
+    def n_terms(self) -> Ints:
+        return self.term_start[1:] - self.term_start[:-1]
+
+    @cached_property
     def parent(self) -> Ints:
         parent = np.full(self.node_count, LEAF, np.int32)
         splits = np.flatnonzero(self.is_split)
@@ -101,7 +117,7 @@ class Skeleton(_Arrays):
         is_split = left[order] != LEAF
         number = np.empty(self.node_count, np.int32)
         number[order] = np.arange(len(order))
-        terms, start = ranges(self.term_start[order], np.diff(self.term_start)[order] * is_split)
+        terms, start = ranges(self.term_start[order], self.n_terms[order] * is_split)
         by_term: tuple[Array, ...] = (
             self.term_feature,
             self.term_weight,
@@ -119,15 +135,15 @@ class Skeleton(_Arrays):
 
     def apply(self, table: Encoded, n_jobs: int | None = 1) -> Ints:
         """The leaf of each row."""
-        kernel, router = table.kernel(), self.router
+        router = self.router
         rows, leaf = np.arange(table.n_rows, dtype=np.int32), np.empty(table.n_rows, np.int32)
         n_threads = table.n_rows // _ROWS_FOR_A_THREAD
         if n_threads < 2 or (n_threads := min(n_threads, count_threads(n_jobs))) < 2:
-            router.route(kernel, rows, leaf, Monitor())
+            router.route(table.kernel(), rows, leaf, Monitor())
             return leaf
         with ThreadPool(n_threads) as pool:
             parts = np.array_split(rows, n_threads)
-            pool.map(lambda part: router.route(kernel, part, leaf, pool.monitor()), parts)
+            pool.map(lambda part: router.route(table.kernel(), part, leaf, pool.monitor()), parts)
         return leaf
 
     def paths(self, leaf: Ints) -> Any:
@@ -136,6 +152,21 @@ class Skeleton(_Arrays):
         nodes = traversal.paths(self.parent, leaf, start)
         marks = np.ones(len(nodes), np.intp)
         return sp.csr_matrix((marks, nodes, start), (len(leaf), self.node_count))
+
+    def from_the_root(
+        self, counts: Any, nodes: Ints, compute: Callable[[Ints, Floats, Ints], Floats]
+    ) -> Iterator[Floats]:
+        """Rows for ascending `nodes`, a few at a time, where each row follows from its parent's.
+
+        `compute(parent, counts, kept)` gets the part of the tree that leads to those few.
+        """
+        step = max(_CELLS_AT_ONCE // counts.shape[1], 1)
+        for first in range(0, len(nodes), step):
+            part = nodes[first : first + step].astype(np.int32)
+            kept = np.unique(self.paths(part).indices)
+            parent = kept.searchsorted(self.parent[kept]).astype(np.int32)
+            own = counts[kept].toarray() if sp.issparse(counts) else counts[kept]
+            yield compute(parent, own, kept)[kept.searchsorted(part)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,9 +207,7 @@ class LinearLeaves(_Arrays):
 class FlatTree(Skeleton):
     """The splits, with what the training rows showed in each node. Nodes are in preorder."""
 
-    # The weight of each class, or a column of predictions for each numeric output. Several outputs
-    # of classes have no columns here, and `indicators` instead.
-    value: Floats
+    kept_value: Any  # `value`, or with many classes a CSR matrix of it
     impurity: Floats  # entropy in bits, Gini impurity or the mean loss; a mean over the outputs
     weighted_n_node_samples: Floats
     n_node_samples: Floats  # rows, with frequency weights as repeats
@@ -198,12 +227,33 @@ class FlatTree(Skeleton):
     def of(cls, skeleton: Skeleton, **statistics: Any) -> Self:
         return cls(*(getattr(skeleton, each.name) for each in fields(Skeleton)), **statistics)
 
+    @cached_property
+    def value(self) -> Floats:
+        """The weight of each class, or a column of predictions for each numeric output.
+
+        Several outputs of classes have no columns here, and `indicators` instead. With many
+        classes this table and `probability` are large, so fitting and prediction ask for neither.
+        """
+        value: Floats = self.kept_value
+        if not self.is_sparse:
+            return value
+        if (size := self.node_count * self.width) > _MAX_DENSE_CELLS:
+            raise ValueError(
+                f"A table of this tree's nodes and classes has {size:,} cells, and the limit is "
+                f"{_MAX_DENSE_CELLS:,}. Set max_leaf_nodes or min_samples_leaf, or merge classes."
+            )
+        return np.asarray(self.kept_value.toarray())
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        return bool(sp.issparse(self.kept_value))
+
     def pruned(self, keeps_split: Mask) -> Self:
         """A tree of constant leaves with only these splits. Each node keeps what it had."""
         skeleton, old = self.subtree(keeps_split)
         names = [each.name for each in fields(self)[len(fields(Skeleton)) :]]
         arrays = {name: getattr(self, name) for name in names}
-        by_node = {name: x[old] for name, x in arrays.items() if np.ndim(x) and len(x)}
+        by_node = {name: x[old] for name, x in arrays.items() if np.ndim(x) and x.shape[0]}
         if (counts := self.indicators) is not None:
             by_node["indicators"] = Indicators.of(counts.output_start, counts.matrix()[old])
         return self.of(skeleton, **by_node | {"margin": self.margin[old] * skeleton.is_split})
@@ -218,17 +268,17 @@ class FlatTree(Skeleton):
     def width(self) -> int:
         """The number of classes, numeric outputs or indicator columns."""
         counts = self.indicators
-        return int(self.value.shape[1] if counts is None else counts.output_start[-1])
+        return int(self.kept_value.shape[1] if counts is None else counts.output_start[-1])
 
     def output(self, place: int) -> Self:
         """The same splits as a tree of one of the outputs, for reading and for exports."""
         if (counts := self.indicators) is None:
-            own = {"value": self.value[:, [place]], "impurity": self.output_impurity[:, place]}
+            own = {"kept_value": self.value[:, [place]], "impurity": self.output_impurity[:, place]}
             return replace(self, **own, output_impurity=np.empty((0, 0)))  # type: ignore[arg-type]
         columns = slice(*counts.output_start[place : place + 2])
         weights = counts.matrix()[:, columns].toarray()
         value = with_first_class(weights, self.weighted_n_node_samples)
-        view = replace(self, value=value, indicators=None)
+        view = replace(self, kept_value=value, indicators=None)
         vars(view)["probability"] = with_first_class(self.probability[:, columns], 1)
         return view
 
@@ -244,14 +294,32 @@ class FlatTree(Skeleton):
             return indicator_rates(self, np.arange(self.node_count, dtype=np.int32))
         if len(self.monotone_rate):
             return np.column_stack([1 - self.monotone_rate, self.monotone_rate])
+        return self._smooth(self.parent, self.value, slice(None))
+
+    def _smooth(self, parent: Ints, counts: Floats, nodes: Ints | slice) -> Floats:
         if len(self.shrinkage):
-            return shrink_shares(self.parent, self.value, self.evidence, self.shrinkage)
-        return smooth(self.parent, self.value, self.evidence, PRIOR_ROWS)
+            return shrink_shares(parent, counts, self.evidence[nodes], self.shrinkage[nodes])
+        return smooth(parent, counts, self.evidence[nodes], PRIOR_ROWS)
+
+    def probability_table(self, nodes: Ints) -> tuple[Floats, Ints]:
+        """Rows of `probability`, and the place of each of these nodes among them."""
+        if not self.is_sparse:
+            return self.probability, nodes
+        distinct, place = np.unique(nodes, return_inverse=True)
+        parts = self.from_the_root(self.kept_value, distinct, self._smooth)
+        return np.concatenate([np.empty((0, self.width)), *parts]), place.astype(np.int32)
+
+    def probabilities(self, nodes: Ints) -> Floats:
+        table, place = self.probability_table(nodes)
+        return table.take(place, axis=0)
 
     @cached_property
     def majority(self) -> Ints:
-        majority: Ints = self.probability.argmax(axis=1)
-        return majority
+        parts = [] if self.is_sparse else [self.probability]
+        rows = parts or self.from_the_root(
+            self.kept_value, np.arange(self.node_count), self._smooth
+        )
+        return np.concatenate([part.argmax(axis=1) for part in rows])
 
     @cached_property
     def risk(self) -> Floats:
@@ -282,7 +350,7 @@ class FlatTree(Skeleton):
     def predict_proba(self, table: Encoded, n_jobs: int | None = 1) -> Floats:
         leaf = self.apply(table, n_jobs)
         outputs = self.model_outputs(table, np.arange(table.n_rows, dtype=np.int32), leaf)
-        return self.probability[leaf] if outputs is None else outputs
+        return self.probabilities(leaf) if outputs is None else outputs
 
     def predict_classes(self, table: Encoded, n_jobs: int | None = 1) -> Ints:
         """The number of each row's most probable class."""
@@ -302,9 +370,9 @@ class FlatTree(Skeleton):
             added = np.bincount(owner, card.term_gain, self.node_count)
             added = added[self.children_left] + added[self.children_right]
             gain = np.where(added > 0, added / self.weighted_n_node_samples[0], gain)
-        node = np.repeat(np.arange(self.node_count), np.diff(self.term_start))
+        node = np.repeat(np.arange(self.node_count), self.n_terms)
         size = np.abs(self.term_weight) * self.term_spread
-        is_alone = (np.diff(self.term_start) == 1)[node] | ~(size > 0)
+        is_alone = (self.n_terms == 1)[node] | ~(size > 0)
         size = np.where(is_alone, 1.0, size)
         share = size / np.bincount(node, size, self.node_count)[node]
         total = np.bincount(column_of[self.term_feature], share * gain.clip(0)[node], n_columns)

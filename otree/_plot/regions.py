@@ -12,6 +12,7 @@ from otree._describe.words import printable
 from otree._extras import require
 from otree._input.encoding import check_columns, finish, value_block
 from otree._input.reading import read_table
+from otree._model.columns import read_features
 from otree._model.ensemble import Ensemble
 from otree._model.schema import Encoded, Kind, Schema
 from otree._model.tree import FlatTree
@@ -100,7 +101,8 @@ def plot_regions(
     check_columns(schema, raw, fitted.name)
     block = value_block(schema, raw)
     corner = _typical_row(schema, finish(schema, raw, block), tree)
-    dots = block[:, pair].toarray() if sp.issparse(block) else block[:, pair]
+    dots = read_features(block, pair)
+    dots = dots.toarray() if sp.issparse(dots) else dots
     target = read_target(fitted, y, len(dots))
     is_drawn = ~np.isnan(dots).any(axis=1)
     if not is_drawn.any():
@@ -200,7 +202,7 @@ def _typical_row(schema: Schema, table: Encoded, tree: FlatTree) -> Floats:
         tree.term_feature, (tree.scorecard or tree.linear_leaves or tree).term_feature
     )
     for feature in used[used < len(schema.fill)].tolist():
-        values = table.numeric[:, [feature]]
+        values = read_features(table.numeric, [feature])
         values = values.toarray() if sp.issparse(values) else values
         row[feature] = np.quantile(values, 0.5, method="lower")
     for codes in () if table.codes is None else table.codes.T:

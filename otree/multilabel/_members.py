@@ -34,7 +34,6 @@ class Members:
         self.is_encoded = isinstance(X, Encoded)
         self.n_rows: int
         self.X, self.n_rows = (X, X.n_rows) if self.is_encoded else as_rows(X)
-        self._kernel = X.kernel() if self.is_encoded else None
         self._all_rows = np.arange(self.n_rows, dtype=np.int32)
         n_threads = count_threads(model.n_jobs)
         self._n_threads = n_threads if self.n_rows >= _ROWS_FOR_THREADS else 1
@@ -77,7 +76,7 @@ class Members:
         if member is None:
             return np.ones((len(rows), n_outcomes))
         if self.is_encoded and _has_constant_leaves(member):
-            return np.take(member.tree_.probability, self._leaves(member, rows), axis=0)
+            return member.tree_.probabilities(self._leaves(member, rows))  # type: ignore[no-any-return]
         if self.is_encoded:
             support: Floats = member._as_ensemble().average(self._take(rows))
         else:
@@ -112,7 +111,8 @@ class Members:
 
     def _leaves(self, tree: Any, rows: Ints) -> Ints:
         leaf = np.empty(self.n_rows, np.int32)
-        tree.tree_.router.route(self._kernel, rows.astype(np.int32, copy=False), leaf, Monitor())
+        table = self.X.kernel()
+        tree.tree_.router.route(table, rows.astype(np.int32, copy=False), leaf, Monitor())
         return leaf[rows]
 
     def _take(self, rows: Ints) -> Any:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from otree._input.limits import MAX_MEMBERS, check_size
 from otree._parameters import check_choice
 from otree._typing import Floats, Ints, Mask
 from otree.multilabel._base import LEFT_OUT, Decomposition
@@ -97,6 +98,8 @@ class PairwiseRanking(Decomposition):
     def _plan(self, Y: Mask, weight: Floats, rng: np.random.RandomState) -> int:
         self._check_options()
         n_labels = Y.shape[1]
+        advice = "Drop rare labels, or use BinaryRelevance or RandomLabelsets."
+        check_size("pairs of labels", n_labels * (n_labels - 1) // 2, MAX_MEMBERS, advice)
         self.pairs_ = np.column_stack(np.triu_indices(n_labels, 1))
         if self.calibrated and self.multilabel_:
             virtual = np.column_stack([np.arange(n_labels), np.full(n_labels, n_labels)])

@@ -45,10 +45,20 @@ def test_each_time_lands_in_its_own_column(run, monkeypatch):
     charge(speed.DecisionTreeClassifier, "fit", 8)
     charge(speed.ObliqueTreeClassifier, "predict", 0.001)
     charge(speed.DecisionTreeClassifier, "predict", 0.004)
+
+    class OneTree(SimpleNamespace):
+        def fit(self, X, y):
+            assert self.n_estimators == 1
+            now[0] += 2
+
+    monkeypatch.setattr(speed, "find_spec", lambda name: name)
+    monkeypatch.setattr(speed, "import_module", lambda _: SimpleNamespace(LGBMRegressor=OneTree))
     tables = run()
-    assert list(tables["Data"]) == ["tall", "wide", "sparse", "symbolic", "many classes"]
+    names = ["tall", "wide", "sparse", "symbolic", "mixed, noisy", "many classes"]
+    assert list(tables["Data"]) == names
     for title, expected in {
         "Fit on one thread": [1000, 8000, 0.125],
+        "Fit one LightGBM tree": [1000, 2000, 0.5],
         "Predict all rows on one thread": [1, 4, 0.25],
         "Predict a single row": [1, 4, 0.25],
         "Fit on two threads": [1000, 500, 2],

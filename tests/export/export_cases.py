@@ -182,7 +182,7 @@ def chain(depth):
         term_weight=np.ones(depth),
         term_mean=(x[is_split] + depth) / 2,
         term_spread=np.sqrt((rows[is_split] ** 2 - 1) / 12),
-        value=np.where(is_split, (x + depth) / 2, x)[:, None],
+        kept_value=np.where(is_split, (x + depth) / 2, x)[:, None],
         impurity=(rows**2 - 1) / 12,
         weighted_n_node_samples=rows,
         n_node_samples=rows,

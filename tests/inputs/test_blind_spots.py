@@ -18,10 +18,10 @@ def accuracy_on_second_half(kind, X, y):
     return np.mean((kind().fit(X[:half], y[:half] * 1).predict(X[half:]) > 0.5) == y[half:])
 
 
-def with_sentinels(sentinel, share):
+def with_sentinels(sentinel, share, n_rows=3000):
     """Readings near 100 in 120 columns, of which this share is replaced."""
     random = np.random.default_rng(0)
-    X = random.uniform(95, 105, (3000, 120))
+    X = random.uniform(95, 105, (n_rows, 120))
     return np.where(random.random(X.shape) < share, sentinel, X)
 
 
@@ -39,7 +39,7 @@ def test_a_common_outlier_can_be_the_signal(kind, container, sentinel, share):
 @every_sentinel
 @every_share
 def test_a_common_outlier_does_not_hide_the_signal(kind, container, sentinel, share):
-    X = with_sentinels(sentinel, share)
+    X = with_sentinels(sentinel, share, 6000)
     is_read = (X[:, [77, 78]] != sentinel).all(axis=1)
     for y in (X[:, 77] > 100, (X[:, 77] < 100) & (X[:, 77] != sentinel)):
         assert accuracy_on_second_half(kind, container(X), y) > 0.99

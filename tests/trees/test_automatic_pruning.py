@@ -1,5 +1,7 @@
 """`prune="auto"` against the recipe in docs/trees.md, followed node by node."""
 
+from unittest import mock
+
 import naive
 import numpy as np
 from hypothesis import given, settings
@@ -76,14 +78,15 @@ def error_bound(y, confidence):
 
 
 def grow(kind, seed, n, confidence, **whole_options):
-    """The table, the whole tree and the pruned one.
+    """The table, the whole tree, and what pruning makes of it if growth does not stop early.
 
     Exact weights tell a sum that is cut again from a new one that rounds to the same.
     """
     X, labels, score = mixed(n, seed)
     X, y = X[["a", "b", "d"]], labels if kind is ObliqueTreeClassifier else score
     whole = kind(prune=None, weight_digits=None, **whole_options).fit(X, y)
-    pruned = kind(prune_confidence=confidence, weight_digits=None).fit(X, y)
+    with mock.patch("otree._fitting.automatic.stopping_early", lambda config, _: config):
+        pruned = kind(prune_confidence=confidence, weight_digits=None).fit(X, y)
     return X, y, Nodes(whole, X, y, confidence), pruned
 
 

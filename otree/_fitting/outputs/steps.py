@@ -58,7 +58,7 @@ def fit_outputs_tree(
         automatic.shrink_values(tree.output(place), training.output(place), config.loss, pool).value
         for place in range(tree.n_outputs)
     ]
-    return replace(tree, value=np.hstack(shrunk))
+    return replace(tree, kept_value=np.hstack(shrunk))
 
 
 def _finish(
@@ -81,7 +81,7 @@ def _finish(
         own = np.column_stack([part.impurity for part in parts])
         impurity = (own * training.output_factors(loss)).mean(axis=1)
         value = np.hstack([part.value for part in parts])
-        return replace(parts[0], value=value, impurity=impurity, output_impurity=own)
+        return replace(parts[0], kept_value=value, impurity=impurity, output_impurity=own)
     counts = Counts.of(skeleton, training, leaf, training.weights.weight)
     tree = with_sizes(
         skeleton,
@@ -89,7 +89,7 @@ def _finish(
         leaf,
         gap,
         counts.total,
-        value=np.empty((skeleton.node_count, 0)),
+        kept_value=np.empty((skeleton.node_count, 0)),
         impurity=counts.impurity(loss),
         indicators=Indicators.of(outputs.start, counts.matrix),
     )

@@ -8,6 +8,7 @@ import numpy as np
 import otree._constants as constants
 from otree._fitting.scorecard.terms import NodeModel, TermFitter
 from otree._kernels.scorecard.design import NO_GROUP, RAMP
+from otree._model.columns import read_features
 from otree._model.schema import Schema
 from otree._model.scorecard import Scorecard
 from otree._model.tree import Skeleton
@@ -135,8 +136,8 @@ def _spread(fitter: TermFitter, used: Ints) -> tuple[Ints, Floats]:
     weight, table = training.weights.evidence, training.table.raw
     shares = np.zeros(schema.n_features + 1)
     flags = features[~is_value & (features < schema.n_numeric)]
-    if len(flags):
-        shares[flags] = weight @ table.numeric[:, flags]
+    for flag in flags:
+        shares[[flag]] = weight @ read_features(table.numeric, [flag])
     for place in np.flatnonzero(np.isin(schema.symbolic_columns, schema.column_of[used])):
         assert table.codes is not None
         shares += np.bincount(table.codes[:, place], weight, len(shares))

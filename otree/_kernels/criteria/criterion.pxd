@@ -20,6 +20,7 @@ cdef class Criterion:
     cdef intp_t max_classes
     cdef bint mass_is_weight
 
+    cdef bint has_residual_masses(self)
     cdef intp_t count_items(self, intp_t n_rows)
     cdef Node new_node(self, Targets targets, intp_t capacity)
     cdef Sample new_sample(self, intp_t capacity)

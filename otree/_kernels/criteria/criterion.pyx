@@ -23,6 +23,10 @@ cdef class Criterion:
         self.max_classes, self.mass_is_weight = max(n_classes, 1), n_classes > 0
         self.spare = np.empty(self.max_classes)
 
+    cdef bint has_residual_masses(self):
+        """Whether each mass is weight * (target - prediction), which lets moments be subtracted."""
+        return False
+
     cdef intp_t count_items(self, intp_t n_rows):
         """The most items that a node of so many rows can have."""
         return n_rows

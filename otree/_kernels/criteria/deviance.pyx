@@ -16,6 +16,9 @@ cdef class Deviance(Criterion):
 
     cdef float64_t mean
 
+    cdef bint has_residual_masses(self):
+        return True
+
     cdef float64_t variance(self) noexcept nogil:
         """Of a target around `mean`, up to the dispersion."""
         return 0

@@ -81,6 +81,9 @@ cdef class Gini(Quadratic):
 cdef class SquaredError(Quadratic):
     """Gains are turned into nats as if the node's targets were normal."""
 
+    cdef bint has_residual_masses(self):
+        return True
+
     cdef void describe(self, Node node) noexcept nogil:
         predict_mean(node)
         node.error = node.cost = node.norm[0]

@@ -8,27 +8,19 @@ import numpy as np
 import otree._constants as constants
 
 from otree._kernels.common cimport exceeds, float64_t, intp_t
-from otree._kernels.simd cimport prefetch
+from otree._kernels.simd cimport extremes
 
 cdef float64_t OUTLIER_GAP = constants.OUTLIER_GAP
 cdef float64_t OUTLIER_GAP_AMONG_FEW = constants.OUTLIER_GAP_AMONG_FEW
 cdef intp_t FEW_VALUES = constants.FEW_VALUES
 cdef intp_t VALUES_PER_OUTLIER = constants.VALUES_PER_OUTLIER
+cdef float64_t EXTREME = 2.0 ** (constants.EXTREME_EXPONENT - 2)
+cdef intp_t VALUES_IN_A_BUCKET = 8
 
 
-def transpose(const float64_t[:, :] block, float64_t[:, ::1] out):
-    """Copy the columns to rows. NumPy would wait for memory at each row of a slice."""
-    cdef intp_t i, j, first = 0, end, n = block.shape[0], last = block.shape[1] - 1
-    with nogil:
-        while first < n:
-            end = min(first + 32, n)
-            for i in range(end, min(end + 32, n)):
-                prefetch(&block[i, 0])
-                prefetch(&block[i, last])
-            for j in range(last + 1):
-                for i in range(first, end):
-                    out[j, i] = block[i, j]
-            first = end
+cdef struct Bucket:
+    float64_t low, high
+    intp_t count
 
 
 def summarise_runs(
@@ -98,3 +90,104 @@ cdef void find_bulk(float64_t* x, intp_t size, float64_t* out) noexcept nogil:
         else:
             break
     out[0], out[1], out[2] = x[low], x[(low + high) // 2], x[high]
+
+
+def summarise_unsorted(float64_t[::1] values, float64_t[::1] out):
+    """Try to give the six numbers from a histogram, and return whether that was possible.
+
+    It is if no bucket mixes values, or if the buckets prove that there is no outlier. The middle of
+    the bulk, which only stands in for outliers, is then the median. There must be no NaN.
+    """
+    cdef intp_t n = values.shape[0], size = 2 + min(n // VALUES_IN_A_BUCKET, 65536), b
+    cdef float64_t low, high
+    cdef bint is_mixed = False, is_done
+    extremes(&values[0], n, &low, &high)
+    if not (1 / EXTREME < high - low and max(high, -low) < EXTREME):
+        return False
+    cdef unsigned char[::1] memory = np.empty(size * sizeof(Bucket), np.uint8)
+    cdef Bucket* buckets = <Bucket*>&memory[0]
+    with nogil:
+        size = fill_buckets(&values[0], n, low, (size - 2) / (high - low), buckets, size)
+        for b in range(size):
+            is_mixed |= buckets[b].low < buckets[b].high
+        is_done = not is_mixed or has_no_outlier(buckets, size)
+    if not is_done:
+        return False
+    below = nth_value(values, buckets, (n - 1) // 2)
+    above = below if n % 2 else nth_value(values, buckets, n // 2)
+    out[0] = out[3] = low
+    out[1] = out[4] = below if below == above else below / 2 + above / 2
+    out[2] = out[5] = high
+    if not is_mixed:
+        for b in range(size):
+            values[b] = buckets[b].low
+        find_bulk(&values[0], size, &out[3])
+    return True
+
+
+cdef intp_t fill_buckets(
+    const float64_t* x, intp_t n, float64_t low, float64_t scale, Bucket* buckets, intp_t size
+) noexcept nogil:
+    """Keep those that are not empty, and count them. The least value has one to itself."""
+    cdef intp_t i, n_kept = 0
+    cdef Bucket* bucket
+    for i in range(size):
+        buckets[i] = Bucket(INFINITY, -INFINITY, 0)
+    for i in range(n):
+        bucket = &buckets[<intp_t>((x[i] - low) * scale) + (x[i] > low)]
+        bucket.low, bucket.high = min(bucket.low, x[i]), max(bucket.high, x[i])
+        bucket.count += 1
+    for i in range(size):
+        buckets[n_kept] = buckets[i]
+        n_kept += buckets[i].count > 0
+    return n_kept
+
+
+cdef inline intp_t most_distinct(Bucket bucket) noexcept nogil:
+    return bucket.count if bucket.low < bucket.high else 1
+
+
+cdef bint has_no_outlier(const Bucket* buckets, intp_t size) noexcept nogil:
+    """Whether every window from which `find_bulk` could start is sure to cross every gap.
+
+    A window leaves out few distinct values, and each bucket outside it has at least one.
+    """
+    cdef intp_t b, first, end = 0, inside = 0, last_first = 0, first_last = size - 1
+    cdef float64_t span = INFINITY, gap, reach
+    for first in range(size):
+        while end <= first or size - (end - first) > max(2, inside // (VALUES_PER_OUTLIER - 1)):
+            if end == size:
+                break
+            inside += most_distinct(buckets[end])
+            end += 1
+        else:
+            span = min(span, buckets[end - 1].low - buckets[first].high)
+            last_first, first_last = first, min(first_last, end - 1)
+        inside -= most_distinct(buckets[first])
+    for b in range(1, size):  # the gaps before and inside it; the first bucket has one value
+        gap = max(buckets[b].high - buckets[b].low, buckets[b].low - buckets[b - 1].high)
+        reach = INFINITY
+        if b >= first_last:  # a window that meets it from below has grown this wide
+            reach = buckets[b - 1].high - buckets[last_first].high
+        if b <= last_first:
+            reach = min(reach, buckets[first_last].low - buckets[b].high)
+        if not exceeds(OUTLIER_GAP * max(reach, span), gap):
+            return False
+    return True
+
+
+cdef float64_t nth_value(const float64_t[::1] values, const Bucket* bucket, intp_t rank) except? -1:
+    cdef intp_t i, n = 0
+    while rank >= bucket.count:
+        rank -= bucket.count
+        bucket += 1
+    if bucket.low == bucket.high:
+        return bucket.low
+    result = np.empty(bucket.count + 1)
+    cdef float64_t[::1] inside = result
+    cdef float64_t low = bucket.low, high = bucket.high
+    with nogil:
+        for i in range(values.shape[0]):
+            inside[n] = values[i]
+            n += (values[i] >= low) & (values[i] <= high)
+    return np.partition(result[:n], rank)[rank]

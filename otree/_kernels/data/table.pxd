@@ -2,15 +2,31 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from otree._kernels.common cimport float64_t, intp_t
+from otree._kernels.data.columns cimport ColumnReader
+
+
+cdef struct Matrix:
+    # Rows of float64 that lie side by side.
+    const float64_t* data  # NULL if there are none
+    const int32_t* place  # by row of the table, or NULL if each row is in its own place
+    intp_t width
+
+
+cdef inline const float64_t* row_of(Matrix matrix, intp_t row) noexcept nogil:
+    return matrix.data + (row if matrix.place == NULL else matrix.place[row]) * matrix.width
 
 
 @cython.final
 cdef class Table:
-    # Features below n_numeric are the numeric block, which is dense or CSR and always finite.
+    # Features below n_numeric are the numeric block, which is always finite.
     # The others are the levels of the symbolic columns, column by column.
     cdef readonly intp_t n_rows, n_numeric, n_symbolic, n_features
     cdef bint is_sparse
-    cdef const float64_t[:, ::1] dense
+    cdef const float64_t[:, ::1] array
+    cdef ColumnReader columns  # in place of an array, or None
+    cdef Matrix matrix  # the array, or the rows that are held
+    cdef float64_t[:, ::1] held
+    cdef int32_t[::1] held_place
     cdef const float64_t[::1] data
     cdef const int32_t[::1] indices  # ascending within a row
     cdef const int64_t[::1] indptr
@@ -18,6 +34,11 @@ cdef class Table:
     cdef const int32_t[::1] level_start  # the first feature of each symbolic column, and the end
     cdef intp_t row_cost  # about how many numbers a row holds
 
+    cdef int hold(self, const int32_t[::1] rows) except -1 nogil
+    cdef void find_rows(
+        self, const int32_t* rows, intp_t n, float64_t* buffer, const float64_t** out
+    ) noexcept nogil
+    cdef float64_t cell(self, int32_t row, intp_t feature) noexcept nogil
     cdef intp_t symbolic_column(self, intp_t feature) noexcept nogil
     cdef intp_t count_levels(self, intp_t column) noexcept nogil
     cdef void gather(

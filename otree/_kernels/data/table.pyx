@@ -2,12 +2,19 @@
 
 cimport cython
 
+import numpy as np
+
 from otree._kernels.simd cimport all_finite, prefetch
+
+cdef intp_t ROWS_FOR_A_HELD_ROW = 16
 
 
 @cython.final
 cdef class Table:
-    """A numeric block (array or CSR matrix) beside the codes of the symbolic columns."""
+    """A numeric block beside the codes of the symbolic columns.
+
+    The block is a C-ordered float64 array, a CSR matrix or `Columns`.
+    """
 
     def __init__(self, numeric, codes=None, level_start=None):
         self.n_rows, self.n_numeric = numeric.shape
@@ -18,8 +25,12 @@ cdef class Table:
             self.indptr = numeric.indptr.astype("int64", copy=False)
             self.row_cost = 1 + 4 * self.data.shape[0] // max(self.n_rows, 1)
         else:
-            self.dense = numeric
-            self.row_cost = 1 + self.n_numeric
+            self.row_cost, self.matrix.width = 1 + self.n_numeric, self.n_numeric
+            if not isinstance(numeric, np.ndarray):
+                self.columns = numeric.kernel()
+            elif numeric.size:
+                self.array = numeric
+                self.matrix.data = &self.array[0, 0]
         self.n_features = self.n_numeric
         if codes is not None and codes.shape[1]:
             self.codes = codes
@@ -27,6 +38,46 @@ cdef class Table:
             self.n_symbolic = self.codes.shape[1]
             self.n_features = self.level_start[self.n_symbolic]
             self.row_cost += 4 * self.n_symbolic
+
+    cdef int hold(self, const int32_t[::1] rows) except -1 nogil:
+        """Copy these rows of `Columns` side by side if they are few enough, and return whether.
+
+        Until the next call, no other row may then be read. A small node's cells lie far apart in
+        the columns, and this way its whole subtree fetches them once.
+        """
+        cdef intp_t i, n = rows.shape[0], capacity = self.n_rows // ROWS_FOR_A_HELD_ROW
+        if self.columns is None:
+            return 0
+        self.matrix.data = NULL
+        if not 0 < n <= capacity:
+            return 0
+        if self.matrix.place == NULL:
+            with gil:
+                self.held = np.empty((capacity, self.n_numeric + 1))
+                self.held_place = np.empty(self.n_rows, np.int32)
+        self.columns.copy_rows(&rows[0], n, &self.held[0, 0])
+        for i in range(n):
+            self.held_place[rows[i]] = i
+        self.matrix.data, self.matrix.place = &self.held[0, 0], &self.held_place[0]
+        return 1
+
+    cdef void find_rows(
+        self, const int32_t* rows, intp_t n, float64_t* buffer, const float64_t** out
+    ) noexcept nogil:
+        """Point to each of these dense rows. Rows that are not at hand are copied to `buffer`."""
+        cdef intp_t i
+        if self.matrix.data != NULL:
+            for i in range(n):
+                out[i] = row_of(self.matrix, rows[i])
+            return
+        self.columns.copy_rows(rows, n, buffer)
+        for i in range(n):
+            out[i] = buffer + i * self.n_numeric
+
+    cdef float64_t cell(self, int32_t row, intp_t feature) noexcept nogil:
+        cdef float64_t value = 0
+        self.gather_run(feature, &row, 1, &value)
+        return value
 
     cdef intp_t symbolic_column(self, intp_t feature) noexcept nogil:
         """The symbolic column that has this level."""
@@ -51,13 +102,16 @@ cdef class Table:
     ) noexcept nogil:
         """`gather` for inner loops, where making views of a few rows would cost more."""
         cdef intp_t i, column, first, size, half
+        cdef Matrix matrix = self.matrix
         if feature >= self.n_numeric:
             column = self.symbolic_column(feature)
             for i in range(n):
                 out[i] = self.codes[rows[i], column] == feature
-        elif not self.is_sparse:
+        elif matrix.data != NULL:
             for i in range(n):
-                out[i] = self.dense[rows[i], feature]
+                out[i] = row_of(matrix, rows[i])[feature]
+        elif not self.is_sparse:
+            self.columns.gather(feature, rows, n, out)
         else:
             for i in range(n):
                 first = self.indptr[rows[i]]
@@ -73,16 +127,23 @@ cdef class Table:
     ) noexcept nogil:
         """Copy neighbouring dense features, one after another, with one visit to each row."""
         cdef intp_t i, j, start = 0, end, n = rows.shape[0]
-        cdef const float64_t* corner = &self.dense[0, first]
-        cdef intp_t width = self.n_numeric
+        cdef Matrix matrix = self.matrix
+        cdef const float64_t* x[16]
+        while start < n and matrix.data == NULL:
+            end = min(start + 128, n)
+            for j in range(size):
+                self.columns.gather(first + j, &rows[start], end - start, &out[j * n + start])
+            start = end
         while start < n:
             end = min(start + 16, n)
             for i in range(end, min(end + 16, n)):
-                prefetch(corner + rows[i] * width)
-                prefetch(corner + rows[i] * width + size - 1)
+                prefetch(row_of(matrix, rows[i]) + first)
+                prefetch(row_of(matrix, rows[i]) + first + size - 1)
+            for i in range(end - start):
+                x[i] = row_of(matrix, rows[start + i]) + first
             for j in range(size):
-                for i in range(start, end):
-                    out[j * n + i] = corner[rows[i] * width + j]
+                for i in range(end - start):
+                    out[j * n + start + i] = x[i][j]
             start = end
 
 

@@ -26,8 +26,10 @@ from otree._kernels.splitting.split cimport SplitRecord
 
 cdef intp_t CACHED_ROWS = 150  # a smaller node is read sooner than its moments are subtracted
 cdef intp_t MAX_CACHED_CLASSES = 256
+cdef intp_t MAX_CACHED_LEAVES = 256  # best-first growth keeps the moments of every leaf
 cdef float64_t ROWS_FOR_A_FULL_SCAN = constants.ROWS_FOR_A_FULL_SCAN
 cdef float64_t ROWS_OF_A_FULL_CLASS = constants.ROWS_OF_A_FULL_CLASS
+cdef float64_t IDLE_CHARGE = constants.IDLE_CHARGE
 cdef intp_t DEPTH_FOR_A_FULL_SCAN = constants.DEPTH_FOR_A_FULL_SCAN
 
 
@@ -38,7 +40,8 @@ cdef struct Record:
     int32_t parent_order, order  # of magnitude: the binary logarithm of the count
     int32_t n_terms, n_inherited
     int16_t is_deferred, is_cached
-    int32_t is_inherited  # it cuts the inherited sum again
+    int16_t slot  # of the cache
+    int16_t is_inherited  # it cuts the inherited sum again
     uint64_t seed
     float64_t threshold, gain
     float64_t below, above  # the nearest sums on either side of the threshold
@@ -79,7 +82,7 @@ cdef class Builder:
     A node's split depends on its rows and its seed alone, so subtrees can grow in any order.
     """
 
-    cdef Table table
+    cdef Table table, cleaned
     cdef Criterion criterion
     cdef Options options
     cdef Monitor monitor
@@ -92,6 +95,8 @@ cdef class Builder:
     cdef MomentCache cache
     cdef dict entries  # of the deferred nodes, from the cache
     cdef int32_t[::1] rows, scratch
+    cdef intp_t max_candidates
+    cdef intp_t held_start, held_end  # the rows that the tables hold
     cdef Record* records
     cdef Term* terms
     cdef int32_t* pending  # a stack of nodes to visit, or a heap of nodes by gain
@@ -104,6 +109,7 @@ cdef class Builder:
         self.search = SplitSearch(context, make_direction)
         self.screening, self.best = self.search.screening, self.search.best
         self.oblique, self.table = self.search.oblique, context.features.raw
+        self.cleaned, self.max_candidates = context.features.cleaned, context.max_candidates
         self.inherits = (
             self.search.is_oblique
             and self.options.has_short_splits
@@ -119,11 +125,13 @@ cdef class Builder:
             self.search.is_oblique
             and context.max_rows >= CACHED_ROWS
             and not self.table.is_sparse
-            and self.table.n_numeric == self.table.n_features <= context.max_candidates
-            and self.node.mass_is_weight
+            and self.table.n_features <= context.max_candidates
+            # Only whole counts show for sure that a level has left a node.
+            and (self.node.is_unweighted or not self.table.n_symbolic)
+            and (self.node.mass_is_weight or self.criterion.has_residual_masses())
             and context.max_classes <= MAX_CACHED_CLASSES
             and self.options.max_features >= context.features.n_columns
-            and not self.options.max_leaf_nodes
+            and self.options.max_leaf_nodes <= MAX_CACHED_LEAVES
         )
 
     def __dealloc__(self):
@@ -156,6 +164,7 @@ cdef class Builder:
                 self._grow_best_first()
             else:
                 self._grow_depth_first(defer_below)
+            self._hold(0, 0)
         self.monitor.check()
         return (
             copy_out(self.records, self.n_records, RECORD),
@@ -164,7 +173,7 @@ cdef class Builder:
         )
 
     cdef int _grow_depth_first(self, intp_t defer_below) except -1 nogil:
-        cdef intp_t index, small, large
+        cdef intp_t index, small
         self._push(0)
         while self.n_pending:
             self.n_pending -= 1
@@ -173,24 +182,33 @@ cdef class Builder:
                 self.records[index].is_deferred = True
                 if self.records[index].is_cached:
                     with gil:
-                        self.entries[index] = np.array(self.cache.entries[self.n_pending])
+                        entry = self.cache.entries[self.records[index].slot]
+                        self.entries[index] = np.array(entry)
             elif self._visit(index):
                 self._add_children(index)
-                small, large = self.records[index].left, self.records[index].right
-                if self._size(small) > self._size(large):
-                    small, large = large, small
-                if (
-                    self.cache is not None
-                    and self._size(large) >= CACHED_ROWS
-                    and self.records[large].depth < self.options.max_depth
-                ):
-                    self._load(small)
-                    self.cache.divide(self.node)
-                    self.records[large].is_cached = True
-                    self.records[small].is_cached = self._size(small) >= CACHED_ROWS
-                self._push(large)
+                small = self._divide(index, self.records[index].slot + 1)
+                self._push(self.records[index].left + self.records[index].right - small)
                 self._push(small)
         return 0
+
+    cdef intp_t _divide(self, intp_t index, intp_t free_slot) except -1 nogil:
+        """Share a node's cached moments between its children, and return the smaller child."""
+        cdef Record* parent = &self.records[index]
+        cdef intp_t small = parent.left, large = parent.right
+        if self._size(small) > self._size(large):
+            small, large = large, small
+        self.records[small].slot, self.records[large].slot = free_slot, parent.slot
+        if (
+            self.cache is not None
+            and self._size(large) >= CACHED_ROWS
+            and self.records[large].depth < self.options.max_depth
+        ):
+            self._hold(self.records[small].start, self.records[small].end)
+            self._load(small)
+            self.cache.divide(self.node, parent.slot, free_slot)
+            self.records[large].is_cached = True
+            self.records[small].is_cached = self._size(small) >= CACHED_ROWS
+        return small
 
     cdef inline intp_t _size(self, intp_t index) noexcept nogil:
         return self.records[index].end - self.records[index].start
@@ -202,6 +220,7 @@ cdef class Builder:
         while self.n_pending and n_leaves < self.options.max_leaf_nodes:
             index = self._pop_best()
             self._add_children(index)
+            self._divide(index, n_leaves)
             n_leaves += 1
             for child in range(self.n_records - 2, self.n_records):
                 if self._visit(child):
@@ -253,11 +272,22 @@ cdef class Builder:
         cdef Record* record = &self.records[index]
         self.criterion.load(self.node, self.rows[record.start:record.end], record.seed)
 
+    cdef int _hold(self, intp_t start, intp_t end) except -1 nogil:
+        """Make sure that the tables can read these rows. With none, they can read any again."""
+        if self.held_start <= start < end <= self.held_end:
+            return 0
+        cdef bint is_held = self.table.hold(self.rows[start:end])
+        if self.cleaned is not self.table:
+            is_held |= self.cleaned.hold(self.rows[start:end])
+        self.held_start, self.held_end = start, end if is_held else start
+        return 0
+
     cdef int _find_split(self, const Record* record) except -1 nogil:
+        self._hold(record.start, record.end)
         if self.cache is not None:
             self.cache.slot = -1
             if self.node.n >= CACHED_ROWS:
-                self.cache.open(self.node, self.n_pending, record.is_cached)
+                self.cache.open(self.node, record.slot, record.is_cached)
         # Every column may be scanned once each time the rows have halved, so that a chain of small
         # cuts through noise stays cheap.
         cdef bint may_look_further = record.order != record.parent_order and (
@@ -267,6 +297,8 @@ cdef class Builder:
             self.oblique.inherit(self.terms + record.first_inherited, record.n_inherited)
         if not self.search.find(self.node, may_look_further):
             return 0
+        if self.search.is_idle(self.node) and not self.search.open_interaction(self.node):
+            return 0
         return not self.options.min_gain or self.best.gain >= self.options.min_gain
 
     cdef int _store_split(self, Record* record, Plane plane) except -1 nogil:
@@ -274,7 +306,9 @@ cdef class Builder:
         record.threshold = plane.threshold
         record.first_term, record.n_terms = self.n_terms, plane.n_terms
         record.is_inherited = self.search.is_inherited
-        if self.best.is_sum(self.table) and not record.is_inherited:
+        if self.best.is_sum(self.table) and not record.is_inherited and (
+            plane.n_terms <= self.max_candidates  # a group of indicators is not cut again
+        ):
             record.first_inherited, record.n_inherited = record.first_term, record.n_terms
         for t in range(plane.n_terms):
             self._add_term(self.screening.term(plane.feature[t], plane.weight[t]))
@@ -293,6 +327,11 @@ cdef class Builder:
             or self.node.total_count < self.options.min_count_split
             or self.node.total_count < 2 * self.options.min_count_leaf
             or self.node.total_weight < 2 * self.options.min_weight_leaf
+            # Not even a perfect fit of so few numbers could pay the least charge.
+            or (
+                not self.node.mass_is_weight
+                and self.node.cost < IDLE_CHARGE * self.options.chance * self.node.nat
+            )
         )
 
     cdef int _add_node(

@@ -19,7 +19,8 @@ cdef class MomentCache:
 
     cdef int open(self, Node node, intp_t slot, bint is_inherited) except -1 nogil
     cdef void fill_moments(self, Node node) noexcept nogil
-    cdef int divide(self, Node node) except -1 nogil
+    cdef int divide(self, Node node, intp_t parent, intp_t slot) except -1 nogil
+    cdef void _centre(self, Node node, intp_t slot, float64_t centre) noexcept nogil
     cdef int _add_up(self, Node node, intp_t slot) except -1 nogil
     cdef bint _fill_statistics(self, Node node) noexcept nogil
     cdef float64_t* _class_sums(self, Node node, intp_t slot, intp_t k) noexcept nogil

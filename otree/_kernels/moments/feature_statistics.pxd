@@ -39,15 +39,24 @@ cdef class FeatureStatistics(BlockJob):
 
     # Of a dense block, by class + block: by weight, and by mass if that is something else.
     cdef float64_t[:, ::1] sums, squares, mass_sums, mass_squares
-    cdef float64_t[::1] products
+    cdef float64_t[::1] products, origin
+    cdef float64_t[:, ::1] tiles  # by block, for rows that are not at hand
     cdef float64_t total_squares  # the sum of total mass^2 / norm over the node's classes
     cdef SparseSums* sparse_sums
+    cdef float64_t[:, ::1] level_sums  # the weight and the mass in one class; zero between them
     cdef int32_t[::1] touched, present
 
     cdef int compute(self, Node node) except -1 nogil
+    cdef void _add_piece(
+        self, Node node, intp_t block, intp_t slot, intp_t first, intp_t end
+    ) noexcept nogil
     cdef int _add_dense(self, Node node) except -1 nogil
     cdef int _add_sparse(self, Node node) except -1 nogil
     cdef int _add_levels(self, Node node) except -1 nogil
+    cdef intp_t _add_class_to_levels(self, Node node, intp_t k) noexcept nogil
+    cdef void note_level(
+        self, Node node, intp_t feature, float64_t weight, float64_t between
+    ) noexcept nogil
     cdef float64_t _explained(self, Explained sums, float64_t mean) noexcept nogil
     cdef void clear(self) noexcept nogil
     cdef void note(

@@ -9,7 +9,11 @@ import numpy as np
 from otree._kernels.common cimport ROUNDING
 from otree._kernels.context cimport Context
 from otree._kernels.data.sample cimport block_start, count_blocks
-from otree._kernels.simd cimport axpy, power_sums
+from otree._kernels.simd cimport add_powers, axpy
+
+cdef enum:
+    RUN = 256  # rows that are pointed to at once
+    TILE_ROWS = 32  # and that are copied at once
 
 
 cdef inline void add_class(Explained* sums, Node node, intp_t k, float64_t sum) noexcept nogil:
@@ -29,13 +33,16 @@ cdef class FeatureStatistics(BlockJob):
         self.mean, self.variance, self.score = np.zeros((3, n_features))
         self.n_levels = np.empty(table.n_symbolic, np.int32)
         self.column_score = np.empty(table.n_symbolic)
+        self.level_sums = np.zeros((n_features + 1 if table.n_symbolic else 0, 2))
         if not table.is_sparse:
             n_slots = min(context.max_classes, context.max_rows)
             n_slots += count_blocks(context.max_rows) + 1
             self.sums, self.squares, self.mass_sums, self.mass_squares = np.empty(
                 (4, n_slots, table.n_numeric)
             )
-            self.products = np.empty(table.n_numeric)
+            self.products, self.origin = np.empty((2, table.n_numeric))
+            size = 0 if table.columns is None else TILE_ROWS * table.n_numeric
+            self.tiles = np.empty((count_blocks(context.max_rows), size + 1))
         self.sparse_sums = <SparseSums*>calloc(n_features + 1, sizeof(SparseSums))
         if self.sparse_sums == NULL:
             raise MemoryError()
@@ -66,6 +73,8 @@ cdef class FeatureStatistics(BlockJob):
         for i in range(self.n_varying):
             self.variance[self.varying[i]] = 0
         self.n_varying = 0
+        for i in range(self.table.n_symbolic):
+            self.n_levels[i], self.column_score[i] = 0, 0
 
     cdef void note(
         self, Node node, intp_t feature, float64_t mean, float64_t scatter, float64_t between
@@ -79,26 +88,40 @@ cdef class FeatureStatistics(BlockJob):
 
     cdef int run_block(self, Node node, intp_t block) noexcept nogil:
         # Classes and blocks both ascend, so their sum gives each piece a slot of its own.
-        cdef intp_t n = node.n, k, first, last
-        cdef intp_t start = block_start(n, block), end = block_start(n, block + 1)
-        cdef const float64_t* matrix = &self.table.dense[0, 0]
-        # Measuring from a row of the node keeps a large offset out of the squares.
-        cdef const float64_t* origin = &self.table.dense[node.rows[0], 0]
+        cdef intp_t k, start = block_start(node.n, block), end = block_start(node.n, block + 1)
         for k in range(node.label[start], node.label[end - 1] + 1):
-            first = max(start, node.class_start[k])
-            last = min(end, node.class_start[k + 1])
-            if first < node.n_rows:
-                power_sums(
-                    matrix, self.table.n_numeric, &node.rows[first], &node.weight[first],
-                    last - first, origin, &self.sums[k + block, 0], &self.squares[k + block, 0],
+            self._add_piece(
+                node, block, k + block, max(start, node.class_start[k]),
+                min(end, node.class_start[k + 1]),
+            )
+        return 0
+
+    cdef void _add_piece(
+        self, Node node, intp_t block, intp_t slot, intp_t first, intp_t end
+    ) noexcept nogil:
+        """Fill a slot from the items of one class in one block."""
+        cdef intp_t j, n, width = self.table.n_numeric
+        cdef intp_t step = TILE_ROWS if self.table.matrix.data == NULL else RUN
+        cdef bint has_weight = first < node.n_rows
+        cdef const float64_t* rows[RUN]
+        for j in range(width if has_weight else 0):
+            self.sums[slot, j] = self.squares[slot, j] = 0
+        for j in range(0 if node.mass_is_weight else width):
+            self.mass_sums[slot, j] = self.mass_squares[slot, j] = 0
+        while first < end:
+            n = min(step, end - first)
+            self.table.find_rows(&node.rows[first], n, &self.tiles[block, 0], rows)
+            if has_weight:
+                add_powers(
+                    rows, &node.weight[first], n, width, &self.origin[0], &self.sums[slot, 0],
+                    &self.squares[slot, 0],
                 )
             if not node.mass_is_weight:
-                power_sums(
-                    matrix, self.table.n_numeric, &node.rows[first], &node.mass[first],
-                    last - first, origin, &self.mass_sums[k + block, 0],
-                    &self.mass_squares[k + block, 0],
+                add_powers(
+                    rows, &node.mass[first], n, width, &self.origin[0], &self.mass_sums[slot, 0],
+                    &self.mass_squares[slot, 0],
                 )
-        return 0
+            first += n
 
     cdef int _add_dense(self, Node node) except -1 nogil:
         cdef intp_t n = node.n, width = self.table.n_numeric, n_blocks = count_blocks(n)
@@ -110,6 +133,8 @@ cdef class FeatureStatistics(BlockJob):
         cdef float64_t* products = &self.products[0]
         cdef float64_t* sums
         cdef bint has_weight
+        for j in range(width):  # measuring from a row keeps a large offset out of the squares
+            self.origin[j] = self.table.cell(node.rows[0], j)
         self.run_blocks(node, self.monitor, n * width)
         for j in range(width):
             all_sums[j] = all_squares[j] = squares[j] = products[j] = 0
@@ -138,7 +163,7 @@ cdef class FeatureStatistics(BlockJob):
             scatter = all_squares[j] - all_sums[j] * gap
             if scatter > ROUNDING * all_squares[j]:
                 between = self._explained(Explained(squares[j], products[j]), gap)
-                self.note(node, j, self.table.dense[node.rows[0], j] + gap, scatter, between)
+                self.note(node, j, self.origin[j] + gap, scatter, between)
         return 0
 
     cdef int _add_sparse(self, Node node) except -1 nogil:
@@ -191,46 +216,65 @@ cdef class FeatureStatistics(BlockJob):
         return 0
 
     cdef int _add_levels(self, Node node) except -1 nogil:
-        cdef intp_t i, k, c, t, feature, n_touched, n_present = 0, width = self.table.n_symbolic
-        cdef float64_t weight, mass, total = node.total_weight, between, scatter
-        cdef const int32_t* codes
-        cdef int32_t* touched = &self.touched[0]
+        cdef intp_t k, t, feature, n_touched, n_present = 0
+        cdef float64_t weight
         cdef SparseSums* cell
         for k in range(node.n_classes):
-            n_touched = 0
-            for i in range(node.class_start[k], node.class_start[k + 1]):
-                weight, mass = node.weight[i], node.mass[i]
-                codes = &self.table.codes[node.rows[i], 0]
-                for c in range(width):
-                    cell = &self.sparse_sums[codes[c]]
-                    touched[n_touched] = codes[c]
-                    n_touched += not cell.is_touched
-                    cell.is_touched = True
-                    cell.weight += weight
-                    cell.mass += mass
+            n_touched = self._add_class_to_levels(node, k)
             for t in range(n_touched):
-                cell = &self.sparse_sums[touched[t]]
-                self.present[n_present] = touched[t]
+                feature = self.touched[t]
+                cell = &self.sparse_sums[feature]
+                self.present[n_present] = feature
                 n_present += cell.all_weight == 0
-                cell.all_weight += cell.weight
-                add_class(&cell.between, node, k, cell.mass)
-                cell.weight = cell.mass = 0
+                cell.all_weight += self.level_sums[feature, 0]
+                add_class(&cell.between, node, k, self.level_sums[feature, 1])
+                self.level_sums[feature, 0] = self.level_sums[feature, 1] = 0
                 cell.is_touched = False
-        for c in range(width):
-            self.n_levels[c] = 0
-            self.column_score[c] = 0
         for t in range(n_present):
-            feature = self.present[t]
-            cell = &self.sparse_sums[feature]
+            cell = &self.sparse_sums[self.present[t]]
             weight = cell.all_weight
-            between = self._explained(cell.between, weight / total)
+            if self.present[t] < self.table.n_features:
+                self.note_level(
+                    node, self.present[t], weight,
+                    self._explained(cell.between, weight / node.total_weight),
+                )
             cell.all_weight, cell.between = 0, Explained(0, 0)
-            if feature == self.table.n_features:
-                continue
-            c = self.table.symbolic_column(feature)
-            self.n_levels[c] += 1
-            self.column_score[c] += between / weight
-            scatter = weight - weight * weight / total
-            if scatter > ROUNDING * weight:
-                self.note(node, feature, weight / total, scatter, between)
-        return self.monitor.tick(4 * node.n * width)
+        return self.monitor.tick(4 * node.n * self.table.n_symbolic)
+
+    cdef intp_t _add_class_to_levels(self, Node node, intp_t k) noexcept nogil:
+        """Fill `level_sums`, list the levels that the class has in `touched`, and count them."""
+        cdef intp_t i, c, n = 0, width = self.table.n_symbolic
+        cdef intp_t first = node.class_start[k], end = node.class_start[k + 1]
+        cdef float64_t weight, mass
+        cdef float64_t* sums = &self.level_sums[0, 0]
+        cdef float64_t* pair
+        cdef const int32_t* codes
+        cdef int32_t* touched = &self.touched[0]
+        for i in range(first, end):
+            weight, mass, codes = node.weight[i], node.mass[i], &self.table.codes[node.rows[i], 0]
+            for c in range(width):
+                pair = sums + 2 * codes[c]
+                pair[0], pair[1] = pair[0] + weight, pair[1] + mass
+        if (end - first) * width > self.table.n_features - self.table.n_numeric:
+            for c in range(self.table.n_numeric, self.table.n_features + 1):
+                touched[n] = c
+                n += (sums[2 * c] != 0) | (sums[2 * c + 1] != 0)
+            return n
+        for i in range(first, end):  # a small node has fewer cells than the table has levels
+            codes = &self.table.codes[node.rows[i], 0]
+            for c in range(width):
+                touched[n] = codes[c]
+                n += not self.sparse_sums[codes[c]].is_touched
+                self.sparse_sums[codes[c]].is_touched = True
+        return n
+
+    cdef void note_level(
+        self, Node node, intp_t feature, float64_t weight, float64_t between
+    ) noexcept nogil:
+        """Count a level that the node has, with this weight of rows."""
+        cdef intp_t column = self.table.symbolic_column(feature)
+        cdef float64_t scatter = weight - weight * weight / node.total_weight
+        self.n_levels[column] += 1
+        self.column_score[column] += between / weight
+        if scatter > ROUNDING * weight:
+            self.note(node, feature, weight / node.total_weight, scatter, between)

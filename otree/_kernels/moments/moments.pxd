@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
 
 from otree._kernels.common cimport float64_t, intp_t
 from otree._kernels.data.sample cimport BlockJob, Node
@@ -23,12 +23,17 @@ cdef class Moments(BlockJob):
 
     cdef int32_t[::1] slot_of  # by feature; `capacity` for all but the candidates
     cdef float64_t[:, ::1] grams, tiles, pieces  # by block, and by class + block
-    cdef int32_t[:, ::1] levels_on  # by block, the candidates that one row turns on
+    cdef float64_t[:, ::1] weight_sums  # by block; of weight * z, if `adds_weights`
+    cdef bint adds_weights
+    cdef intp_t n_symbolic
+    cdef int32_t[::1] symbolic  # the columns that have a candidate
+    cdef int32_t[:, ::1] on_level, on_row  # by block: each candidate that a tile's rows turn on
+    cdef uint64_t[:, ::1] masks  # by block and level: a bit for each row that is not yet counted
 
     cdef void choose(
         self, Node node, FeatureStatistics statistics, const int32_t[::1] features, intp_t size
     ) noexcept nogil
-    cdef void choose_all(self, const float64_t[::1] origin) noexcept nogil
+    cdef void choose_all(self, const float64_t[::1] origin, bint adds_weights) noexcept nogil
     cdef int add_products(self, Node node) except -1 nogil
     cdef int accumulate(self, Node node) except -1 nogil
     cdef int standardise(self, Node node, float64_t[::1] z) except -1 nogil
@@ -36,6 +41,10 @@ cdef class Moments(BlockJob):
     cdef void _add_levels(
         self, Node node, intp_t block, intp_t start, intp_t n, const float64_t* tile
     ) noexcept nogil
+    cdef void _add_pairs(
+        self, Node node, intp_t block, intp_t start, intp_t n, intp_t n_on
+    ) noexcept nogil
+    cdef void _list_symbolic(self) noexcept nogil
     cdef intp_t _list_lines(
         self, Node node, intp_t start, intp_t n, const float64_t** lines
     ) noexcept nogil

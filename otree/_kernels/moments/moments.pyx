@@ -8,14 +8,17 @@ import numpy as np
 
 from otree._kernels.context cimport Context
 from otree._kernels.data.sample cimport block_start, count_blocks
+from otree._kernels.data.table cimport Matrix, row_of
 from otree._kernels.simd cimport (
-    CACHED_NUMBERS, LANES, add_gram, add_outer, add_rows, axpy, padded, subtract,
+    CACHED_NUMBERS, LANES, add_gram, add_rows, add_shared_bits, add_to_levels, axpy, padded,
+    subtract,
 )
 
 from otree._kernels.common import aligned
 
 cdef enum:
     TILE_ROWS = 32
+    MASK_ROWS = 512  # the bits in LANES words
     MAX_LINES = 17  # cache lines of one row that are fetched ahead
 
 
@@ -39,7 +42,11 @@ cdef class Moments(BlockJob):
         self.correlation = aligned(capacity, capacity)
         self.class_sums = aligned(n_classes, capacity)
         self.slot_of = np.full(self.table.n_features + 1, capacity, np.int32)
-        self.levels_on = np.empty((n_blocks, capacity + 16), np.int32)
+        self.symbolic = np.empty(capacity, np.int32)
+        n_on = TILE_ROWS * min(self.table.n_symbolic, capacity) + 16
+        self.on_level, self.on_row = np.empty((2, n_blocks, n_on), np.int32)
+        self.masks = np.zeros((n_blocks, capacity * LANES), np.uint64)
+        self.weight_sums = aligned(n_blocks, capacity)
         self.grams = aligned(n_blocks, capacity * capacity)
         self.tiles = aligned(n_blocks, TILE_ROWS * (capacity + LANES))
         self.pieces = aligned(n_classes + n_blocks, capacity)
@@ -52,7 +59,7 @@ cdef class Moments(BlockJob):
         for j in range(self.size):
             self.slot_of[self.feature[j]] = self.capacity
         self.size, self.width, self.n_numeric = size, padded(size), 0
-        self.evidence = node.evidence
+        self.evidence, self.adds_weights = node.evidence, False
         for j in range(size):
             place = 0
             for i in range(size):
@@ -64,14 +71,25 @@ cdef class Moments(BlockJob):
             self.n_numeric += features[j] < self.table.n_numeric
         for j in range(size, self.width):
             self.mean[j] = self.inverse_spread[j] = 0
+        self._list_symbolic()
 
-    cdef void choose_all(self, const float64_t[::1] origin) noexcept nogil:
-        """Take every feature of a dense numeric table, for `add_products` alone."""
+    cdef void choose_all(self, const float64_t[::1] origin, bint adds_weights) noexcept nogil:
+        """Take every feature of a dense table, for `add_products` alone."""
         cdef intp_t j
-        self.size = self.n_numeric = self.table.n_numeric
-        self.width = padded(self.size)
+        self.size, self.n_numeric = self.table.n_features, self.table.n_numeric
+        self.width, self.adds_weights = padded(self.size), adds_weights
         for j in range(self.size):
-            self.feature[j], self.mean[j] = j, origin[j]
+            self.feature[j], self.slot_of[j], self.mean[j] = j, j, origin[j]
+        self._list_symbolic()
+
+    cdef void _list_symbolic(self) noexcept nogil:
+        cdef intp_t j, column, end = 0
+        self.n_symbolic = 0
+        for j in range(self.n_numeric, self.size):
+            if self.feature[j] >= end:
+                column = self.table.symbolic_column(self.feature[j])
+                self.symbolic[self.n_symbolic], end = column, self.table.level_start[column + 1]
+                self.n_symbolic += 1
 
     cdef void _fill_tile(self, const int32_t* rows, intp_t n, float64_t* tile) noexcept nogil:
         """Write n rows of centred numeric candidates. Others land in a spare slot of each row."""
@@ -81,10 +99,16 @@ cdef class Moments(BlockJob):
         cdef const float64_t* mean = &self.mean[0]
         cdef const float64_t* x
         cdef float64_t* z
+        cdef float64_t values[TILE_ROWS]
+        cdef Matrix matrix = self.table.matrix
+        for j in range(n_dense if matrix.data == NULL else 0):
+            self.table.columns.gather(feature[j], rows, n, values)
+            for r in range(n):
+                tile[r * stride + j] = values[r] - mean[j]
         for r in range(n):
             row, z = rows[r], tile + r * stride
-            if n_dense:
-                x = &self.table.dense[row, 0]
+            if n_dense and matrix.data != NULL:
+                x = row_of(matrix, row)
                 if n_dense == self.table.n_numeric:
                     subtract(x, mean, n_dense, z)
                 else:
@@ -103,23 +127,56 @@ cdef class Moments(BlockJob):
         self, Node node, intp_t block, intp_t start, intp_t n, const float64_t* tile
     ) noexcept nogil:
         """Add the rows of the levels that are on, left of the diagonal and not yet centred."""
-        cdef intp_t r, c, a, n_on, stride = self.capacity + LANES
-        cdef int32_t* on = &self.levels_on[block, 0]
+        cdef intp_t r, c, i, n_on = 0, n_symbolic = self.n_symbolic
+        cdef int32_t slot, none = self.capacity
+        cdef int32_t* level = &self.on_level[block, 0]
+        cdef int32_t* row = &self.on_row[block, 0]
+        cdef const int32_t* symbolic = &self.symbolic[0]
+        cdef const int32_t* slot_of = &self.slot_of[0]
+        cdef const int32_t* label = &node.label[start]
+        cdef const float64_t* mass = &node.mass[start]
         cdef const int32_t* codes
-        cdef const float64_t* z
-        cdef float64_t* sums
+        cdef float64_t* sums = &self.pieces[block, 0]
+        for r in range(n):  # one flat list spares the loops below a wrong guess at each row
+            codes = &self.table.codes[node.rows[start + r], 0]
+            for c in range(n_symbolic):
+                slot = slot_of[codes[symbolic[c]]]
+                level[n_on], row[n_on] = slot, r
+                n_on += slot != none
+        for i in range(n_on):
+            sums[label[row[i]] * none + level[i]] += mass[row[i]]
+        add_to_levels(
+            level, row, n_on, tile, self.capacity + LANES, padded(self.n_numeric),
+            &node.weight[start], self.width, &self.grams[block, 0],
+        )
+        self._add_pairs(node, block, start, n, n_on)
+
+    cdef void _add_pairs(
+        self, Node node, intp_t block, intp_t start, intp_t n, intp_t n_on
+    ) noexcept nogil:
+        """Add the weight that each two of the listed levels share. Plain rows count as bits."""
+        cdef const int32_t* level = &self.on_level[block, 0]
+        cdef const int32_t* row = &self.on_row[block, 0]
         cdef float64_t* gram = &self.grams[block, 0]
         cdef float64_t weight
-        for r in range(n):
-            codes, z = &self.table.codes[node.rows[start + r], 0], tile + r * stride
-            weight, n_on = node.weight[start + r], 0
-            for c in range(self.table.n_symbolic):
-                on[n_on] = self.slot_of[codes[c]]
-                n_on += on[n_on] != self.capacity
-            sums = &self.pieces[node.label[start + r] + block, 0]
-            for a in range(n_on):
-                sums[on[a]] += node.mass[start + r]
-            add_outer(on, n_on, z, padded(self.n_numeric), weight, self.width, gram)
+        cdef uint64_t* masks = &self.masks[block, 0]
+        cdef intp_t i, j, first = 0, width = self.width, n_levels = self.size - self.n_numeric
+        cdef intp_t n_before = (start - block_start(node.n, block)) % MASK_ROWS
+        if not node.is_unweighted or node.n_rows < node.n:
+            for i in range(n_on):
+                first, weight = first if row[first] == row[i] else i, node.weight[start + row[i]]
+                for j in range(first, i + 1):
+                    gram[level[i] * width + level[j]] += weight
+            return
+        for i in range(n_on):
+            masks[level[i] * LANES + n_before // 64] |= <uint64_t>1 << (n_before % 64 + row[i])
+        if n_before + n == MASK_ROWS or start + n == block_start(node.n, block + 1):
+            masks += self.n_numeric * LANES
+            add_shared_bits(
+                masks, n_levels, (n_before + n + 63) // 64, width,
+                gram + self.n_numeric * (width + 1),
+            )
+            memset(masks, 0, n_levels * LANES * sizeof(uint64_t))
 
     cdef int run_block(self, Node node, intp_t block) noexcept nogil:
         cdef intp_t start = block_start(node.n, block)
@@ -131,6 +188,7 @@ cdef class Moments(BlockJob):
         cdef const float64_t* wanted[TILE_ROWS * MAX_LINES]
         cdef intp_t n_wanted
         memset(gram, 0, width * width * sizeof(float64_t))
+        memset(&self.weight_sums[block, 0], 0, width * sizeof(float64_t))
         for k in range(node.label[start], node.label[end - 1] + 1):
             memset(&self.pieces[k + block, 0], 0, width * sizeof(float64_t))
         while start < end:
@@ -142,6 +200,11 @@ cdef class Moments(BlockJob):
                 add_rows(
                     tile + (first - start) * stride, last - first, stride, &node.mass[first],
                     padded(self.n_numeric), &self.pieces[k + block, 0],
+                )
+            if self.adds_weights:
+                add_rows(
+                    tile, n, stride, &node.weight[start], padded(self.n_numeric),
+                    &self.weight_sums[block, 0],
                 )
             if self.n_numeric < self.size:
                 self._add_levels(node, block, start, n, tile)
@@ -165,10 +228,11 @@ cdef class Moments(BlockJob):
         cdef intp_t r, j, n_lines = 0, width = self.table.n_numeric
         cdef intp_t n_full = (width + 7) // 8
         cdef const float64_t* x
-        if self.table.is_sparse or node.n * width <= CACHED_NUMBERS or n_full >= MAX_LINES:
+        cdef Matrix matrix = self.table.matrix
+        if matrix.data == NULL or node.n * width <= CACHED_NUMBERS or n_full >= MAX_LINES:
             return 0
         for r in range(n):
-            x = &self.table.dense[node.rows[start + r], 0]
+            x = row_of(matrix, node.rows[start + r])
             for j in range(n_full):
                 lines[n_lines + j] = x + 8 * j
             lines[n_lines + n_full] = x + width - 1
@@ -181,6 +245,7 @@ cdef class Moments(BlockJob):
         self.run_blocks(node, self.monitor, node.n * (self.table.row_cost + area // 8))
         for block in range(1, n_blocks):
             axpy(1, &self.grams[block, 0], area, &self.grams[0, 0])
+            axpy(1, &self.weight_sums[block, 0], self.width, &self.weight_sums[0, 0])
         return 0
 
     cdef int accumulate(self, Node node) except -1 nogil:

@@ -6,7 +6,11 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from otree._kernels.common cimport goes_left
-from otree._kernels.simd cimport prefetch
+from otree._kernels.data.table cimport Matrix, row_of
+from otree._kernels.simd cimport axpy, prefetch
+
+cdef enum:
+    CHUNK = 256  # rows that stay in the cache from one term to the next
 
 
 @cython.final
@@ -48,11 +52,12 @@ cdef class Projector:
         cdef float64_t total
         if self.n_numeric_terms == 0:
             memset(out, 0, n * sizeof(float64_t))
-        elif not self.table.is_sparse:
+        elif self.table.matrix.data != NULL:
             project_dense(
-                &self.table.dense[0, 0], self.table.n_numeric, self.plane, self.n_numeric_terms,
-                rows, n, n_wanted, out,
+                self.table.matrix, self.plane, self.n_numeric_terms, rows, n, n_wanted, out
             )
+        elif not self.table.is_sparse:
+            project_columns(self.table, self.plane, self.n_numeric_terms, rows, n, out)
         elif self.n_numeric_terms == 1:
             self.table.gather_run(self.plane.feature[0], rows, n, out)
             for i in range(n):
@@ -86,12 +91,26 @@ cdef class Projector:
         return total
 
 
+cdef void project_columns(
+    Table table, Plane plane, intp_t n_terms, const int32_t* rows, intp_t n, float64_t* out
+) noexcept nogil:
+    cdef float64_t values[CHUNK]
+    cdef intp_t t, size, first = 0
+    memset(out, 0, n * sizeof(float64_t))
+    while first < n:
+        size = min(<intp_t>CHUNK, n - first)
+        for t in range(n_terms):
+            table.columns.gather(plane.feature[t], rows + first, size, values)
+            axpy(plane.weight[t], values, size, out + first)
+        first += size
+
+
 cdef inline void project_dense(
-    const float64_t* matrix, intp_t width, Plane plane, intp_t n_terms,
-    const int32_t* rows, intp_t n, intp_t n_wanted, float64_t* out,
+    Matrix matrix, Plane plane, intp_t n_terms, const int32_t* rows, intp_t n, intp_t n_wanted,
+    float64_t* out,
 ) noexcept nogil:
     # Four rows at a time, because one row's additions must wait for each other.
-    cdef intp_t i = 0, t, j
+    cdef intp_t i = 0, t, j, width = matrix.width
     cdef const float64_t *xa
     cdef const float64_t *xb
     cdef const float64_t *xc
@@ -100,12 +119,12 @@ cdef inline void project_dense(
     while i + 4 <= n:
         if i + 20 <= n_wanted:
             for t in range(i + 16, i + 20):
-                xa = matrix + rows[t] * width
+                xa = row_of(matrix, rows[t])
                 for j in range(0, width, 8):
                     prefetch(xa + j)
                 prefetch(xa + width - 1)
-        xa, xb = matrix + rows[i] * width, matrix + rows[i + 1] * width
-        xc, xd = matrix + rows[i + 2] * width, matrix + rows[i + 3] * width
+        xa, xb = row_of(matrix, rows[i]), row_of(matrix, rows[i + 1])
+        xc, xd = row_of(matrix, rows[i + 2]), row_of(matrix, rows[i + 3])
         a = b = c = d = 0
         for t in range(n_terms):
             j, w = plane.feature[t], plane.weight[t]
@@ -116,7 +135,7 @@ cdef inline void project_dense(
         out[i], out[i + 1], out[i + 2], out[i + 3] = a, b, c, d
         i += 4
     while i < n:
-        xa = matrix + rows[i] * width
+        xa = row_of(matrix, rows[i])
         a = 0
         for t in range(n_terms):
             a += plane.weight[t] * xa[plane.feature[t]]

@@ -12,6 +12,7 @@ from otree._kernels.predict.projection cimport Projector, partition_run
 from otree._kernels.simd cimport neighbours
 
 cdef intp_t BATCH_NUMBERS = 100_000  # a batch of rows should stay in the second-level cache
+cdef intp_t TERMS_TO_HOLD = 32  # with more for each column, a batch of `Columns` is copied first
 
 
 cdef struct Visit:
@@ -38,7 +39,7 @@ cdef class Planes:
 cdef class Router:
     """Sends batches of rows down together, so that each split is read once for many rows.
 
-    It keeps no state between calls, so threads may share it.
+    It keeps no state between calls, so threads may share it, each with a `Table` of its own.
     """
 
     cdef const int32_t[::1] left, right
@@ -57,6 +58,7 @@ cdef class Router:
         """
         cdef intp_t n = rows.shape[0], first = 0, i, size
         cdef intp_t batch = min(n, max(BATCH_NUMBERS // table.row_cost, 512), 8192)
+        cdef bint holds = self.planes.feature.shape[0] > TERMS_TO_HOLD * table.n_numeric
         cdef Projector projector = Projector(table)
         cdef float64_t* gaps = NULL if gap is None else &gap[0, 0]
         cdef float64_t* projection = <float64_t*>malloc((batch + 1) * sizeof(float64_t))
@@ -70,10 +72,13 @@ cdef class Router:
                     size = min(batch, n - first)
                     for i in range(size):
                         order[i] = rows[first + i]
+                    if holds:
+                        table.hold(rows[first:first + size])
                     monitor.tick(
                         self._route_batch(projector, order, size, projection, stack, leaf, gaps)
                     )
                     first += size
+                table.hold(rows[:0])
         finally:
             free(projection)
             free(order)
@@ -139,10 +144,10 @@ def add_leaf_values(
     const float64_t[:, ::1] value, const int32_t[::1] leaf, const int32_t[::1] rows,
     float64_t[:, ::1] total,
 ):
-    """total[row] += value[leaf[row]] for the given rows."""
+    """total[rows[i]] += value[leaf[i]]."""
     cdef intp_t i, k, row
     with nogil:
         for i in range(rows.shape[0]):
             row = rows[i]
             for k in range(value.shape[1]):
-                total[row, k] += value[leaf[row], k]
+                total[row, k] += value[leaf[i], k]

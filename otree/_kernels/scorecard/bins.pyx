@@ -21,7 +21,10 @@ cdef class Bins:
         self, Table table, const int64_t[::1] start, const float64_t[::1] knots,
         const float64_t[::1] weight, Monitor monitor,
     ):
-        cdef intp_t row, j, entry, width = table.n_numeric
+        cdef intp_t j, entry, width = table.n_numeric
+        cdef int32_t row
+        cdef float64_t[::1] buffer = np.empty(width)
+        cdef const float64_t* x = NULL
         self.table, self.start, self.knots = table, start, knots
         self.n_bins = self.first_bin(table.n_features) + 2
         n_cells = table.data.shape[0] if table.is_sparse else table.n_rows * width
@@ -37,9 +40,11 @@ cdef class Bins:
                         self._note(j, self.codes[entry], table.data[entry], weight[row], &sizes[0])
                         zeros[j] -= weight[row]
                 else:
+                    if width:
+                        table.find_rows(&row, 1, &buffer[0], &x)
                     for j in range(width):
-                        entry = self.codes[row * width + j] = self._code(j, table.dense[row, j])
-                        self._note(j, entry, table.dense[row, j], weight[row], &sizes[0])
+                        entry = self.codes[row * width + j] = self._code(j, x[j])
+                        self._note(j, entry, x[j], weight[row], &sizes[0])
                 monitor.tick(10 * table.row_cost)
             for j in range(width if table.is_sparse else 0):
                 self.zero_code[j] = self._code(j, 0)

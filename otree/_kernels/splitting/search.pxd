@@ -4,22 +4,29 @@ from libc.stdint cimport int32_t
 from otree._kernels.common cimport float64_t, intp_t
 from otree._kernels.context cimport Options
 from otree._kernels.data.sample cimport Node
-from otree._kernels.data.table cimport Table
+from otree._kernels.data.table cimport Features, Table
 from otree._kernels.moments.feature_statistics cimport FeatureStatistics
 from otree._kernels.moments.screening cimport Screening
 from otree._kernels.moments.shortlist cimport Shortlist
 from otree._kernels.monitor cimport Monitor
 from otree._kernels.predict.projection cimport Projector
 from otree._kernels.sorting cimport Sorter
+from otree._kernels.splitting.groups cimport IndicatorGroups
+from otree._kernels.splitting.lookahead cimport Lookahead
 from otree._kernels.splitting.oblique cimport ObliqueSearch, RowReader
 from otree._kernels.splitting.residuals cimport LinearResiduals
 from otree._kernels.splitting.split cimport SplitRecord
+from otree._kernels.splitting.threshold cimport Scanner
 from otree._kernels.splitting.univariate cimport UnivariateSearch
 
 
 @cython.final
 cdef class SplitSearch:
+    cdef Features features
     cdef Table table
+    cdef Scanner scanner
+    cdef Lookahead lookahead  # None if the whole tree is grown
+    cdef IndicatorGroups groups  # None unless a sparse table is to be pruned automatically
     cdef Options options
     cdef Monitor monitor
     cdef const int32_t[::1] suspects
@@ -41,6 +48,10 @@ cdef class SplitSearch:
     cdef float64_t[::1] own_projection
 
     cdef int find(self, Node node, bint may_look_further) except -1 nogil
+    cdef bint is_idle(self, Node node) noexcept nogil
+    cdef int open_interaction(self, Node node) except -1 nogil
+    cdef bint _is_lopsided(self, Node node) noexcept nogil
+    cdef int _try_indicator_group(self, Node node) except -1 nogil
     cdef int _screen_columns(self, Node node) except -1 nogil
     cdef void _choose_rivals(self) noexcept nogil
     cdef int _choose_suspects(self, Node node) except -1 nogil

@@ -1,21 +1,26 @@
 """The split of one node: hyperplanes, single features and subsets compete."""
 
 cimport cython
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, log, sqrt
 
 import numpy as np
 
 import otree._constants as constants
 
-from otree._kernels.common cimport KEEP_ALL, TIE
+from otree._kernels.common cimport COARSE, KEEP_ALL, TIE, between, exceeds
 from otree._kernels.context cimport Context
 from otree._kernels.moments.shortlist cimport falling_key
-from otree._kernels.splitting.threshold cimport Scanner
+from otree._kernels.simd cimport neighbours, sum_sides
 
 cdef intp_t N_RIVAL_FEATURES = constants.N_RIVAL_FEATURES
 cdef intp_t N_RIVAL_SUSPECTS = constants.N_RIVAL_SUSPECTS
 cdef float64_t FREE_FEATURES = constants.FREE_FEATURES
 cdef float64_t CHANCE_NATS_FOR_A_TERM = constants.CHANCE_NATS_FOR_A_TERM
+cdef float64_t INHERITED_CHARGE = constants.INHERITED_CHARGE
+cdef float64_t LOPSIDED = constants.LOPSIDED
+cdef float64_t NATS_FOR_A_CLASS = constants.NATS_FOR_A_CLASS
+cdef float64_t IDLE_CHARGE = constants.IDLE_CHARGE
+cdef float64_t IDLE_COST = constants.IDLE_COST
 # As a share of the node's cost. It is well above the scanner's tolerance, so that one column wins
 # a tie with a hyperplane.
 cdef float64_t NO_GAIN = 10 * TIE
@@ -31,6 +36,7 @@ cdef class SplitSearch:
 
     def __init__(self, Context context, make_direction):
         cdef Scanner scanner = Scanner(context)
+        self.features, self.scanner = context.features, scanner
         self.table, self.suspects = context.features.raw, context.features.suspects
         self.options, self.monitor = context.options, context.monitor
         self.screening = Screening(context)
@@ -51,6 +57,10 @@ cdef class SplitSearch:
             self.sorter = Sorter(self.suspects.shape[0], context.monitor)
         if self.options.has_linear_leaves:
             self.residuals = LinearResiduals(context, moments, scanner)
+        if self.options.chance:
+            self.lookahead = Lookahead(context, self.statistics, self.shortlist)
+            if self.table.is_sparse and self.is_oblique and self.options.has_short_splits:
+                self.groups = IndicatorGroups(context, self.shortlist)
 
     cdef int find(self, Node node, bint may_look_further) except -1 nogil:
         """Find an impure node's split, leave it in `best` and `projection`, and return 1.
@@ -62,7 +72,62 @@ cdef class SplitSearch:
         self._try_hyperplanes(node)
         self._try_rivals(node)
         self._try_other_columns(node, may_look_further)
-        return self._settle(node)
+        if not self._settle(node):
+            return 0
+        if self.groups is not None:
+            self._try_indicator_group(node)
+        return 1
+
+    cdef bint is_idle(self, Node node) noexcept nogil:
+        """Whether the split that was found gains so little that pruning is all but sure."""
+        cdef float64_t charge = self.options.chance
+        if not charge or node.mass_is_weight and not exceeds(IDLE_COST * node.cost, self.best.gain):
+            return False
+        if self.is_inherited:
+            charge *= INHERITED_CHARGE
+        else:
+            charge += self.options.term_nats * (self.best.count_terms() - 1)
+        charge = (charge + NATS_FOR_A_CLASS * max(node.n_classes - 2, 0)) * node.nat
+        if not exceeds(charge, self.best.gain):
+            return False
+        return exceeds(IDLE_CHARGE * charge, self.best.gain) or self._is_lopsided(node)
+
+    cdef bint _is_lopsided(self, Node node) noexcept nogil:
+        cdef float64_t weight[2]
+        sum_sides(&self.projection[0], self.best.plane.threshold, &node.weight[0], node.n, weight)
+        return exceeds(LOPSIDED * node.total_weight, min(weight[0], weight[1]))
+
+    cdef int _try_indicator_group(self, Node node) except -1 nogil:
+        """Take at once what a long chain of splits like the one found would take."""
+        cdef float64_t gain, extra
+        if not (self._is_lopsided(node) and self.groups.find(node)):
+            return 0
+        self.projector.project(self.groups.split.plane, node.rows, self.groups.projection)
+        gain = self.scanner.gain_at(node, self.groups.projection, 0.5, 0)
+        extra = self.groups.split.count_terms() - self.best.count_terms()
+        if gain > self.best.gain + extra * self.options.term_nats * node.nat:
+            self.best.take(self.groups.split.plane, gain, gain)
+            self.projection, self.is_inherited = self.groups.projection, False
+        return 0
+
+    cdef int open_interaction(self, Node node) except -1 nogil:
+        """If some columns matter only together, cut one of them at its mean, and return 1.
+
+        That gains nothing by itself, but lets the children see the others.
+        """
+        cdef intp_t feature = self.lookahead.find_feature(node)
+        cdef float64_t threshold, below, above, gain
+        if feature < 0:
+            return 0
+        threshold = self.statistics.mean[feature] + COARSE * sqrt(self.statistics.variance[feature])
+        threshold = threshold / self.features.scale[feature] + self.features.shift[feature]
+        self.projection, self.is_inherited = self.own_projection, False
+        self.table.gather(feature, node.rows, self.projection)
+        neighbours(&self.projection[0], node.n, threshold, &below, &above)
+        threshold = between(below, above)
+        gain = self.scanner.gain_at(node, self.projection, threshold, -1)
+        self.best.take_feature(feature, threshold, gain, gain)
+        return gain > -INFINITY
 
     cdef int _screen_columns(self, Node node) except -1 nogil:
         """Choose the candidates and the rivals, and find the moments if anything will read them."""
@@ -126,10 +191,12 @@ cdef class SplitSearch:
         cdef float64_t before = self.best.merit
         if not self.is_oblique:
             self.univariate.try_everything(node, True, True, self.best)
-        elif self.has_residuals or (may_look_further and self._could_be_chance(node)):
-            # Means say little here. The classes may still differ in the middle of a range.
+        elif self.has_residuals:
             self.univariate.try_everything(node, True, False, self.best)
         else:
+            if may_look_further and self._could_be_chance(node):
+                # Means say little here. The classes may still differ in the middle of a range.
+                self.univariate.try_numbers(node, True, False, self.best)
             self.univariate.try_promising_subset(node, self.best)
         if self.best.merit == -INFINITY:  # as a last resort, also the columns that were not drawn
             self.univariate.try_everything(node, False, True, self.best)

@@ -84,26 +84,33 @@ cdef class SubsetSearch:
         return 0
 
     cdef void _tabulate(self, Node node, intp_t column) noexcept nogil:
-        cdef intp_t i, k, level, cell, first_cell
+        cdef intp_t i, k, level, cell, first_cell, width = self.table.n_symbolic
+        cdef const int32_t* codes = &self.table.codes[0, column]
+        cdef const int32_t* rows = &node.rows[0]
+        cdef int32_t* last_cell = &self.last_cell[0]
+        cdef float64_t* weight = &self.cells.weight[0]
+        cdef float64_t* count = &self.cells.count[0]
+        cdef float64_t* mass = &self.cells.mass[0]
+        cdef bint has_mass = not node.mass_is_weight
         self.cells.start_like(node)
         self.n_levels = 0
         for k in range(node.n_classes):
             first_cell = self.cells.n
             for i in range(node.class_start[k], node.class_start[k + 1]):
-                level = self.table.codes[node.rows[i], column]
-                cell = self.last_cell[level]
+                level = codes[rows[i] * width]
+                cell = last_cell[level]
                 if cell < first_cell:
                     if cell < 0:
                         self.levels[self.n_levels] = level
                         self.level_weight[level] = 0
                         self.n_levels += 1
-                    cell = self.last_cell[level] = self.cells.n
+                    cell = last_cell[level] = self.cells.n
                     self.cell_level[cell] = level
                     self.cells.append(k, 0, 0, 0)
-                self.cells.weight[cell] += node.weight[i]
-                self.cells.count[cell] += node.count[i]
-                if not node.mass_is_weight:
-                    self.cells.mass[cell] += node.mass[i]
+                weight[cell] += node.weight[i]
+                count[cell] += node.count[i]
+                if has_mass:
+                    mass[cell] += node.mass[i]
         for cell in range(self.cells.n):
             self.level_weight[self.cell_level[cell]] += self.cells.weight[cell]
 

@@ -44,6 +44,9 @@ cdef class Scanner:
     cdef float64_t _right_purity(
         self, Sample sample, const float64_t* left, float64_t left_weight
     ) noexcept nogil
+    cdef void _fill_sides(
+        self, Sample sample, const float64_t[::1] values, float64_t threshold
+    ) noexcept nogil
     cdef void _fill_buckets(
         self, Sample sample, const float64_t[::1] values, intp_t n_buckets, float64_t low,
         float64_t scale,

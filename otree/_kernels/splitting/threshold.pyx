@@ -1,7 +1,7 @@
 """The best threshold on one projection."""
 
 cimport cython
-from libc.math cimport INFINITY, fabs, isfinite
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
@@ -12,7 +12,7 @@ import otree._constants as constants
 
 from otree._kernels.common cimport COARSE, ROUNDING, TIE, UPHILL, between, goes_left
 from otree._kernels.context cimport Context
-from otree._kernels.simd cimport extremes
+from otree._kernels.simd cimport axpy, extremes, is_two_valued, neighbours, sum_sides
 
 cdef intp_t MIN_BUCKETS = constants.MIN_BUCKETS
 cdef intp_t MAX_BUCKETS = constants.MAX_BUCKETS
@@ -20,6 +20,12 @@ cdef float64_t ROWS_FOR_A_BUCKET = constants.ROWS_FOR_A_BUCKET
 cdef float64_t ROWS_BY_CLASS = constants.ROWS_FOR_A_BUCKET_BY_CLASS
 cdef float64_t HEAVY_BUCKET = constants.HEAVY_BUCKET
 cdef float64_t ODD_FRACTION = constants.GOLDEN_FRACTION
+
+# Neighbouring items go to separate copies of a large histogram, so that equal values do not wait
+# for each other's sums.
+cdef enum:
+    N_COPIES = 4
+    ITEMS_FOR_A_CELL = 2 * N_COPIES
 
 
 cdef inline float64_t excess(Sample sample, intp_t i) noexcept nogil:
@@ -29,6 +35,13 @@ cdef inline float64_t excess(Sample sample, intp_t i) noexcept nogil:
         (sample.label[i] == last) * sample.mass[i]
         - sample.totals[last] / sample.total_weight * sample.weight[i]
     )
+
+
+cdef inline void absorb(Bucket* bucket, Bucket other) noexcept nogil:
+    bucket.low, bucket.high = min(bucket.low, other.low), max(bucket.high, other.high)
+    bucket.weight += other.weight
+    bucket.count += other.count
+    bucket.ideal += other.ideal
 
 
 @cython.final
@@ -45,9 +58,9 @@ cdef class Scanner:
         self.options = context.options
         self.sorter = Sorter(n_items, context.monitor)
         self.scores = self.sorter.spare_keys  # which are free between sorts
-        self.cells = np.empty(MAX_BUCKETS * n_classes)
+        self.cells = np.empty(N_COPIES * MAX_BUCKETS * n_classes)
         self.left, self.right = np.empty((2, n_classes))
-        self.buckets = <Bucket*>malloc(MAX_BUCKETS * sizeof(Bucket))
+        self.buckets = <Bucket*>malloc(N_COPIES * MAX_BUCKETS * sizeof(Bucket))
         if self.buckets == NULL:
             raise MemoryError()
 
@@ -81,7 +94,12 @@ cdef class Scanner:
         )
         # The odd fraction keeps values on a grid away from the edges of the buckets.
         scale = (n_buckets - ODD_FRACTION) / (high - low)
-        if n_buckets >= MIN_BUCKETS and 0 < scale < INFINITY:
+        if n_buckets >= MIN_BUCKETS and is_two_valued(&values[0], n, low, high):
+            self._fill_sides(sample, values, low)  # levels and flags need no histogram
+            self.buckets[0].low = self.buckets[0].high = low
+            self.buckets[1].low = self.buckets[1].high = high
+            self._scan_buckets(sample, values, 2, INFINITY, exact)
+        elif n_buckets >= MIN_BUCKETS and 0 < scale < INFINITY:
             self._fill_buckets(sample, values, n_buckets, low, scale)
             self._scan_buckets(sample, values, n_buckets, floor + (parent + self.tolerance), exact)
         else:
@@ -123,24 +141,19 @@ cdef class Scanner:
         self, Sample sample, const float64_t[::1] values, float64_t threshold, float64_t min_gap
     ) noexcept nogil:
         """The gain of a given cut; -inf if it breaks a limit or all but touches a value."""
-        cdef intp_t i, n_left = 0, n_classes = sample.n_classes
-        cdef float64_t weight = 0, count = 0, nearest = INFINITY, inside
-        memset(&self.left[0], 0, n_classes * sizeof(float64_t))
-        for i in range(sample.n):
-            n_left += goes_left(values[i], threshold)
-            inside = goes_left(values[i], threshold)
-            self.left[sample.label[i]] += inside * sample.mass[i]
-            weight += inside * sample.weight[i]
-            count += inside * sample.count[i]
-            nearest = min(nearest, fabs(values[i] - threshold))
-        if not (0 < n_left < sample.n and nearest > min_gap and isfinite(threshold)):
+        cdef float64_t below, above, low, high, weight
+        extremes(&values[0], sample.n, &low, &high)
+        neighbours(&values[0], sample.n, threshold, &below, &above)
+        if not (low <= threshold < high and min(threshold - below, above - threshold) > min_gap):
             return -INFINITY
-        if not self.allows(sample, weight, count):
+        self._fill_sides(sample, values, threshold)
+        weight = self.buckets[0].weight
+        if not self.allows(sample, weight, self.buckets[0].count):
             return -INFINITY
         return (
-            self.criterion.purity(&self.left[0], n_classes, weight)
-            + self._right_purity(sample, &self.left[0], weight)
-            - self.criterion.purity(&sample.totals[0], n_classes, sample.total_weight)
+            self.criterion.purity(&self.cells[0], sample.n_classes, weight)
+            + self._right_purity(sample, &self.cells[0], weight)
+            - self.criterion.purity(&sample.totals[0], sample.n_classes, sample.total_weight)
         )
 
     cdef inline bint allows(self, Sample sample, float64_t weight, float64_t count) noexcept nogil:
@@ -162,42 +175,81 @@ cdef class Scanner:
             &self.right[0], sample.n_classes, sample.total_weight - left_weight
         )
 
+    cdef void _fill_sides(
+        self, Sample sample, const float64_t[::1] values, float64_t threshold
+    ) noexcept nogil:
+        """Give the first two buckets the sums on either side of a threshold."""
+        cdef intp_t k, size, half, end = 0, first, n = sample.n
+        cdef float64_t weight[2]
+        cdef float64_t count[2]
+        cdef float64_t mass[2]
+        cdef const float64_t* x = &values[0]
+        sum_sides(x, threshold, &sample.weight[0], n, weight)
+        sum_sides(x, threshold, &sample.count[0], n if self.options.min_count_leaf else 0, count)
+        self.buckets[0] = Bucket(0, 0, weight[0], count[0], 0, 0)
+        self.buckets[1] = Bucket(0, 0, weight[1], count[1], 0, 0)
+        for k in range(sample.n_classes):
+            first, size = end, n - end
+            while size:  # the items are grouped by class
+                half = size // 2
+                if sample.label[end + half] <= k:
+                    end, size = end + half + 1, size - half - 1
+                else:
+                    size = half
+            sum_sides(x + first, threshold, &sample.mass[0] + first, end - first, mass)
+            self.cells[k], self.cells[sample.n_classes + k] = mass[0], mass[1]
+
     cdef void _fill_buckets(
         self, Sample sample, const float64_t[::1] values, intp_t n_buckets, float64_t low,
         float64_t scale,
     ) noexcept nogil:
-        cdef intp_t i, b, k, n_classes = sample.n_classes
+        cdef intp_t i, b, k, n = sample.n, n_classes = sample.n_classes
+        cdef intp_t last = N_COPIES - 1 if n > ITEMS_FOR_A_CELL * n_buckets * n_classes else 0
+        cdef intp_t n_all = (last + 1) * n_buckets
         cdef float64_t* cells = &self.cells[0]
         cdef const int32_t* label = &sample.label[0]
+        cdef const float64_t* x = &values[0]
         cdef const float64_t* mass = &sample.mass[0]
+        cdef const float64_t* weight = &sample.weight[0]
+        cdef const float64_t* count = &sample.count[0]
+        cdef const float64_t* ideal = &self.scores[0]
         cdef float64_t value, pure = 1
+        cdef bint has_count = self.options.min_count_leaf > 0
+        cdef Bucket* buckets = self.buckets
         cdef Bucket* bucket
-        memset(cells, 0, n_buckets * n_classes * sizeof(float64_t))
-        for b in range(n_buckets):
-            self.buckets[b] = Bucket(INFINITY, -INFINITY, 0, 0, 0, 0)
-        for i in range(sample.n):
-            value = values[i]
-            b = <intp_t>((value - low) * scale)
-            cells[b * n_classes + label[i]] += mass[i]
-            bucket = &self.buckets[b]
-            bucket.low = min(bucket.low, value)
-            bucket.high = max(bucket.high, value)
-        if self.options.min_count_leaf:
-            for i in range(sample.n):
-                self.buckets[<intp_t>((values[i] - low) * scale)].count += sample.count[i]
+        memset(cells, 0, n_all * n_classes * sizeof(float64_t))
+        for b in range(n_all):
+            buckets[b] = Bucket(INFINITY, -INFINITY, 0, 0, 0, 0)
+        if sample.mass_is_weight:
+            for i in range(n):
+                value = x[i]
+                b = <intp_t>((value - low) * scale) + (i & last) * n_buckets
+                cells[b * n_classes + label[i]] += mass[i]
+                bucket = &buckets[b]
+                bucket.low, bucket.high = min(bucket.low, value), max(bucket.high, value)
+                if has_count:
+                    bucket.count += count[i]
+        else:
+            self.criterion.score_alone(sample, self.scores)
+            for i in range(n):
+                value = x[i]
+                b = <intp_t>((value - low) * scale) + (i & last) * n_buckets
+                cells[b * n_classes + label[i]] += mass[i]
+                bucket = &buckets[b]
+                bucket.low, bucket.high = min(bucket.low, value), max(bucket.high, value)
+                bucket.weight, bucket.count = bucket.weight + weight[i], bucket.count + count[i]
+                bucket.ideal += ideal[i]
+        for i in range(1, last + 1):
+            axpy(1, cells + i * n_buckets * n_classes, n_buckets * n_classes, cells)
+            for b in range(n_buckets):
+                absorb(&buckets[b], buckets[i * n_buckets + b])
         if sample.mass_is_weight:  # then the cells have the weights, and every item is pure
             pure = self.criterion.purity(&pure, 1, 1)
             for b in range(n_buckets):
                 value = 0
                 for k in range(n_classes):
                     value += cells[b * n_classes + k]
-                self.buckets[b].weight, self.buckets[b].ideal = value, pure * value
-        else:
-            self.criterion.score_alone(sample, self.scores)
-            for i in range(sample.n):
-                bucket = &self.buckets[<intp_t>((values[i] - low) * scale)]
-                bucket.weight += sample.weight[i]
-                bucket.ideal += self.scores[i]
+                buckets[b].weight, buckets[b].ideal = value, pure * value
 
     cdef int _scan_buckets(
         self, Sample sample, const float64_t[::1] values, intp_t n_buckets, float64_t floor,

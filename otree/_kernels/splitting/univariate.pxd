@@ -43,6 +43,9 @@ cdef class UnivariateSearch:
     cdef int try_everything(
         self, Node node, bint drawn_only, bint exact, SplitRecord best
     ) except -1 nogil
+    cdef int try_numbers(
+        self, Node node, bint drawn_only, bint exact, SplitRecord best
+    ) except -1 nogil
     cdef int _try_dense(
         self, Node node, bint drawn_only, bint exact, SplitRecord best
     ) except -1 nogil

@@ -59,10 +59,7 @@ cdef class UnivariateSearch:
     ) except -1 nogil:
         """Search every column. If it is exact and finds nothing, no split keeps to the limits."""
         cdef intp_t column
-        if self.table.is_sparse:
-            self._try_sparse(node, drawn_only, exact, best)
-        else:
-            self._try_dense(node, drawn_only, exact, best)
+        self.try_numbers(node, drawn_only, exact, best)
         for column in range(self.table.n_symbolic):
             if self.statistics.n_levels[column] > 1 and (
                 self.shortlist.is_allowed(self.table.level_start[column], drawn_only)
@@ -70,6 +67,13 @@ cdef class UnivariateSearch:
                 self.subsets.search(node, column, best)
                 self.monitor.tick(10 * node.n)
         return 0
+
+    cdef int try_numbers(
+        self, Node node, bint drawn_only, bint exact, SplitRecord best
+    ) except -1 nogil:
+        if self.table.is_sparse:
+            return self._try_sparse(node, drawn_only, exact, best)
+        return self._try_dense(node, drawn_only, exact, best)
 
     cdef int _try_dense(
         self, Node node, bint drawn_only, bint exact, SplitRecord best

@@ -1,0 +1,24 @@
+cimport cython
+from libc.stdint cimport int32_t
+
+from otree._kernels.common cimport float64_t, intp_t
+
+
+cdef struct Source:
+    const char* data
+    intp_t stride  # in bytes
+    int type  # a place in TYPES
+    bint has_rule
+
+
+@cython.final
+cdef class ColumnReader:
+    cdef list arrays  # keeps the sources alive
+    cdef Source* sources
+    cdef const float64_t[:, ::1] rules
+    cdef intp_t n_rows, width
+
+    cdef void gather(
+        self, intp_t feature, const int32_t* rows, intp_t n, float64_t* out
+    ) noexcept nogil
+    cdef void copy_rows(self, const int32_t* rows, intp_t n, float64_t* out) noexcept nogil

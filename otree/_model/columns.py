@@ -1,0 +1,88 @@
+"""A numeric block that is read where the user's columns lie."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from otree._kernels.data.columns import TYPES, ColumnReader
+from otree._typing import Array, Floats, Ints
+
+# Rows side by side are read sooner than columns, so a block is copied if that costs this little.
+_MAX_COPIED_CELLS = 2**22
+
+_AS_IT_IS = np.array([np.nan, -np.inf, np.inf, 0, 1])
+_IS_MISSING = np.array([1, np.inf, -np.inf, 0, 1])
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """An array of any numeric type and stride for each feature, with a rule for reading it.
+
+    A rule is (fill, low, high, middle, scale). NaN gives `fill`, a value outside [low, high] gives
+    `middle` times `scale`, and any other gives itself times `scale`.
+    """
+
+    arrays: tuple[Array, ...]
+    n_rows: int
+    rules: Floats
+
+    @classmethod
+    def of(cls, arrays: Iterable[Array], n_rows: int) -> Self:
+        """The values as they are, with NaN for missing. Only rare types are converted."""
+        with np.errstate(over="ignore"):  # reported later, as an infinity
+            own = [x if x.dtype in TYPES and x.flags.aligned else x.astype(float) for x in arrays]
+        return cls(tuple(own), n_rows, _AS_IT_IS[None].repeat(len(own), axis=0))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_rows, len(self.arrays)
+
+    def kernel(self) -> ColumnReader:
+        has_rule = ~np.isnan(self.rules[:, 0])
+        return ColumnReader(self.arrays, self.n_rows, self.rules, has_rule.view(np.uint8))
+
+    def __getitem__(self, rows: slice | Ints) -> Floats:
+        if isinstance(rows, slice):
+            rows = np.arange(*rows.indices(self.n_rows))
+        return self.kernel().read_rows(np.ascontiguousarray(rows, np.int32))
+
+    def pick(self, features: Iterable[int]) -> Self:
+        places = list(features)
+        return replace(self, arrays=tuple(self.arrays[j] for j in places), rules=self.rules[places])
+
+    def filled(self, fill: Floats, gappy: Ints) -> Self:
+        """With the gaps filled, and after all the values a flag for the gaps of each of `gappy`."""
+        rules = np.concatenate([self.rules, _IS_MISSING[None].repeat(len(gappy), axis=0)])
+        rules[: len(fill), 0] = fill
+        arrays = *self.arrays, *(self.arrays[j] for j in gappy.tolist())
+        return replace(self, arrays=arrays, rules=rules)
+
+    def cleaned(self, wild: Ints, low: Floats, high: Floats, middle: Floats, scale: Floats) -> Self:
+        """With a new range and scale for each of the `wild` features, also for its fill."""
+        rules, fill = self.rules.copy(), self.rules[wild, 0]
+        fill = np.where((low <= fill) & (fill <= high), fill, middle) * scale
+        rules[wild] = np.column_stack([fill, low, high, middle, scale])
+        return replace(self, rules=rules)
+
+    def copied_if_small(self) -> Self | Floats:
+        return self[:] if is_small(self.shape) else self
+
+
+def is_small(shape: tuple[int, int]) -> bool:
+    return shape[0] * shape[1] <= _MAX_COPIED_CELLS
+
+
+def as_columns(block: Floats | Columns) -> Columns:
+    return block if isinstance(block, Columns) else Columns.of(block.T, len(block))
+
+
+def in_memory(block: Any) -> Any:
+    """An array in place of `Columns`. An array or a sparse matrix stays as it is."""
+    return block[:] if isinstance(block, Columns) else block
+
+
+def read_features(block: Any, features: Iterable[int]) -> Any:
+    """A few features of any numeric block, as an array or a sparse matrix."""
+    return block.pick(features)[:] if isinstance(block, Columns) else block[:, list(features)]
