@@ -1,21 +1,28 @@
 """What the two forests share: growing in parallel, out-of-bag scores, and their trees' answers."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import r2_score
 
 import otree._constants as constants
 from otree._fitting.config import make_config
+from otree._fitting.partitioned.forests import fit_partitioned_members
+from otree._fitting.partitioned.source import open_source
 from otree._fitting.resampling import Resampling, draw_rows, plan_resampling
 from otree._fitting.steps import fit_tree
 from otree._fitting.training_set import TrainingSet, read_training_set
+from otree._input.frames import is_dask
+from otree._input.outputs import Outputs
 from otree._input.warn import warn
 from otree._kernels.monitor import Monitor
+from otree._lazy import lazy_on_dask
 from otree._model.ensemble import add_predictions
+from otree._model.schema import Schema
 from otree._model.tree import FlatTree
 from otree._parallel.tasks import map_shared
 from otree._parallel.threads import ThreadPool
@@ -30,6 +37,17 @@ def _fit_member(shared: tuple[TrainingSet, Resampling, BaseTree], seed: int) -> 
     drawn = resampling.resample(training, seed)
     config = make_config(template, drawn, drawn_from=training)
     return fit_tree(drawn, config, seed, ThreadPool())
+
+
+def _fit_on_sample(forest: "BaseForest", classes: Any, sample: TrainingSet, seed: int) -> FlatTree:
+    training, resampling = plan_resampling(forest, sample, classes)
+    return _fit_member((training, resampling, forest._new_tree(None, None)), seed)
+
+
+def _seeds(seed: int, n_trees: int) -> list[int]:
+    """A tree's seed depends on its place alone, so a warm start equals a single fit."""
+    seeds: list[int] = np.random.SeedSequence(seed).generate_state(n_trees).tolist()
+    return seeds
 
 
 def _describe_draws(resampling: Resampling, is_used: Array) -> dict[str, Any]:
@@ -58,6 +76,8 @@ class BaseForest(TreeEstimator, BaseEstimator):
     estimators_: list[Any]
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, *, has_classes: bool) -> None:
+        if is_dask(X):
+            return self._fit_partitions(X, y, sample_weight, has_classes=has_classes)
         members = list(getattr(self, "estimators_", [])) if self.warm_start else []
         training, classes, is_used = read_training_set(
             X,
@@ -68,6 +88,15 @@ class BaseForest(TreeEstimator, BaseEstimator):
             schema=self._schema if members else None,
         )
         self._grow(training, classes, is_used, members)
+
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any, *, has_classes: bool) -> None:
+        n_trees = check_whole("n_estimators", self.n_estimators, 1)
+        source = open_source(X, y, sample_weight, self, has_classes=has_classes)
+        seeds, classes = _seeds(source.seed, n_trees), source.survey.classes
+        fit = partial(_fit_on_sample, clone(self), classes)
+        trees = fit_partitioned_members(source, fit, seeds, keep_rows_apart=self.prune is None)
+        members = self._members(trees, seeds, None)
+        self._set_fitted(members, source.survey.schema, classes, None, {"_draws": None})
 
     def _fit_prepared(self, training: TrainingSet, classes: Any) -> Self:
         """Fit on a table that an ensemble has prepared once for all its members."""
@@ -102,7 +131,7 @@ class BaseForest(TreeEstimator, BaseEstimator):
                 "With warm_start, oob_score needs the rows, row order, weights, bootstrap and "
                 "max_samples of the earlier fits, to tell which rows the kept trees drew."
             )
-        template = self._new_tree(None, training)
+        template = self._new_tree(None, training.outputs)
         make_config(template, training)  # report a bad parameter before any task starts
 
         draws = _describe_draws(resampling, is_used)
@@ -110,24 +139,33 @@ class BaseForest(TreeEstimator, BaseEstimator):
         if not (earlier and all(np.array_equal(draws[key], earlier[key]) for key in draws)):
             draws = {}
 
-        # A tree's seed depends on its place alone, so a warm start equals a single fit.
-        seeds = np.random.SeedSequence(draw_seed(self.random_state)).generate_state(n_trees)
-        new_seeds = seeds[len(members) :].tolist()
+        new_seeds = _seeds(draw_seed(self.random_state), n_trees)[len(members) :]
         shared = training, resampling, template
         trees = map_shared(_fit_member, shared, new_seeds, n_jobs=self.n_jobs, progress=progress)
-        for tree, seed in zip(list(trees), new_seeds, strict=True):
-            members.append(self._new_tree(seed, training))
-            members[-1].tree_ = tree
+        members += self._members(list(trees), new_seeds, training.outputs)
 
-        out_of_bag = {}
+        more = {"_draws": draws or None}
         if self.oob_score:
-            out_of_bag = self._out_of_bag(members, training, resampling, classes, is_used)
+            more |= self._out_of_bag(members, training, resampling, classes, is_used)
+        self._set_fitted(members, training.table.schema, classes, training.outputs, more)
+
+    def _members(
+        self, trees: list[FlatTree], seeds: list[int], outputs: Outputs | None
+    ) -> list[Any]:
+        members = [self._new_tree(seed, outputs) for seed in seeds]
+        for member, tree in zip(members, trees, strict=True):
+            member.tree_ = tree
+        return members
+
+    def _set_fitted(
+        self, members: list[Any], schema: Schema, classes: Any, outputs: Outputs | None, more: Any
+    ) -> None:
         for estimator in (*members, self):
-            estimator._set_targets(classes, training.outputs)
-            estimator._set_schema(training.table.schema)
+            estimator._set_targets(classes, outputs)
+            estimator._set_schema(schema)
         for name in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
             self.__dict__.pop(name, None)
-        self.__dict__.update(out_of_bag, estimators_=members, _draws=draws or None)
+        self.__dict__.update(more, estimators_=members)
 
     def _has_targets(self, training: TrainingSet, classes: Any) -> bool:
         """Whether these are of the kind that the forest was fitted on."""
@@ -139,13 +177,13 @@ class BaseForest(TreeEstimator, BaseEstimator):
             and all(map(np.array_equal, classes or [], getattr(self, "classes_", [])))
         )
 
-    def _new_tree(self, seed: int | None, training: TrainingSet) -> BaseTree:
+    def _new_tree(self, seed: int | None, outputs: Outputs | None) -> BaseTree:
         own = self.get_params(deep=False).keys() - {"class_weight", "n_jobs", "verbose"}
         names = own & self._tree_type().get_params().keys()
         options = {name: getattr(self, name) for name in names} | {"random_state": seed}
         if self.splitter != "axis" and isinstance(self.splitter_params, Mapping | None):
             usual = constants.F_TO_ENTER_IN_A_FOREST
-            if training.outputs is not None:
+            if outputs is not None:
                 usual = constants.F_TO_ENTER_FOR_A_FOREST_OF_OUTPUTS
             options["splitter_params"] = {"f_to_enter": usual, **(self.splitter_params or {})}
         return self._tree_type(**options)
@@ -225,12 +263,13 @@ class BaseForest(TreeEstimator, BaseEstimator):
         self._check_fitted()
         if (draws := vars(self).get("_draws")) is None:
             raise AttributeError(
-                "This forest does not know its draws: it was stored in format 1, or a warm start "
-                "changed its rows or their chances."
+                "This forest does not know its draws: it was fitted on a Dask table or stored in "
+                "format 1, or a warm start changed its rows or their chances."
             )
         chance = np.ones(draws["n_rows"]) if draws["chance"] is None else draws["chance"]
         return [draw_rows(chance, draws["n_draws"], tree.random_state) for tree in self.estimators_]
 
+    @lazy_on_dask
     def apply(self, X: Any) -> Ints:
         """Return the leaf that each row reaches in each tree, as an array of rows by trees."""
         table = self._encode(X)

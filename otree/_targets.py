@@ -3,13 +3,15 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 
 from otree._base import TableEstimator
 from otree._fitting.config import needs_one_output
+from otree._input.frames import is_dask, refuse_dask
 from otree._input.outputs import Outputs, open_columns
 from otree._input.targets import read_classes
 from otree._input.weights import read_weights
+from otree._lazy import score_partitions
 from otree._model.ensemble import Ensemble, Output
 from otree._model.indicators import by_output, columns_by_output
 from otree._model.tree import FlatTree
@@ -99,9 +101,26 @@ class Classifier(ClassifierMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy. With several outputs, a row is right only if all of them are."""
+        if _takes_dask(X, y, sample_weight):
+            return score_partitions(self, X, y, sample_weight)
         if self.n_outputs_ == 1:
             return float(super().score(X, y, sample_weight))
         return share_right(self.predict(X), in_fitted_order(self, y), sample_weight)
+
+
+class Regressor(RegressorMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the coefficient of determination, R². Several outputs give the mean of theirs."""
+        if _takes_dask(X, y, sample_weight):
+            return score_partitions(self, X, y, sample_weight)
+        return float(super().score(X, y, sample_weight))
+
+
+def _takes_dask(X: Any, y: Any, sample_weight: Any) -> bool:
+    if not is_dask(X):
+        refuse_dask(y, "y")
+        refuse_dask(sample_weight, "sample_weight")
+    return is_dask(X)
 
 
 def in_fitted_order(model: Any, y: Any) -> Any:

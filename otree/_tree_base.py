@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config
@@ -11,9 +11,12 @@ from sklearn.utils import Bunch
 
 from otree._describe.leaves import Leaf, list_leaves
 from otree._fitting.config import make_config
+from otree._fitting.partitioned.source import open_source
+from otree._fitting.partitioned.steps import fit_partitioned_tree
 from otree._fitting.pruning import cost_complexity_path
 from otree._fitting.steps import fit_tree, leaf_risk
 from otree._fitting.training_set import TrainingSet, read_training_set
+from otree._lazy import lazy_on_dask
 from otree._model.tree import FlatTree
 from otree._parallel.threads import ThreadPool, count_threads
 from otree._parameters import check_max_features, check_verbose, draw_seed
@@ -57,9 +60,17 @@ class BaseTree(TreeEstimator, BaseEstimator):
         self._set_targets(classes, training.outputs)
         self._set_schema(training.table.schema)
 
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any, *, has_classes: bool) -> Self:
+        source = open_source(X, y, sample_weight, self, has_classes=has_classes)
+        self.tree_ = fit_partitioned_tree(source, self)
+        self._set_targets(source.survey.classes, None)
+        self._set_schema(source.survey.schema)
+        return self
+
     def _trees(self) -> tuple[FlatTree, ...]:
         return (self.tree_,)
 
+    @lazy_on_dask
     def apply(self, X: Any) -> Ints:
         """Return the number of the leaf that each row reaches."""
         return self._leaves(X).astype(np.intp)

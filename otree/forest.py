@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-from sklearn.base import RegressorMixin
-
 from otree._forest_base import BaseForest
-from otree._targets import Classifier, as_probabilities, most_probable
+from otree._lazy import lazy_on_dask
+from otree._targets import Classifier, Regressor, as_probabilities, most_probable
 from otree._typing import Array, Floats
 from otree.tree import ObliqueTreeClassifier, ObliqueTreeRegressor
 
@@ -150,16 +149,18 @@ class ObliqueForestClassifier(Classifier, BaseForest):
         self._fit(X, y, sample_weight, has_classes=True)
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """Return the most probable class of each row."""
         return most_probable(self.predict_proba(X), self.classes_)
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:
         """Return the mean of the trees' probabilities. Several outputs give a list of arrays."""
         return as_probabilities(self._as_ensemble().average(self._encode(X)), self.classes_)
 
 
-class ObliqueForestRegressor(RegressorMixin, BaseForest):
+class ObliqueForestRegressor(Regressor, BaseForest):
     """A random forest of oblique regression trees.
 
     The parameters have the meaning that they have in `ObliqueForestClassifier` and
@@ -259,6 +260,7 @@ class ObliqueForestRegressor(RegressorMixin, BaseForest):
         self._fit(X, y, sample_weight, has_classes=False)
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Floats:
         """Return the mean of the trees' predictions."""
         values = self._as_ensemble().average(self._encode(X))

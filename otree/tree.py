@@ -2,10 +2,10 @@
 
 from typing import Any, Self
 
-from sklearn.base import RegressorMixin
-
 from otree._fitting.training_set import TrainingSet, read_training_set
-from otree._targets import Classifier, as_probabilities, most_probable
+from otree._input.frames import is_dask
+from otree._lazy import lazy_on_dask
+from otree._targets import Classifier, Regressor, as_probabilities, most_probable
 from otree._tree_base import BaseTree
 from otree._typing import Array, Floats
 
@@ -13,8 +13,8 @@ from otree._typing import Array, Floats
 class ObliqueTreeClassifier(Classifier, BaseTree):
     """A decision tree whose splits test weighted sums of features.
 
-    It takes a raw table: numbers, text, categories, dates and gaps, dense or sparse. The target
-    may have several columns, such as the indicators of labels. One tree then serves them all.
+    It takes a raw table: numbers, text, categories, dates and gaps, dense, sparse or in Dask. The
+    target may have several columns, such as the indicators of labels. One tree serves them all.
 
     Parameters
     ----------
@@ -78,8 +78,8 @@ class ObliqueTreeClassifier(Classifier, BaseTree):
     n_jobs : int or None, default=None
         Threads for fitting and prediction; -1 uses all cores. The tree does not depend on it.
     random_state : int, random generator or None, default=None
-        Fixes `max_features`, the random splitters and the folds of pruning. The default
-        settings use no chance.
+        Fixes `max_features`, the random splitters, the folds of pruning and the samples of a large
+        Dask table. Otherwise the default settings use no chance.
     verbose : int, default=0
         Show a progress bar.
 
@@ -170,6 +170,8 @@ class ObliqueTreeClassifier(Classifier, BaseTree):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree on a table X and its class labels y. Rows of zero weight are dropped."""
+        if is_dask(X):
+            return self._fit_partitions(X, y, sample_weight, has_classes=True)
         training, classes, _ = read_training_set(X, y, sample_weight, self, has_classes=True)
         return self._fit_prepared(training, classes)
 
@@ -178,6 +180,7 @@ class ObliqueTreeClassifier(Classifier, BaseTree):
         self._grow(training.with_class_weight(self.class_weight, classes), classes)
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """Return the most probable class of each row, in a column for each of several outputs."""
         if self.n_outputs_ > 1:
@@ -185,6 +188,7 @@ class ObliqueTreeClassifier(Classifier, BaseTree):
         labels: Array = self.classes_[self.tree_.predict_classes(self._encode(X), self.n_jobs)]
         return labels
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:
         """Return the smoothed class shares of each row's leaf, or its scorecard's probabilities.
 
@@ -195,7 +199,7 @@ class ObliqueTreeClassifier(Classifier, BaseTree):
         return as_probabilities(self.tree_.predict_proba(table, self.n_jobs), self.classes_)
 
 
-class ObliqueTreeRegressor(RegressorMixin, BaseTree):
+class ObliqueTreeRegressor(Regressor, BaseTree):
     """A regression tree whose splits test weighted sums of features.
 
     It takes the same input as `ObliqueTreeClassifier`, and the parameters not listed here have
@@ -297,6 +301,8 @@ class ObliqueTreeRegressor(RegressorMixin, BaseTree):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree on a table X and its numeric target y. Rows of zero weight are dropped."""
+        if is_dask(X):
+            return self._fit_partitions(X, y, sample_weight, has_classes=False)
         training, classes, _ = read_training_set(X, y, sample_weight, self, has_classes=False)
         return self._fit_prepared(training, classes)
 
@@ -304,6 +310,7 @@ class ObliqueTreeRegressor(RegressorMixin, BaseTree):
         self._grow(training, classes)
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Floats:
         """Return the value of each row's leaf, or that of its model."""
         table = self._encode(X)

@@ -1,8 +1,9 @@
 """A table of a tree's leaves, for reading, validating and monitoring it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from importlib.util import find_spec
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -13,7 +14,9 @@ from otree._describe.outputs import select_output, target_columns, target_of
 from otree._describe.paths import leaf_rules
 from otree._describe.rules import RuleWriter
 from otree._input.encoding import encode
-from otree._input.weights import read_weights
+from otree._input.frames import is_dask
+from otree._input.partitions import Part, Partitions
+from otree._input.weights import WeightTotals, given_weights
 from otree._model.ensemble import Ensemble
 from otree._typing import Floats, Ints
 
@@ -36,7 +39,7 @@ def segments(
     model : ObliqueTreeClassifier or ObliqueTreeRegressor
         A fitted tree, or a threshold classifier from scikit-learn around one.
     X : table or None, default=None
-        New rows, to compare with the training rows.
+        New rows, to compare with the training rows. A Dask table is added up by its partitions.
     y : array-like or None, default=None
         Their targets, with a column for each of several outputs.
     sample_weight : array-like or None, default=None
@@ -103,7 +106,7 @@ def segments(
 
 
 def _backend(X: Any) -> Any:
-    frame = nw.from_native(X, pass_through=True)
+    frame = None if is_dask(X) else nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return frame.implementation
     for library in filter(find_spec, ("pandas", "polars", "pyarrow")):
@@ -141,38 +144,75 @@ def _ratio(top: Floats, bottom: Floats) -> Floats:
     return ratio
 
 
+class _Sums(NamedTuple):
+    """Of new rows. Weights are shares of the greatest."""
+
+    totals: WeightTotals
+    n_rows: Floats  # by leaf
+    weight: Floats
+    outputs: dict[tuple[str, str], Floats]  # leaves by classes, under an output and a name
+
+
 def _new_data(
     fitted: Ensemble, views: dict[str, Ensemble], leaves: Ints, X: Any, y: Any, sample_weight: Any
 ) -> _NamedColumns:
-    tree, table = fitted.trees[0], encode(fitted.schema, X, fitted.name)
-    weights = read_weights(sample_weight, table.n_rows, "auto")
+    add_up = partial(_add_up, fitted, views, leaves)
+    if is_dask(X):
+        partitions = Partitions.of(X, y, sample_weight)
+        sums: _Sums | None = partitions.reduce(add_up, _merge, "Adding up the segments")
+    else:
+        sums = add_up(Part(0, X, y, sample_weight))
+    if sums is None:
+        raise ValueError("sample_weight is zero in every row. Give some row a positive weight.")
+    tree, totals, total = fitted.trees[0], sums.totals, sums.weight.sum()
+    old, new = tree.evidence[leaves] / tree.evidence[0], sums.weight / total
+    rows_worth = total * totals.greatest if totals.are_counts("auto") else totals.n_rows
+    floored = np.where(new > 0, new, np.minimum(_ROWS_OF_AN_EMPTY_LEAF / rows_worth, old))
+    yield "new_rows", sums.n_rows.astype(np.int64)
+    yield "new_share", new
+    yield "psi", (floored - old) * np.log(floored / old)
+    for end, view in views.items():
+        own = {name: each for (output, name), each in sums.outputs.items() if output == end}
+        means = {name: _ratio(each, sums.weight[:, None]) for name, each in own.items()}
+        yield from _by_class(view, end, means)
+
+
+def _add_up(fitted: Ensemble, views: dict[str, Ensemble], leaves: Ints, part: Part) -> _Sums | None:
+    tree, table = fitted.trees[0], encode(fitted.schema, part.X, fitted.name)
+    weight = given_weights(part.sample_weight, table.n_rows)
+    if not weight.any():
+        return None
+    totals, weight = WeightTotals.of(weight), weight / weight.max()
     reached = tree.apply(table, fitted.n_jobs)
 
     def by_leaf(of_row: Any) -> Floats:
         return np.bincount(reached, of_row, tree.node_count)[leaves].astype(np.float64)
 
-    def means(outputs: Any) -> Floats:
-        return np.column_stack([_ratio(by_leaf(each * weights.weight), weight) for each in outputs])
+    def weighted(columns: Any) -> Floats:
+        return np.column_stack([by_leaf(each * weight) for each in columns])
 
-    weight = by_leaf(weights.weight)
-    old, new = tree.evidence[leaves] / tree.evidence[0], weight / weight.sum()
-    floored = np.where(new > 0, new, np.minimum(_ROWS_OF_AN_EMPTY_LEAF / weight.sum(), old))
-    yield "new_rows", by_leaf(weights.weight > 0).astype(np.int64)
-    yield "new_share", new
-    yield "psi", (floored - old) * np.log(floored / old)
-    rows, targets = (
-        np.arange(table.n_rows, dtype=np.int32),
-        _targets(fitted, views, y, table.n_rows),
-    )
+    rows, sums = np.arange(table.n_rows, dtype=np.int32), {}
+    targets = _targets(fitted, views, part.y, table.n_rows)
     for end, view in views.items():
-        averages = {}
         if (outputs := view.trees[0].model_outputs(table, rows, reached)) is not None:
-            averages["expected"] = means(outputs.T)
-        if y is not None:
+            sums[end, "expected"] = weighted(outputs.T)
+        if part.y is not None:
             target = next(targets)
             each_class = (target == k for k in range(len(class_labels(view))))
-            averages["observed"] = means(each_class if view.has_classes else [target])
-        yield from _by_class(view, end, averages)
+            sums[end, "observed"] = weighted(each_class if view.has_classes else [target])
+    return _Sums(totals, by_leaf(weight > 0), by_leaf(weight), sums)
+
+
+def _merge(parts: list[_Sums]) -> _Sums:
+    totals = WeightTotals.merge([part.totals for part in parts])
+    factors = [part.totals.greatest / totals.greatest for part in parts]
+
+    def add(arrays: Iterable[Floats]) -> Any:
+        return sum(factor * array for factor, array in zip(factors, arrays, strict=True))
+
+    outputs = {key: add(part.outputs[key] for part in parts) for key in parts[0].outputs}
+    n_rows = np.sum([part.n_rows for part in parts], axis=0)
+    return _Sums(totals, n_rows, add(part.weight for part in parts), outputs)
 
 
 def _targets(fitted: Ensemble, views: dict[str, Ensemble], y: Any, n_rows: int) -> Iterator[Any]:

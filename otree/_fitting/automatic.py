@@ -43,9 +43,8 @@ def _for_width(config: FitConfig) -> tuple[float, float]:
     return for_width, constants.NATS_FOR_A_TERM + for_a_pick
 
 
-def stopping_early(config: FitConfig, training: TrainingSet) -> FitConfig:
+def stopping_early(config: FitConfig, evidence: float) -> FitConfig:
     """With the options by which growth ends where pruning would keep nothing more."""
-    evidence = float(training.of_rows(training.weights.evidence).sum())
     options = {"chance": chance(evidence, config), "term_nats": _for_width(config)[1]}
     return replace(config, options=config.options | options | {"root_evidence": evidence})
 
@@ -99,17 +98,21 @@ def prune_values(grown: Grown, charge: Floats) -> Mask:
     return cheapest(grown.skeleton, leaf_cost, 2 * variance * charge)[0]
 
 
-def shrink_classes(
-    tree: FlatTree, training: TrainingSet, is_inherited: Mask, noise: float, config: FitConfig
-) -> FlatTree:
-    """The gains are those without class weights."""
-    evidence = np.bincount(training.y, training.weights.evidence, training.n_classes)
+def judge_classes(tree: FlatTree, evidence: Floats) -> tuple[Floats, Floats]:
+    """Each node's log loss and `class_chances`, by the classes' evidence, not their weights."""
     node, label, weight = nonzeros(tree.kept_value)
-    at_root = np.bincount(label[node == 0], weight[node == 0], training.n_classes)
-    counts = weight * (evidence[label] / at_root[label])  # unweighted
+    at_root = np.bincount(label[node == 0], weight[node == 0], len(evidence))
+    counts = weight * (evidence[label] / at_root[label])
     parts = -xlogy(counts, counts / np.bincount(node, counts)[node])
-    loss: Array = np.bincount(node, parts, tree.node_count)
-    n_classes = class_chances(tree, tree.evidence, node, counts)
+    loss = np.bincount(node, parts, tree.node_count).astype(float)
+    return loss, class_chances(tree, tree.evidence, node, counts)
+
+
+def shrink_classes(
+    tree: FlatTree, evidence: Floats, is_inherited: Mask, noise: float, config: FitConfig
+) -> FlatTree:
+    """`evidence` is that of each class."""
+    loss, n_classes = judge_classes(tree, evidence)
     charge = charges(tree, tree.evidence, n_classes, is_inherited, config)
     return lean_on_parents(tree, loss, noise * charge, config)
 
@@ -128,11 +131,18 @@ def lean_on_parents(tree: FlatTree, loss: Floats, chance: Floats, config: FitCon
 
 
 def shrink_values(tree: FlatTree, training: TrainingSet, loss: Loss, pool: ThreadPool) -> FlatTree:
+    if loss.link != LOG:
+        return shrink_by_variance(tree, loss, tree.impurity)
+    weight, _, squares = moments(tree, training, route(tree, training, pool)[0])
+    return shrink_by_variance(tree, loss, squares / weight)
+
+
+def shrink_by_variance(tree: FlatTree, loss: Loss, variance: Floats) -> FlatTree:
     """Each value leans on its parent's by its standard error."""
-    variance = tree.impurity if loss.link == IDENTITY else tree.impurity**2
     if loss.link == LOG:  # the parent's, since a node of zeros has none and is still uncertain
-        weight, _, squares = moments(tree, training, route(tree, training, pool)[0])
-        variance = (squares / weight)[tree.parent]
+        variance = variance[tree.parent]
+    elif loss.link != IDENTITY:
+        variance = tree.impurity**2
     variance = variance / np.maximum(tree.evidence - 1, 0.5)
     doubt = constants.STANDARD_ERRORS_OF_DOUBT * np.sqrt(variance)
     return replace(tree, kept_value=shrink_means(tree.parent, tree.value[:, 0], doubt)[:, None])

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from otree._kernels.common import (
 from otree._kernels.context import Context
 from otree._kernels.directions.direction import Direction
 from otree._kernels.monitor import Monitor
+from otree._model.schema import Schema
 from otree._parameters import (
     check_choice,
     check_count_or_share,
@@ -100,6 +101,17 @@ def needs_one_output(tree: Any) -> list[str]:
     return [name for name, usual in items if not np.array_equal(getattr(tree, name, usual), usual)]
 
 
+class Outline(NamedTuple):
+    """What the parameters are read against."""
+
+    schema: Schema
+    has_classes: bool
+    n_classes: int
+    n_outputs: int
+    n_rows: float  # with frequency weights as repeats
+    weight: float
+
+
 def make_config(
     tree: Any, training: TrainingSet, drawn_from: TrainingSet | None = None
 ) -> FitConfig:
@@ -107,7 +119,21 @@ def make_config(
 
     For a forest's member, `drawn_from` has all the rows, and a share of the rows is one of those.
     """
-    loss = check_criterion(tree.criterion, has_classes=training.has_classes)
+    whole = drawn_from or training
+    outline = Outline(
+        training.table.schema,
+        training.has_classes,
+        training.n_classes,
+        1 if training.outputs is None else training.outputs.size,
+        whole.of_rows(whole.weights.count).sum(),
+        training.weights.weight.sum(),
+    )
+    return configure(tree, outline, is_in_forest=drawn_from is not None)
+
+
+def configure(tree: Any, outline: Outline, *, is_in_forest: bool = False) -> FitConfig:
+    schema, has_classes, n_classes, n_outputs, count, weight = outline
+    loss = check_criterion(tree.criterion, has_classes=has_classes)
     check_choice("feature_selection", tree.feature_selection, _SELECTIONS)
     check_choice("prune", tree.prune, ("auto", "pessimistic", "cv", "reduced_error", None))
     metric = getattr(tree, "prune_metric", "error")
@@ -123,21 +149,18 @@ def make_config(
             f"criterion={tree.criterion!r} has no smooth loss to fit leaf_model={leaf_model!r} by. "
             "Use leaf_model='constant', or another criterion."
         )
-    n_outputs = 1 if training.outputs is None else training.outputs.size
     if n_outputs > 1 and (names := needs_one_output(tree)):
         raise ValueError(
             f"{names[0]} needs one output, but y has {n_outputs}. Leave it at "
             f"{_FOR_ONE_OUTPUT[names[0]]!r}, or fit a model for each output."
         )
-    sign = read_constraints(tree.monotonic_cst, training.table.schema, training.n_classes)
+    sign = read_constraints(tree.monotonic_cst, schema, n_classes)
     has_linear_leaves = leaf_model == "linear" and loss.link == IDENTITY and not sign.any()
     # A scorecard is a model even with no split.
     least_depth = int(leaf_model == "constant" or has_linear_leaves)
-    settings = check_splitter(tree.splitter, tree.splitter_params, n_classes=training.n_classes)
+    settings = check_splitter(tree.splitter, tree.splitter_params, n_classes=n_classes)
     confidence = check_real("prune_confidence", tree.prune_confidence, 0, 0.5, above_low=True)
 
-    whole = drawn_from or training
-    count, weight = whole.of_rows(whole.weights.count).sum(), training.weights.weight.sum()
     min_split = check_count_or_share("min_samples_split", tree.min_samples_split, 2, count)
     min_leaf = check_count_or_share("min_samples_leaf", tree.min_samples_leaf, 1, count)
     if tree.prune == "auto" and not loss.has_classes:
@@ -158,7 +181,7 @@ def make_config(
         ),
         "has_short_splits": is_auto and tree.feature_selection is not None,
         "weight_digits": min(check_whole("weight_digits", tree.weight_digits, 1, if_none=0), 17),
-        "max_features": check_max_features(tree.max_features, training.table.schema.n_columns),
+        "max_features": check_max_features(tree.max_features, schema.n_columns),
         "max_depth": check_whole("max_depth", tree.max_depth, least_depth, if_none=_UNLIMITED),
         "max_leaf_nodes": check_whole("max_leaf_nodes", tree.max_leaf_nodes, 2, if_none=0),
         # The defaults set no limit, not even on rows of fractional frequency.
@@ -187,5 +210,5 @@ def make_config(
         check_whole("refine", tree.refine, 0),
         leaf_model,
         sign,
-        drawn_from is not None,
+        is_in_forest,
     )

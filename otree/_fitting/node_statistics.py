@@ -1,15 +1,17 @@
 """The statistics of each node, from the training rows that reach it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from otree._fitting.criteria import Loss
-from otree._fitting.training_set import TrainingSet
+from otree._fitting.training_set import Labelled, TrainingSet
 from otree._input.limits import MAX_NODE_VALUES, check_size
 from otree._kernels.common import IDENTITY, LOG
 from otree._kernels.predict.traversal import add_up_sparse
+from otree._model.schema import Encoded
 from otree._model.tree import FlatTree, Skeleton, nonzeros
 from otree._parallel.threads import ThreadPool
 from otree._typing import Array, Floats, Ints
@@ -23,19 +25,30 @@ def route(skeleton: Skeleton, training: TrainingSet, pool: ThreadPool) -> tuple[
     """The leaf of each of the training set's rows, and the nearest sums on either side of each
     node's threshold.
     """
-    table, router = training.table.raw, skeleton.router
-    leaf = np.empty(training.table.raw.n_rows, np.int32)
+    return route_rows(skeleton, training.table.raw, training.rows, pool)
+
+
+def route_rows(
+    skeleton: Skeleton, table: Encoded, all_rows: Ints, pool: ThreadPool
+) -> tuple[Ints, Floats]:
+    router, leaf = skeleton.router, np.empty(table.n_rows, np.int32)
 
     def route_part(rows: Ints) -> Floats:
         gap = np.tile([-_LARGEST, _LARGEST], (skeleton.node_count, 1))
         router.route(table.kernel(), rows, leaf, pool.monitor(), gap)
         return gap
 
-    gaps = np.array(pool.map(route_part, np.array_split(training.rows, pool.n_threads)))
-    return training.of_rows(leaf), np.column_stack([gaps[..., 0].max(0), gaps[..., 1].min(0)])
+    gaps = pool.map(route_part, np.array_split(all_rows, pool.n_threads))
+    return leaf[all_rows], narrowest(gaps)
 
 
-def class_weights(skeleton: Skeleton, training: TrainingSet, leaf: Ints) -> Any:
+def narrowest(gaps: Sequence[Floats]) -> Floats:
+    """Of the gaps that several parts of the rows leave."""
+    each = np.array(gaps)
+    return np.column_stack([each[..., 0].max(0), each[..., 1].min(0)])
+
+
+def class_weights(skeleton: Skeleton, training: Labelled, leaf: Ints) -> Any:
     """The weight of each class in each node. A large tree of many classes gets a CSR matrix."""
     shape, y = (skeleton.node_count, training.n_classes), training.of_rows(training.y)
     weight = training.of_rows(training.weights.weight)
@@ -52,7 +65,7 @@ def class_weights(skeleton: Skeleton, training: TrainingSet, leaf: Ints) -> Any:
     return sp.csr_array(add_up_sparse(*children, *entries, most)[::-1], shape)
 
 
-def moments(skeleton: Skeleton, training: TrainingSet, leaf: Ints) -> tuple[Floats, Floats, Floats]:
+def moments(skeleton: Skeleton, training: Labelled, leaf: Ints) -> tuple[Floats, Floats, Floats]:
     """The weight, the mean target and the sum of squares around it in each node."""
     n, y, w = (
         skeleton.node_count,
@@ -76,7 +89,7 @@ def moments(skeleton: Skeleton, training: TrainingSet, leaf: Ints) -> tuple[Floa
 
 
 def _described(
-    skeleton: Skeleton, training: TrainingSet, loss: Loss, leaf: Ints, pool: ThreadPool
+    skeleton: Skeleton, training: Labelled, loss: Loss, leaf: Ints, pool: ThreadPool
 ) -> tuple[Floats, Floats]:
     """Each node's prediction and error, by any criterion for numbers. Nodes are in preorder."""
     sizes = np.bincount(leaf, minlength=skeleton.node_count)
@@ -88,12 +101,15 @@ def _described(
 
 
 def above_zero(
-    skeleton: Skeleton, mean: Floats, weight: Floats, training: TrainingSet, loss: Loss
+    skeleton: Skeleton, mean: Floats, weight: Floats, training: Labelled, loss: Loss
 ) -> Floats:
-    """Under a log link, a node that saw only zeros gets half an event at its parent's rate."""
     if loss.link != LOG or mean.all():
         return mean
-    n_events = training.weights.evidence[training.y > 0].sum()
+    return with_half_events(skeleton, mean, weight, training.weights.evidence[training.y > 0].sum())
+
+
+def with_half_events(skeleton: Skeleton, mean: Floats, weight: Floats, n_events: float) -> Floats:
+    """Under a log link, a node that saw only zeros gets half an event at its parent's rate."""
     if not n_events:  # a resample may miss them all
         return mean + np.finfo(float).tiny
     half, above = mean[0] * weight[0] / n_events / 2, mean[skeleton.parent]
@@ -101,7 +117,7 @@ def above_zero(
 
 
 def with_statistics(
-    skeleton: Skeleton, training: TrainingSet, loss: Loss, leaf: Ints, gap: Floats, pool: ThreadPool
+    skeleton: Skeleton, training: Labelled, loss: Loss, leaf: Ints, gap: Floats, pool: ThreadPool
 ) -> FlatTree:
     """`leaf` and `gap` are as from `route`. Every node must be reached by some row."""
     if loss.class_impurity is not None:
@@ -127,7 +143,7 @@ def with_statistics(
 
 def with_sizes(
     skeleton: Skeleton,
-    training: TrainingSet,
+    training: Labelled,
     leaf: Ints,
     gap: Floats,
     weight: Floats,

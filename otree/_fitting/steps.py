@@ -20,7 +20,7 @@ from otree._fitting.training_set import TrainingSet
 from otree._kernels.common import IDENTITY, LOG
 from otree._model.tree import FlatTree, LinearLeaves, Skeleton
 from otree._parallel.threads import ThreadPool
-from otree._typing import Floats, Ints, Mask
+from otree._typing import Array, Floats, Ints, Mask
 
 
 def fit_tree(training: TrainingSet, config: FitConfig, seed: int, pool: ThreadPool) -> FlatTree:
@@ -109,7 +109,9 @@ class _Fit:
         if not self.config.loss.has_classes:
             return automatic.shrink_values(tree, self.training, self.config.loss, self.pool)
         noise = automatic.noise(grown, self._charges(grown))
-        return automatic.shrink_classes(tree, self.training, is_inherited, noise, self.config)
+        training = self.training
+        evidence: Array = np.bincount(training.y, training.weights.evidence, training.n_classes)
+        return automatic.shrink_classes(tree, evidence, is_inherited, noise, self.config)
 
     def constrain(self, tree: FlatTree) -> FlatTree:
         if not self.config.sign.any():
@@ -134,7 +136,7 @@ class _Fit:
         self.pool.expect(len(part.rows))
         config = self.config
         if config.prune == "auto" and config.is_pruned and self._without_far_targets is None:
-            config = automatic.stopping_early(config, part)
+            config = automatic.stopping_early(config, part.of_rows(part.weights.evidence).sum())
         grown = grow(part, config, self.seed, self.pool)
         if self.config.loss.link == LOG:
             mean = above_zero(

@@ -25,13 +25,36 @@ from otree._typing import Array, Floats, Ints, Mask
 
 
 @dataclass(frozen=True)
-class TrainingSet:
-    """A target and weights for every row of the table. Rows of zero weight take no part."""
+class Labelled:
+    """A target and weights for some rows. Rows of zero weight take no part."""
 
-    table: TrainingTable
     y: Any  # class numbers, or the numeric target
     n_classes: int  # 0 for a numeric target
     weights: Weights
+
+    @cached_property
+    def rows(self) -> Ints:
+        """The rows that take part, ascending."""
+        return np.flatnonzero(self.weights.weight > 0).astype(np.int32)
+
+    def of_rows(self, by_row: Array) -> Array:
+        """The entries of the rows that take part. With all of them, it is the array itself."""
+        return by_row if len(self.rows) == len(by_row) else by_row.take(self.rows)
+
+    def targets(self, *, with_values: bool = False) -> Targets:
+        """`with_values` gives class numbers as values too, for a criterion's `loss`."""
+        label = np.ascontiguousarray(self.y, np.int32) if self.n_classes else None
+        has_values = with_values or label is None
+        value = np.ascontiguousarray(self.y, np.float64) if has_values else None
+        weights = self.weights
+        return Targets(weights.weight, weights.evidence, weights.count, label=label, value=value)
+
+
+@dataclass(frozen=True)
+class TrainingSet(Labelled):
+    """The same for every row of a table."""
+
+    table: TrainingTable
     outputs: Outputs | None = None  # if there are several. `y` and `n_classes` are then zero
 
     @property
@@ -73,15 +96,6 @@ class TrainingSet:
         factors, n_effective = self.output_factors(loss), outputs.size / outputs.inflation
         return SeveralValues(loss.kernel(0), outputs.matrix, factors, n_effective)
 
-    @cached_property
-    def rows(self) -> Ints:
-        """The rows that take part, ascending."""
-        return np.flatnonzero(self.weights.weight > 0).astype(np.int32)
-
-    def of_rows(self, by_row: Array) -> Array:
-        """The entries of the rows that take part. With all of them, it is the array itself."""
-        return by_row if len(self.rows) == len(by_row) else by_row.take(self.rows)
-
     def by_class(self, rows: Ints) -> Ints:
         """A copy of these rows, in ascending order of class."""
         if not self.n_classes:
@@ -100,14 +114,6 @@ class TrainingSet:
         y = summarise(self.of_rows(self.y)[:, None], None, has_gaps=False)
         is_clean = y.low <= y.minimum and y.maximum <= y.high
         return None if is_clean else replace(self, y=self.y.clip(y.low, y.high))
-
-    def targets(self, *, with_values: bool = False) -> Targets:
-        """`with_values` gives class numbers as values too, for a criterion's `loss`."""
-        label = np.ascontiguousarray(self.y, np.int32) if self.n_classes else None
-        has_values = with_values or label is None
-        value = np.ascontiguousarray(self.y, np.float64) if has_values else None
-        weights = self.weights
-        return Targets(weights.weight, weights.evidence, weights.count, label=label, value=value)
 
 
 def table_options(estimator: Any) -> TableOptions:
@@ -147,7 +153,7 @@ def read_training_set(
         table = prepare(
             raw, table_options(estimator), weights.weight, schema, outputs.fingerprints()
         )
-        training = TrainingSet(table, np.zeros(is_used.sum()), 0, weights.take(is_used), outputs)
+        training = TrainingSet(np.zeros(is_used.sum()), 0, weights.take(is_used), table, outputs)
         return training, outputs.classes, is_used
     if has_classes:
         classes, target = read_classes(y, raw.shape[0])
@@ -158,4 +164,4 @@ def read_training_set(
         classes, target = np.empty(0), values[is_used]
     table = prepare(raw, table_options(estimator), weights.weight, schema, target)
     weights = weights if is_used.all() else weights.take(is_used)
-    return TrainingSet(table, target, len(classes), weights), classes, is_used
+    return TrainingSet(target, len(classes), weights, table), classes, is_used

@@ -135,7 +135,7 @@ def _codes(schema: Schema, raw: RawTable, column: int, first: int, if_unseen: in
     return np.array(recode, np.int32).take(cells.values)
 
 
-def _infinite(name: str, row: int) -> ValueError:
+def infinite_error(name: str, row: int) -> ValueError:
     return ValueError(
         f"Column {name!r} has an infinite value in row {row}. Replace it with a number, or with "
         "NaN to mark it missing."
@@ -146,7 +146,7 @@ def check_levels_are_finite(raw: RawTable, name: str, cells: Cells, levels: list
     for level in (np.inf, -np.inf):
         if level in levels:
             row = int(np.argmax(cells.values == cells.levels.index(level)))
-            raise _infinite(name, raw.row_number(row))
+            raise infinite_error(name, raw.row_number(row))
 
 
 def count_gaps(schema: Schema, raw: RawTable, block: Any) -> Ints:
@@ -164,7 +164,7 @@ def count_gaps(schema: Schema, raw: RawTable, block: Any) -> Ints:
         n_gaps, infinite = as_columns(block).kernel().count_gaps(Monitor())
     if infinite is not None:
         name = schema.column_name(schema.value_columns[infinite[1]])
-        raise _infinite(name, raw.row_number(infinite[0]))
+        raise infinite_error(name, raw.row_number(infinite[0]))
     return n_gaps
 
 

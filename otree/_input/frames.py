@@ -24,6 +24,20 @@ def is_pandas(data: Any, kind: str = "DataFrame") -> bool:
     return "pandas" in sys.modules and isinstance(data, getattr(sys.modules["pandas"], kind))
 
 
+def is_dask(data: Any) -> bool:
+    return type(data).__module__.partition(".")[0] in ("dask", "dask_expr")
+
+
+def refuse_dask(data: Any, name: str) -> None:
+    """NumPy would collect it in silence."""
+    if is_dask(data):
+        raise TypeError(
+            f"{name} is a Dask collection, which is not collected unasked. Pass its .compute(), or "
+            "a sample's. Trees and forests take Dask input in fit, predict, predict_proba, apply, "
+            "score and segments, if X, y and sample_weight all are."
+        )
+
+
 def is_mostly_zeros(dtype: Any) -> bool:
     """Whether a pandas column stores only its non-zero numbers."""
     if not isinstance(dtype, sys.modules["pandas"].SparseDtype) or dtype.subtype.kind not in "biuf":
@@ -41,6 +55,7 @@ def sparse_columns(arrays: dict[int, Any], shape: tuple[int, int]) -> Any:
 
 def to_vector(data: Any) -> Array:
     """An array-like `y` or `sample_weight`, with None for the gaps that NumPy would hide."""
+    refuse_dask(data, "y or sample_weight")
     is_arrow = type(data).__module__.startswith("pyarrow")
     if is_arrow and hasattr(data, "columns"):
         return np.column_stack([to_vector(column) for column in data.columns])
@@ -58,6 +73,7 @@ def to_vector(data: Any) -> Array:
 
 def open_frame(y: Any) -> tuple[list[Any], list[Any]] | None:
     """The names and the columns of a frame of targets, or None if it is no frame."""
+    refuse_dask(y, "y")
     if is_pandas(y):
         return y.columns.tolist(), [column for _, column in y.items()]
     frame = nw.from_native(y, pass_through=True)

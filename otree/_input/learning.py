@@ -27,7 +27,7 @@ def learn_schema(
     raw: RawTable, categorical_features: Any, weight: Floats | None = None, n_threads: int = 1
 ) -> tuple[Schema, Encoded, Summary]:
     """Learn from the rows of positive weight, and encode those rows alone."""
-    declared = _declared_columns(raw, categorical_features)
+    declared = declared_columns(raw, categorical_features)
     if weight is not None and not weight.all():
         raw, weight = raw.take(np.flatnonzero(weight)), weight[weight > 0]
     if weight is not None and (weight == weight[0]).all():
@@ -85,11 +85,15 @@ def reuse_schema(schema: Schema, raw: RawTable, weight: Floats) -> tuple[Schema,
                 f"Column {schema.column_name(column)!r} has a level or a gap that the first fit "
                 "did not see. Fit without warm_start."
             )
-    found = summarise(encoded.numeric, None, has_gaps=False)
-    summary = Summary(*(each[: len(schema.fill)] for each in found))
+    summary = summarise_values(schema, encoded)
     minimum = np.minimum(schema.minimum, summary.minimum)
     maximum = np.maximum(schema.maximum, summary.maximum)
     return replace(schema, minimum=minimum, maximum=maximum), encoded, summary
+
+
+def summarise_values(schema: Schema, encoded: Encoded) -> Summary:
+    found = summarise(encoded.numeric, None, has_gaps=False)
+    return Summary(*(each[: len(schema.fill)] for each in found))
 
 
 def _columns_to_inspect(raw: RawTable, declared: set[int]) -> list[int]:
@@ -118,7 +122,7 @@ def _levels(raw: RawTable, cells: Cells, name: str, is_declared: bool) -> tuple[
     return (*levels, None) if cells.values.min() < 0 else tuple(levels)
 
 
-def _declared_columns(raw: RawTable, declared: Any) -> set[int]:
+def declared_columns(raw: RawTable, declared: Any) -> set[int]:
     n_columns = raw.shape[1]
     if declared is None or (isinstance(declared, str) and declared == "from_dtype"):
         return set()

@@ -17,6 +17,7 @@ from otree._input.frames import (
     is_mostly_zeros,
     is_pandas,
     pandas_arrays,
+    refuse_dask,
     sparse_columns,
 )
 from otree._input.limits import MAX_DENSE_CELLS, check_shape, check_size
@@ -72,6 +73,7 @@ def read_table(X: Any) -> RawTable:
         return RawTable(_checked_shape(X.shape), block=_tidy_csr(X))
     if is_pandas(X):
         return _read_pandas(X)
+    refuse_dask(X, "X")
     if type(X).__name__ == "RecordBatch":
         X = __import__("pyarrow").Table.from_batches([X])
     if type(X).__module__.startswith("pyarrow") and hasattr(X, "column_names"):

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import otree._constants as constants
 from otree._input.identifiers import without_identifiers
 from otree._input.knots import Binned, make_bins
-from otree._input.learning import learn_schema, reuse_schema
+from otree._input.learning import learn_schema, reuse_schema, summarise_values
 from otree._input.reading import RawTable
 from otree._input.summary import Summary
 from otree._kernels.data.table import Features, Table
@@ -103,6 +103,18 @@ def prepare(
     else:
         schema, encoded, summary = reuse_schema(schema, raw, weight)
     encoded = without_identifiers(encoded, target, keep_rows_apart=options.keep_rows_apart)
+    return _cleaned(schema, encoded, summary, weight)
+
+
+def prepare_piece(
+    schema: Schema, encoded: Encoded, weight: Floats, target: Array, *, keep_rows_apart: bool
+) -> TrainingTable:
+    """For some rows of a larger table, which are encoded already."""
+    encoded = without_identifiers(encoded, target, keep_rows_apart=keep_rows_apart)
+    return _cleaned(schema, encoded, summarise_values(schema, encoded), weight)
+
+
+def _cleaned(schema: Schema, encoded: Encoded, summary: Summary, weight: Floats) -> TrainingTable:
     scale, shift = np.ones(schema.n_features), np.zeros(schema.n_features)
     summary = _with_common_values(summary)
     exponent = np.frexp(np.maximum(abs(summary.low), abs(summary.high)))[1]

@@ -1,9 +1,9 @@
 """What `sample_weight` and `class_weight` mean to a fit."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -55,31 +55,64 @@ def _as_numbers(sample_weight: Any, n_rows: int) -> Floats:
         return cells.values.astype(np.float64)
 
 
-def read_weights(sample_weight: Any, n_rows: int, weight_type: str) -> Weights:
-    ones = np.ones(n_rows)
+class WeightTotals(NamedTuple):
+    """What the positive weights of a table show, however many parts it has."""
+
+    n_rows: int
+    least: float
+    greatest: float
+    mean: float  # as a share of the greatest, which cannot overflow
+    are_whole: bool
+
+    @classmethod
+    def of(cls, weight: Floats) -> Self:
+        used = weight[weight > 0]
+        if not len(used):
+            raise ValueError("sample_weight is zero in every row. Give some row a positive weight.")
+        mean = np.maximum(used / used.max(), _SMALLEST_SHARE).mean()
+        return cls(len(used), used.min(), used.max(), mean, bool((used == used.round()).all()))
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        sizes, least, greatest, means, are_whole = map(np.array, zip(*parts, strict=True))
+        mean = np.average(means * (greatest / greatest.max()), weights=sizes)
+        return cls(int(sizes.sum()), least.min(), greatest.max(), mean, bool(are_whole.all()))
+
+    def are_counts(self, weight_type: str) -> bool:
+        if weight_type == "auto":
+            return self.least == 1 and self.are_whole
+        return weight_type == "frequency"
+
+    def scaled(self, weight: Floats, weight_type: str) -> Weights:
+        """For any part of the table."""
+        if not self.are_counts(weight_type):
+            weight = np.maximum(weight / self.greatest, _SMALLEST_SHARE) * (weight > 0) / self.mean
+            return Weights(weight, weight, np.ones(len(weight)))
+        if self.greatest > MAX_MAGNITUDE or self.least < _SMALLEST_SHARE:
+            raise ValueError(
+                f"As frequencies, sample_weight must lie between {_SMALLEST_SHARE} and "
+                f"{MAX_MAGNITUDE}. Use weight_type='relative'."
+            )
+        return Weights(weight, weight, weight)
+
+
+def given_weights(sample_weight: Any, n_rows: int) -> Floats:
+    """Checked, but not yet scaled."""
     if sample_weight is None:
-        return Weights(ones, ones, ones)
+        return np.ones(n_rows)
     weight = _as_numbers(sample_weight, n_rows)
     for row in np.flatnonzero(~(np.isfinite(weight) & (weight >= 0)))[:1]:
         raise ValueError(
             f"sample_weight is {weight[row]} in row {row}. Weights must be finite and not negative."
         )
-    is_used = weight > 0
-    if not is_used.any():
-        raise ValueError("sample_weight is zero in every row. Give some row a positive weight.")
-    if weight_type == "auto":
-        are_counts = weight[is_used].min() == 1 and (weight == np.round(weight)).all()
-        weight_type = "frequency" if are_counts else "relative"
-    if weight_type == "relative":
-        weight = np.maximum(weight / weight.max(), _SMALLEST_SHARE) * is_used
-        weight /= weight[is_used].mean()
-        return Weights(weight, weight, ones)
-    if weight.max() > MAX_MAGNITUDE or weight[is_used].min() < _SMALLEST_SHARE:
-        raise ValueError(
-            f"As frequencies, sample_weight must lie between {_SMALLEST_SHARE} and "
-            f"{MAX_MAGNITUDE}. Use weight_type='relative'."
-        )
-    return Weights(weight, weight, weight)
+    return weight
+
+
+def read_weights(sample_weight: Any, n_rows: int, weight_type: str) -> Weights:
+    weight = given_weights(sample_weight, n_rows)
+    if sample_weight is None:
+        return Weights(weight, weight, weight)
+    return WeightTotals.of(weight).scaled(weight, weight_type)
 
 
 def _is_moderate(factor: Any) -> bool:
@@ -89,10 +122,10 @@ def _is_moderate(factor: Any) -> bool:
 def class_factors(class_weight: Any, classes: Array, labels: Ints, weight: Floats) -> Floats:
     """What `class_weight` gives each row."""
     totals = np.bincount(labels, weight, len(classes)).astype(np.float64)
-    return _by_class(class_weight, classes, totals)[labels]
+    return factors_by_class(class_weight, classes, totals)[labels]
 
 
-def _by_class(class_weight: Any, classes: Array, totals: Floats) -> Floats:
+def factors_by_class(class_weight: Any, classes: Array, totals: Floats) -> Floats:
     if isinstance(class_weight, str) and class_weight == "balanced":
         even = totals.sum() / np.count_nonzero(totals)
         factors: Floats = even / np.where(totals > 0, totals, np.inf)

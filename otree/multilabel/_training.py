@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from otree._fitting.config import make_config
 from otree._fitting.training_set import TrainingSet, table_options
+from otree._input.frames import refuse_dask
 from otree._input.limits import MAX_CLASSES, check_size
 from otree._input.reading import read_table
 from otree._input.training import prepare
@@ -33,6 +34,7 @@ def is_native(estimator: Any) -> bool:
 
 def as_rows(X: Any) -> tuple[Any, int]:
     """X in a form whose rows can be picked, and their number. The base learner checks the rest."""
+    refuse_dask(X, "X")
     if sp.issparse(X):
         return (X if X.format in ("csr", "csc") else X.tocsr()), X.shape[0]
     if not hasattr(X, "shape") and not isinstance(X, list | tuple):
@@ -62,7 +64,7 @@ class NativeLearner:
         self.weight = self.weights.weight
         self.table = prepare(raw, table_options(estimator), weights.weight)
         # A bad parameter is reported even if no subproblem needs a fit.
-        make_config(estimator, TrainingSet(self.table, None, 2, self.weights))
+        make_config(estimator, TrainingSet(None, 2, self.weights, self.table))
 
     def fit(self, y: Ints, n_classes: int, is_kept: Mask, seed: int) -> Any:
         check_size("classes in a subproblem", n_classes, MAX_CLASSES, "Try RandomLabelsets.")
@@ -71,7 +73,7 @@ class NativeLearner:
             member.random_state = seed
         else:
             member.random_state = copy.deepcopy(member.random_state)
-        training = TrainingSet(self.table, y, n_classes, self.weights).only(is_kept)
+        training = TrainingSet(y, n_classes, self.weights, self.table).only(is_kept)
         return member._fit_prepared(training, np.arange(n_classes))
 
 

@@ -17,6 +17,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import indexable
 from tqdm import tqdm
 
+from otree._input.frames import refuse_dask
 from otree._input.labels import read_label_sets
 from otree._parallel.tasks import run_tasks
 from otree._parallel.threads import check_n_jobs
@@ -158,6 +159,8 @@ def evaluate(
     stratify = any(hasattr(m, "__sklearn_tags__") and is_classifier(m) for m in models.values())
     data: dict[str, tuple[Any, Any, list[Split]]] = {}
     for name, X, y in _named_datasets(datasets):
+        refuse_dask(X, f"X of data set {name!r}")
+        refuse_dask(y, f"y of data set {name!r}")
         try:
             if sets := read_label_sets(y):
                 # Metrics need a matrix, with the same columns in a fold that lacks a label.

@@ -1,13 +1,11 @@
 """Forests, multilabel wrappers and `evaluate` on a Dask cluster of worker processes."""
 
 import os
-import sys
 import time
 from collections import Counter
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from unittest import mock
 
 import joblib
 import numpy as np
@@ -35,42 +33,6 @@ Y = np.column_stack([y == 0, y == 2, X["a"] > 0, X["d"] > 0, X["shape"] == "flat
 NUMBERS = X[["a", "b", "d"]].to_numpy()
 TREES = {f"depth {depth}": ObliqueTreeClassifier(max_depth=depth) for depth in (1, 2, 5)}
 PATIENCE = 120
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    settings = {
-        # The memory manager drops idle copies of the data at moments that a test cannot foresee.
-        "distributed.scheduler.active-memory-manager.start": False,
-        # Otherwise a worker is retired if it happens to be down 15 s after an earlier death.
-        "distributed.deploy.lost-worker-timeout": "1h",
-        "distributed.worker.profile.enabled": False,
-    }
-    # The workers cannot import this file.
-    cloudpickle.register_pickle_by_value(sys.modules[__name__])
-    with (
-        mock.patch.dict(os.environ),  # Dask sets variables here for its workers
-        dask.config.set(settings),
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            processes=True,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            memory_limit=0,
-            silence_logs=50,
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-    cloudpickle.unregister_pickle_by_value(sys.modules[__name__])
-
-
-@pytest.fixture
-def client(cluster):
-    cluster.wait_for_workers(2, timeout=PATIENCE)
-    return cluster
 
 
 def on(client):

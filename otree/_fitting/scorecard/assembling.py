@@ -1,13 +1,17 @@
 """From the nodes' terms to the stored scorecard: one joint fit, and then round broken lines."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 import otree._constants as constants
 from otree._fitting.scorecard.terms import NodeModel, TermFitter
-from otree._kernels.scorecard.design import NO_GROUP, RAMP
+from otree._kernels.scorecard.design import NO_GROUP, RAMP, Design
+from otree._kernels.scorecard.likelihood import Likelihood
 from otree._model.columns import read_features
 from otree._model.schema import Schema
 from otree._model.scorecard import Scorecard
@@ -18,38 +22,72 @@ _MOST_JOINT_TERMS = 1200  # the solver takes the cube of their number
 _STORED = "feature", "output", "low", "high", "weight"
 
 
-def refit_jointly(fitter: TermFitter, skeleton: Skeleton, models: list[NodeModel]) -> list[Array]:
-    """Newton steps on all the terms at once. Those that others have made needless are dropped."""
+class Measured(NamedTuple):
+    """The loss of some terms. Its gradient and Hessian are worked out if they are asked for."""
+
+    loss: float
+    derivatives: Callable[[], tuple[Floats, Floats]]
+
+
+# Takes the fitter, the splits, the terms and the node of each.
+Measure = Callable[[TermFitter, Skeleton, Array, Ints], Measured]
+
+
+def measure_leaves(
+    design: Design,
+    likelihood: Likelihood,
+    start: Floats,
+    skeleton: Skeleton,
+    rows_by_leaf: dict[int, Ints],
+    terms: Array,
+    node: Ints,
+) -> Measured:
+    is_on_path = skeleton.paths(np.array(list(rows_by_leaf), np.int32)).toarray() > 0
+    states = []
+    for rows, is_on in zip(rows_by_leaf.values(), is_on_path, strict=True):
+        places = np.flatnonzero(is_on[node])
+        scores = design.scores(rows, terms[places], np.tile(start, (len(rows), 1)))
+        states.append((rows, places, likelihood.at(rows, scores)))
+
+    def derivatives() -> tuple[Floats, Floats]:
+        gradient, hessian = np.zeros(len(terms)), np.zeros((len(terms), len(terms)))
+        for rows, places, found in states:
+            parts = design.derivatives(rows, terms[places], *found[2:])
+            gradient[places] += parts[0]
+            hessian[np.ix_(places, places)] += parts[1]
+        return gradient, hessian
+
+    return Measured(sum(found[0] for *_, found in states), derivatives)
+
+
+def refit_jointly(
+    fitter: TermFitter, skeleton: Skeleton, models: list[NodeModel], measure: Measure | None = None
+) -> list[Array]:
+    """Newton steps on all the terms at once. Those that others have made needless are dropped.
+
+    The loss is that of the fitter's rows, unless `measure` gives another.
+    """
     terms = np.concatenate([model.terms for model in models])
     if len(terms) > _MOST_JOINT_TERMS:
         return [model.terms for model in models]
     node = np.repeat(np.arange(len(models)), [len(model.terms) for model in models])
     by_node = [fitter.penalties(model, model.terms) for model in models]
     ridge, charge = np.concatenate(by_node, axis=1)
-    leaves = np.flatnonzero(~skeleton.is_split).astype(np.int32)
-    is_on_path = skeleton.paths(leaves).toarray() > 0
-    states = [fitter.begin(models[leaf].rows, None) for leaf in leaves.tolist()]
+    rows = {leaf: models[leaf].rows for leaf in np.flatnonzero(~skeleton.is_split).tolist()}
+    own = partial(measure_leaves, fitter.design, fitter.likelihood, fitter.start, skeleton, rows)
+    at = own if measure is None else partial(measure, fitter, skeleton)
 
-    def evaluate(kept: Array, is_kept: Mask) -> tuple[list[NodeModel], float]:
-        moved = [
-            fitter.with_terms(state, kept[is_on[node[is_kept]]])
-            for state, is_on in zip(states, is_on_path, strict=True)
-        ]
-        return moved, sum(state.loss for state in moved)
+    def evaluate(kept: Array, is_kept: Mask) -> tuple[Measured, float]:
+        moved = at(kept, node[is_kept])
+        return moved, moved.loss
 
-    states = evaluate(terms, np.ones(len(terms), bool))[0]
+    state = at(terms, node)
     for _ in range(constants.JOINT_ROUNDS):
         n = len(terms)
-        gradient, hessian = np.zeros(n), np.zeros((n, n))
-        for state, is_on in zip(states, is_on_path, strict=True):
-            places = np.flatnonzero(is_on[node])
-            parts = fitter.design.derivatives(state.rows, state.terms, *state.derivatives)
-            gradient[places] += parts[0]
-            hessian[np.ix_(places, places)] += parts[1]
-        step = fitter.newton(terms, (gradient, hessian), (ridge, charge), n, (n, n))
-        if (moved := step.take(sum(state.loss for state in states), evaluate)) is None:
+        step = fitter.newton(terms, state.derivatives(), (ridge, charge), n, (n, n))
+        if (moved := step.take(state.loss, evaluate)) is None:
             break
-        states, terms, is_kept, saved = moved
+        state, terms, is_kept, saved = moved
         node, ridge, charge = node[is_kept], ridge[is_kept], charge[is_kept]
         if saved < constants.CONVERGED_NATS * models[0].dispersion:
             break

@@ -10,7 +10,7 @@ from otree._fitting import holdout, pruning
 from otree._fitting.config import FitConfig
 from otree._fitting.node_statistics import route, with_statistics
 from otree._fitting.refining import Leaves, refine
-from otree._fitting.scorecard.assembling import assemble, refit_jointly
+from otree._fitting.scorecard.assembling import Measure, assemble, refit_jointly
 from otree._fitting.scorecard.growing import fit_nodes, grow_scorecard
 from otree._fitting.scorecard.terms import NodeModel, TermFitter
 from otree._fitting.thresholds import with_short_thresholds
@@ -44,8 +44,13 @@ class _Candidate(NamedTuple):
 
 
 def fit_scorecard_tree(
-    training: TrainingSet, config: FitConfig, seed: int, pool: ThreadPool
+    training: TrainingSet,
+    config: FitConfig,
+    seed: int,
+    pool: ThreadPool,
+    measure: Measure | None = None,
 ) -> FlatTree:
+    """`measure` gives the joint fit other rows, of which the training set is a sample."""
     fitter = TermFitter(training, config, pool.monitor(spread_blocks=True))
 
     def grow(part: TrainingSet, share_charged: float = constants.LENIENT_CHARGE) -> _Candidate:
@@ -60,7 +65,7 @@ def fit_scorecard_tree(
         models = models or fit_nodes(fitter, skeleton, leaf)
         if config.options["weight_digits"]:
             skeleton = with_short_thresholds(skeleton, gap, training.table.schema)
-        card = assemble(fitter, models, refit_jointly(fitter, skeleton, models))
+        card = assemble(fitter, models, refit_jointly(fitter, skeleton, models, measure))
         tree = with_statistics(skeleton, training, config.loss, leaf, gap, pool)
         return replace(tree, scorecard=card)
 

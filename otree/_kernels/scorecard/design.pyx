@@ -21,9 +21,10 @@ cdef class Design:
     Arrays of scores and derivatives are by place in `rows`, and by output.
     """
 
-    def __init__(self, Table table, Monitor monitor):
+    def __init__(self, Table table, Monitor monitor, flags=None):
         self.table, self.monitor = table, monitor
-        self.flags = np.zeros(0, np.uint8)
+        self.flags = np.zeros(0, np.uint8) if flags is None else flags  # of another table's design
+        self.n_flags = self.flags.shape[0]
 
     cdef intp_t new_group(self, intp_t n_levels) except -1 nogil:
         """Make room for a flag for each level and one for unseen levels, all of them zero."""

@@ -1,0 +1,52 @@
+"""A forest on a Dask table: each tree is drawn from a bounded sample of its own."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from otree._fitting.partitioned.pieces import Order, Piece, piece_tasks
+from otree._fitting.partitioned.source import Source
+from otree._fitting.training_set import TrainingSet
+from otree._input.partitions import task_maker
+from otree._input.survey import Survey
+from otree._input.weights import Weights
+from otree._model.tree import FlatTree, Skeleton
+
+FitMember = Callable[[TrainingSet, int], FlatTree]
+
+
+def fit_partitioned_members(
+    source: Source, fit: FitMember, seeds: Sequence[int], *, keep_rows_apart: bool
+) -> list[FlatTree]:
+    """One pass draws for as many trees as make up the table's size, which bounds the shuffle."""
+    root, found = Skeleton.leaf(), source.survey
+    totals, prepare = source.totals(root), partial(_training_set, found, keep_rows_apart)
+    n_at_once = found.totals.n_rows // (source.piece_rows + 1)
+    if not n_at_once:  # the table is one piece, which all the trees share
+        (whole,) = piece_tasks(source, root, totals, [Order(0, 0)], prepare)
+        make = task_maker(partial(_fit_on_whole, fit), "grow")
+        return source.partitions.compute([make(whole, seed) for seed in seeds], "Growing the trees")
+    trees: list[FlatTree] = []
+    for first in range(0, len(seeds), n_at_once):
+        orders = [Order(0, seed) for seed in seeds[first : first + n_at_once]]
+        tasks = piece_tasks(source, root, totals, orders, partial(_fit_on_piece, fit, prepare))
+        title = f"Growing trees {first + 1} to {first + len(orders)} of {len(seeds)}"
+        trees += chain.from_iterable(source.partitions.compute(tasks, title))
+    return trees
+
+
+def _training_set(found: Survey, keep_rows_apart: bool, piece: Piece) -> TrainingSet:
+    """A member's counts are those of its own rows."""
+    training = piece.training_set(found, keep_rows_apart=keep_rows_apart)
+    evidence = training.weights.evidence
+    return replace(training, weights=Weights(evidence, evidence, piece.weights.count))
+
+
+def _fit_on_whole(fit: FitMember, whole: list[TrainingSet], seed: int) -> FlatTree:
+    return fit(whole[0], seed)
+
+
+def _fit_on_piece(fit: FitMember, prepare: Callable[[Piece], Any], piece: Piece) -> FlatTree:
+    return fit(prepare(piece), piece.order.seed)

@@ -1,0 +1,158 @@
+"""Rows or samples of rows, brought together by a Dask shuffle in pieces of bounded size."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from otree._extras import require
+from otree._fitting.partitioned.source import Source, Totals, find_cells
+from otree._fitting.training_set import TrainingSet
+from otree._input.partitions import Part, task_maker
+from otree._input.survey import Survey
+from otree._input.training import prepare_piece
+from otree._input.weights import Weights
+from otree._model.columns import Columns
+from otree._model.schema import Encoded
+from otree._model.tree import Skeleton
+from otree._typing import Floats, Ints
+
+
+class Order(NamedTuple):
+    """A request for the rows of one leaf. A leaf that is larger than a piece gives a sample."""
+
+    leaf: int
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """The rows for an order, as they stood in the table."""
+
+    order: Order
+    table: Encoded
+    y: Any
+    weights: Weights
+    stands_for: Floats  # so many rows of the table
+
+    @property
+    def rate(self) -> float:
+        return len(self.y) / float(self.stands_for.sum())
+
+    def training_set(self, found: Survey, *, keep_rows_apart: bool) -> TrainingSet:
+        """Its weights and counts estimate those of the leaf. Its evidence is a sample's."""
+        weight = self.weights.weight * self.stands_for
+        weights = Weights(weight, weight * self.rate, self.weights.count * self.stands_for)
+        table = prepare_piece(
+            found.schema, self.table, weight, self.y, keep_rows_apart=keep_rows_apart
+        )
+        return TrainingSet(self.y, len(found.classes), weights, table)
+
+
+class _Draw(NamedTuple):
+    slot: int  # the output partition of the shuffle
+    seed: int
+    cell: Ints
+    rate: Floats  # by cell
+
+
+def piece_tasks(
+    source: Source,
+    skeleton: Skeleton,
+    totals: Totals,
+    orders: Sequence[Order],
+    work: Callable[[Piece], Any],
+) -> list[Any]:
+    """Tasks whose results, joined, are `work(piece)` for each order. Small pieces share a task."""
+    draws, slot, n_in_slot = [], 0, 0.0
+    for order in orders:
+        first, end = totals.cell.searchsorted(source.width * np.array([order.leaf, order.leaf + 1]))
+        rate = _rates(totals.n_rows[first:end], source.piece_rows)
+        size = float((rate * totals.n_rows[first:end]).sum())
+        if n_in_slot and n_in_slot + size > source.piece_rows:
+            slot, n_in_slot = slot + 1, 0
+        n_in_slot += size
+        draws.append(_Draw(slot, order.seed, totals.cell[first:end], rate))
+    empty = _empty_frame(source.survey)
+    pack = partial(_pack, source.survey, skeleton, draws)
+    frames = require("dask.dataframe", "dask").from_delayed(
+        source.partitions.map(pack, "route", empty), meta=empty, verify_meta=False
+    )
+    if slot:
+        frames = frames.set_index("slot", divisions=[*range(slot + 1), slot])
+    else:
+        frames = frames.repartition(npartitions=1)
+    make = task_maker(partial(_unpack, source.survey, orders, work), "grow")
+    return [make(frame) for frame in frames.to_delayed(optimize_graph=False)]
+
+
+def _rates(sizes: Floats, n_rows: int) -> Floats:
+    """Half of a sample is drawn evenly from the rows, and half evenly from the classes."""
+    if sizes.sum() <= n_rows:
+        return np.ones(len(sizes))
+    rates: Floats = n_rows / 2 * (1 / sizes.sum() + 1 / (len(sizes) * sizes))
+    return rates.clip(0, 1)
+
+
+def _empty_frame(found: Survey) -> Any:
+    schema = found.schema
+    types: dict[str, Any] = {"slot": np.int32, "order": np.int32, "row": np.int64}
+    types |= {"y": np.int32 if len(found.classes) else float}
+    types |= dict.fromkeys(("weight", "stands_for"), float)
+    types |= {f"number {j}": float for j in range(schema.n_numeric)}
+    types |= {f"code {j}": np.int32 for j in range(len(schema.symbolic_columns))}
+    columns = {name: np.empty(0, dtype) for name, dtype in types.items()}
+    return require("pandas", "dask").DataFrame(columns)
+
+
+def _pack(found: Survey, skeleton: Skeleton, draws: Sequence[_Draw], part: Part) -> Any:
+    """A frame of the partition's drawn rows. `row` gives the order that a shuffle will lose."""
+    empty = _empty_frame(found)
+    if (rows := found.read(part)) is None:
+        return empty
+    cell = find_cells(found, skeleton, rows)[0]
+    by_cell = cell.argsort(kind="stable")
+    cell = cell[by_cell]
+    chosen, stands_for, numbers = [], [], []
+    for number, draw in enumerate(draws):
+        starts, ends = cell.searchsorted(draw.cell), cell.searchsorted(draw.cell, "right")
+        random = np.random.default_rng([draw.seed, part.number]) if draw.rate.min() < 1 else None
+        for start, end, rate in zip(starts.tolist(), ends.tolist(), draw.rate, strict=True):
+            if start < end:
+                members, size = by_cell[start:end], int(np.ceil(rate * (end - start)))
+                chosen.append(members if random is None else random.choice(members, size, False))
+                stands_for.append(len(members) / size)
+                numbers.append(number)
+    if not chosen:
+        return empty
+    taken, sizes = np.concatenate(chosen), list(map(len, chosen))
+    order, table = np.repeat(numbers, sizes), rows.table
+    slot = np.array([draw.slot for draw in draws])[order]
+    columns = [slot, order, part.number * 2**32 + taken, rows.y[taken]]
+    columns += [rows.weights.weight[taken], np.repeat(stands_for, sizes), *table.numeric[taken].T]
+    columns += [] if table.codes is None else list(table.codes[taken].T)
+    pairs = zip(empty.dtypes.items(), columns, strict=True)
+    return type(empty)({name: each.astype(dtype, copy=False) for (name, dtype), each in pairs})
+
+
+def _unpack(
+    found: Survey, orders: Sequence[Order], work: Callable[[Piece], Any], frame: Any
+) -> list[Any]:
+    number = frame["order"].to_numpy()
+    in_order = np.lexsort((frame["row"].to_numpy(), number))
+    groups = np.split(in_order, np.flatnonzero(np.diff(number[in_order])) + 1)
+    return [work(_piece(found, orders[number[rows[0]]], frame, rows)) for rows in groups]
+
+
+def _piece(found: Survey, order: Order, frame: Any, rows: Ints) -> Piece:
+    def named(prefix: str) -> list[Any]:
+        return [frame[name].to_numpy() for name in frame.columns if name.startswith(prefix)]
+
+    numeric = Columns.of(named("number"), len(frame))[rows]
+    codes = np.column_stack([each[rows] for each in named("code")]) if named("code") else None
+    y, weight, stands_for = (frame[name].to_numpy()[rows] for name in ("y", "weight", "stands_for"))
+    count = weight if found.totals.are_counts(found.weight_type) else np.ones(len(rows))
+    table = Encoded(numeric, codes, found.schema.level_start)
+    return Piece(order, table, y, Weights(weight, weight, count), stands_for)

@@ -1,0 +1,214 @@
+"""One pass over a Dask table that learns its schema, its classes and the scale of its weights.
+
+A bounded random sample gives the medians. Beside it stands a witness row for every level, gap,
+extreme and class, so that the ordinary code, reading these few rows, misses none of them.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from otree._extras import require
+from otree._input.cells import Cells
+from otree._input.encoding import finish, infinite_error, value_block
+from otree._input.frames import is_pandas
+from otree._input.learning import declared_columns, learn_schema
+from otree._input.partitions import Part, Partitions
+from otree._input.reading import read_table
+from otree._input.summary import summarise
+from otree._input.targets import read_classes, read_values
+from otree._input.weights import Weights, WeightTotals, given_weights
+from otree._model.schema import Encoded, Schema
+from otree._typing import Array, Floats, Ints
+
+PIECE_SIZE = "otree.piece-size"  # the key of Dask's configuration
+_USUAL_PIECE_SIZE = "64MiB"
+_BYTES_TO_GROW_A_ROW = 200
+_FEWEST_ROWS = 400
+_ROWS_FOR_A_SURVEYED_ROW = 2  # a survey's rows are raw, and four surveys are merged at once
+_WITNESS_WEIGHT = 1e-30  # beside that of a sampled row
+
+
+def count_piece_rows(n_columns: int) -> int:
+    """How many rows one task may grow a tree on."""
+    dask = require("dask", "dask")
+    given = dask.config.get(PIECE_SIZE, _USUAL_PIECE_SIZE)
+    try:
+        n_rows = int(dask.utils.parse_bytes(given)) // (8 * n_columns + _BYTES_TO_GROW_A_ROW)
+    except (AttributeError, OverflowError, TypeError, ValueError):
+        n_rows = 0
+    if n_rows < _FEWEST_ROWS:
+        raise ValueError(
+            f"Dask's setting {PIECE_SIZE!r} is {given!r}. It must be a size such as '256MiB' that "
+            f"holds at least {_FEWEST_ROWS} rows of {n_columns} columns."
+        )
+    return n_rows
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The parameters by which the partitions are read."""
+
+    categorical_features: Any
+    weight_type: str
+    check_values: Callable[[Floats, Array], None] | None  # None for classes
+    seed: int
+
+
+class Rows(NamedTuple):
+    """The rows of positive weight in a partition or a piece."""
+
+    table: Encoded
+    y: Array  # class numbers, or the numeric target
+    weights: Weights  # without class weights
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    schema: Schema
+    classes: Array  # empty for numbers
+    totals: WeightTotals
+    weight_type: str
+    bulk: tuple[float, float] | None  # of a numeric target that has far outliers
+
+    def read(self, part: Part) -> Rows | None:
+        raw, schema = read_table(part.X), self.schema
+        weight = given_weights(part.sample_weight, raw.shape[0])
+        y: Array
+        if len(self.classes):
+            labels, places = read_classes(part.y, len(weight))
+            y = self.classes.searchsorted(labels).take(places)
+        else:
+            y = read_values(part.y, len(weight))
+        if not weight.all():
+            if not len(used := np.flatnonzero(weight)):
+                return None
+            raw, y, weight = raw.take(used), y[used], weight[used]
+        table = finish(schema, raw, value_block(schema, raw))
+        if table.codes is not None and table.codes.max() == schema.n_features:
+            column = schema.symbolic_columns[table.codes.max(axis=0).argmax()]
+            raise ValueError(
+                f"Column {schema.column_name(column)!r} has a level that the first pass did not "
+                "see. Give it one type in all partitions, and the same rows in each computation."
+            )
+        return Rows(table, y, self.totals.scaled(weight, self.weight_type))
+
+
+class _Sample(NamedTuple):
+    X: Any
+    y: Array
+    weight: Floats
+    key: Floats  # the rows with the least keys are a random sample
+    totals: WeightTotals
+
+
+def survey(partitions: Partitions, reading: Reading, piece_rows: int) -> Survey:
+    size = piece_rows // _ROWS_FOR_A_SURVEYED_ROW
+    X, y, weight, key, totals = partitions.reduce(
+        partial(_sample, reading, size), partial(_merge, reading, size), "Surveying the columns"
+    )
+    weight = np.where(_is_drawn(key, size), weight / totals.greatest, _WITNESS_WEIGHT)
+    schema = learn_schema(read_table(X), reading.categorical_features, weight)[0]
+    found = Survey(schema, np.empty(0), totals, reading.weight_type, None)
+    if reading.check_values is None:
+        return replace(found, classes=read_classes(y, len(y))[0])
+    reading.check_values(y, np.ones(len(y), bool))
+    target = summarise(y[:, None], None, has_gaps=False)
+    is_clean = target.low <= target.minimum and target.maximum <= target.high
+    return found if is_clean else replace(found, bulk=(target.low.item(), target.high.item()))
+
+
+def _sample(reading: Reading, size: int, part: Part) -> _Sample | None:
+    weight = given_weights(part.sample_weight, len(part.X))
+    if reading.check_values is None:
+        labels, places = read_classes(part.y, len(weight))
+        y = labels[places]
+    elif (y := read_values(part.y, len(weight)))[weight > 0].any():
+        reading.check_values(y, weight > 0)
+    if not weight.any():
+        return None
+    key = np.random.default_rng([reading.seed, part.number]).random(len(weight))
+    return _thinned(_Sample(part.X, y, weight, key, WeightTotals.of(weight)), reading, size)
+
+
+def _merge(reading: Reading, size: int, samples: list[_Sample]) -> _Sample:
+    tables, *vectors, totals = zip(*samples, strict=True)
+    if len({each.dtype.kind in "biuf" for each in vectors[0]}) > 1:  # NumPy would make all text
+        vectors[0] = tuple(each.astype(object) for each in vectors[0])
+    y, weight, key = map(np.concatenate, vectors)
+    whole = _Sample(_join(tables), y, weight, key, WeightTotals.merge(totals))
+    return _thinned(whole, reading, size)
+
+
+def _join(tables: tuple[Any, ...]) -> Any:
+    """Partitions may have different categories."""
+    if not is_pandas(tables[0]):
+        return np.concatenate(tables)
+    pd = require("pandas", "dask")
+    if not all(table.columns.equals(tables[0].columns) for table in tables):
+        raise ValueError("The partitions of X differ in their columns, or in their order.")
+    columns = []
+    for place, name in enumerate(tables[0].columns):
+        parts = [table.iloc[:, place] for table in tables]
+        types = [part.dtype for part in parts]
+        if any(each != types[0] for each in types):
+            if any(getattr(each, "ordered", False) for each in types):
+                raise ValueError(
+                    f"Column {name!r} is ordered, but its partitions differ in their categories. "
+                    "Set them all with astype(pandas.CategoricalDtype(levels, ordered=True))."
+                )
+            parts = [part.astype(object) for part in parts]
+        column = pd.concat(parts, ignore_index=True)
+        is_categorical = any(isinstance(each, pd.CategoricalDtype) for each in types)
+        columns.append(column.astype("category") if is_categorical else column)
+    return pd.concat(columns, axis=1).set_axis(tables[0].columns, axis=1)
+
+
+def _is_drawn(key: Floats, size: int) -> Array:
+    return key <= (np.partition(key, size - 1)[size - 1] if len(key) > size else np.inf)
+
+
+def _thinned(sample: _Sample, reading: Reading, size: int) -> _Sample:
+    used, raw = np.flatnonzero(sample.weight), read_table(sample.X)
+    raw = raw if len(used) == raw.shape[0] else raw.take(used)
+    is_kept, y = _is_drawn(sample.key[used], size), sample.y[used]
+    declared = declared_columns(raw, reading.categorical_features)
+    for column in range(raw.shape[1]):
+        cells = raw.column(column)
+        for row in np.flatnonzero(cells.values.dtype.kind == "f" and np.isinf(cells.values))[:1]:
+            raise infinite_error(raw.name(column), raw.row_number(row))
+        cells = cells.as_symbols() if column in declared else cells
+        for rows in _witnesses(cells):
+            if len(rows) > size + 1:
+                raise ValueError(
+                    f"Column {raw.name(column)!r} has more than {size:,} levels. Drop it if it "
+                    f"holds IDs, or else raise Dask's setting {PIECE_SIZE!r}."
+                )
+            is_kept[rows] = True
+    if reading.check_values is None:
+        is_kept[_one_of_each(read_classes(y, len(y))[1])] = True
+    else:
+        is_kept[[y.argmin(), y.argmax()]] = True
+    rows = used[is_kept]
+    X = sample.X.iloc[rows] if is_pandas(sample.X) else sample.X[rows]
+    return _Sample(X, sample.y[rows], sample.weight[rows], sample.key[rows], sample.totals)
+
+
+def _witnesses(cells: Cells) -> Iterator[Ints]:
+    if cells.has_levels:
+        yield _one_of_each(cells.values)
+        return
+    is_gap = cells.missing()
+    yield np.flatnonzero(is_gap)[:1]
+    if not is_gap.all():
+        yield np.array([np.nanargmin(cells.values), np.nanargmax(cells.values)])
+
+
+def _one_of_each(codes: Ints) -> Ints:
+    """A row for each code, of which -1 may be one."""
+    row = np.full(int(codes.max()) + 2, -1)
+    row[codes] = np.arange(len(codes))
+    return row[row >= 0]
