@@ -38,7 +38,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default, meaning in [
         ("--workers", 2, "worker processes, of one thread each"),
-        ("--memory", 800, "each worker's memory limit, in MB"),
+        ("--memory", 1000, "each worker's memory limit, in MB"),
         ("--size", 3.0, "the table's size in memory, over the workers' combined limit"),
         ("--time-limit", 900.0, "seconds after which a fit is given up"),
     ]:
@@ -88,6 +88,8 @@ def peak_megabytes() -> float:
 def fit(name: str, paths: list[Path], outcome: Future[Any]) -> None:
     try:
         frame = require("dask.dataframe", "dask").read_parquet(list(map(str, paths)))
+        if name != "otree":  # it keeps all rows anyway, and Dask would join the partitions of y
+            frame = frame.persist()
         X, y = frame.drop(columns="outcome"), frame["outcome"]
         if name == "otree":
             outcome.set_result(ObliqueTreeClassifier(random_state=0).fit(X, y))

@@ -28,7 +28,7 @@ PIECE_SIZE = "otree.piece-size"  # the key of Dask's configuration
 _USUAL_PIECE_SIZE = "64MiB"
 _BYTES_TO_GROW_A_ROW = 200
 _FEWEST_ROWS = 400
-_ROWS_FOR_A_SURVEYED_ROW = 2  # a survey's rows are raw, and four surveys are merged at once
+_ROWS_FOR_A_SURVEYED_ROW = 4  # a survey's rows are raw, and four surveys are merged at once
 _WITNESS_WEIGHT = 1e-30  # beside that of a sampled row
 
 

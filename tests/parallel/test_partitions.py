@@ -30,6 +30,7 @@ dd = pytest.importorskip("dask.dataframe")
 
 N_ROWS, PIECE_ROWS = 12_000, 2000
 X, labels, score = mixed(N_ROWS)
+TABLES = Path(__file__).parents[3] / "shared" / "data" / "tables"
 TEST = mixed(6000, seed=1)
 
 
@@ -88,8 +89,8 @@ TREES = [
 @pytest.mark.parametrize("weights", ["none", "counts", "shares"])
 @pytest.mark.parametrize("model", TREES, ids=repr)
 def test_a_table_of_one_piece_gives_the_local_tree(model, weights):
-    table, y = X[:900], target_for(model)[:900]
-    weight = {"counts": np.arange(900) % 3, "shares": np.linspace(0, 0.01, 900)}.get(weights)
+    table, y = X[:480], target_for(model)[:480]
+    weight = {"counts": np.arange(480) % 3, "shares": np.linspace(0, 0.01, 480)}.get(weights)
     local = clone(model).set_params(random_state=0).fit(table, y, weight)
     parts = spread(table, y) if weight is None else spread(table, y, weight)
     found = clone(local).fit(*parts)
@@ -191,8 +192,8 @@ def test_each_tree_of_a_forest_has_a_bounded_sample(kind):
     assert max(tree.tree_.n_node_samples[0] for tree in found) <= PIECE_ROWS
     assert len({otree.export_text(tree) for tree in found}) == 8
     assert held_out_loss(found) < 1.1 * held_out_loss(model.fit(X[:PIECE_ROWS], y[:PIECE_ROWS]))
-    small = clone(model).fit(*spread(X[:900], y[:900]))
-    np.testing.assert_allclose(answers(small, X), answers(model.fit(X[:900], y[:900]), X))
+    small = clone(model).fit(*spread(X[:480], y[:480]))
+    np.testing.assert_allclose(answers(small, X), answers(model.fit(X[:480], y[:480]), X))
 
 
 @pytest.mark.parametrize(
@@ -332,6 +333,24 @@ def test_a_cluster_gives_the_same_model_even_if_a_worker_dies(client, tmp_path, 
     printed = capsys.readouterr()
     assert "subtrees" in printed.err
     assert "100%" in printed.out
+
+
+@pytest.mark.skipif(not TABLES.exists(), reason="needs the public tables in ../shared/data")
+@pytest.mark.parametrize("name", ["bank-marketing", "fars-injury", "protein"])
+def test_public_tables_in_eight_partitions_lose_under_three_percent(client, name):
+    frame = pd.read_csv(TABLES / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
+    train = frame.sample(frac=0.7, random_state=0)
+    test, target = frame.drop(train.index), frame.columns[-1]
+    model = (ObliqueTreeRegressor if name == "protein" else ObliqueTreeClassifier)(random_state=0)
+    loss = log_loss if is_classifier(model) else mean_squared_error
+    (whole,), size = spread(train, n=8), len(train) // 4 * (8 * train.shape[1] + 200)
+    with dask.config.set({"scheduler": client, "otree.piece-size": size}):
+        found, local = (
+            loss(test[target], answers(fitted, test.iloc[:, :-1]))
+            for each in (whole, train)
+            for fitted in [model.fit(each.drop(columns=target), each[target])]
+        )
+    assert found < 1.03 * local
 
 
 def test_progress_is_shown_without_a_cluster_too(capsys):

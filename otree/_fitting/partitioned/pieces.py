@@ -134,7 +134,8 @@ def _pack(found: Survey, skeleton: Skeleton, draws: Sequence[_Draw], part: Part)
     columns += [rows.weights.weight[taken], np.repeat(stands_for, sizes), *table.numeric[taken].T]
     columns += [] if table.codes is None else list(table.codes[taken].T)
     pairs = zip(empty.dtypes.items(), columns, strict=True)
-    return type(empty)({name: each.astype(dtype, copy=False) for (name, dtype), each in pairs})
+    typed = {name: each.astype(dtype, copy=False) for (name, dtype), each in pairs}
+    return type(empty)(typed, copy=False)
 
 
 def _unpack(
