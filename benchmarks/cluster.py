@@ -15,7 +15,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, wait
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ N_NUMBERS = 20
 BYTES_IN_A_ROW = 8 * N_NUMBERS + 3  # two categories and the target take one each
 MAX_PARTITION_ROWS = 125_000
 TEST_ROWS = 100_000
+SECONDS_OUT_OF_MEMORY = 30  # a fit is given up once a worker has been paused or lost for so long
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -100,6 +101,21 @@ def fit(name: str, paths: list[Path], outcome: Future[Any]) -> None:
         outcome.set_exception(error)
 
 
+def watch(outcome: Future[Any], scheduler: Any, time_limit: float) -> str | None:
+    """Wait for a fit, or say why it is given up. Dask pauses a worker that is nearly full."""
+    start = last_well = time.perf_counter()
+    first = set(scheduler.workers)
+    while not wait([outcome], 0.2).done:
+        now = time.perf_counter()
+        if {worker.address for worker in list(scheduler.running)} == first:
+            last_well = now
+        if now - last_well > SECONDS_OUT_OF_MEMORY:
+            return "out of memory"
+        if now - start > time_limit:
+            return f"not done in {time_limit:g} s"
+    return None
+
+
 def measure(name: str, paths: list[Path], args: argparse.Namespace, folder: str) -> list[str]:
     """Runs in a new process, which is the caller and also holds the scheduler."""
     distributed = require("distributed", "dask")
@@ -119,10 +135,10 @@ def measure(name: str, paths: list[Path], args: argparse.Namespace, folder: str)
         processes, start = set(client.run(os.getpid).values()), time.perf_counter()
         outcome: Future[Any] = Future()
         threading.Thread(target=fit, args=(name, paths, outcome), daemon=True).start()
+        if trouble := watch(outcome, cluster.scheduler, args.time_limit):
+            return [trouble, "", "", ""]
         try:
-            model = outcome.result(args.time_limit)
-        except TimeoutError:
-            return [f"not done in {args.time_limit:g} s", "", "", ""]
+            model = outcome.result()
         except Exception as error:
             print(f"{name} failed: {error!r}", file=sys.stderr)
             return [f"failed: {type(error).__name__}", "", "", ""]
