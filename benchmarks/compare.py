@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import scores
-from csv_values import MAX_NUMERIC_CLASSES
+from csv_files import MAX_NUMERIC_CLASSES
 from data_sources import Datasets, add_data_arguments, load_datasets, one_hot, pd, sample_rows
 from learners import LIGHTGBM, NAMES, SPLITTERS, TUNED_TREE, Models, choose_learners
 from peers import PEERS, evaluate_peers
@@ -247,7 +247,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         result, notes = measure(args, datasets, ours, others)
         failures = [f"{f.estimator} failed on {f.dataset}: {f.error}" for f in result.failures]
         notes = [*skipped, *left_out, *notes, *dict.fromkeys(failures)]
-        report(args, tabulate(args, datasets, result), notes, explain(args, [*ours, *others]))
+        sizes = ", ".join(f"{name} has {len(y):,} rows" for name, (_, y) in datasets.items())
+        key = [*explain(args, [*ours, *others]), f"As used, {sizes}."]
+        report(args, tabulate(args, datasets, result), notes, key)
     except (OSError, ValueError) as error:
         sys.exit(f"error: {error}")
 

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from csv_layout import read_layout
-from csv_values import to_frame
+from csv_files import MAX_NUMERIC_CLASSES, read_csv, to_frame
 from scipy import sparse
 from sklearn.datasets import fetch_openml
 from sklearn.utils import resample
@@ -22,7 +21,7 @@ from otree.datasets._text import read_text
 pd = require("pandas", "bench")
 
 Datasets = dict[str, tuple[Any, Any]]
-DATA_SUFFIX = re.compile(r"\.(arff|dat|csv|tsv)(\.gz)?$", re.IGNORECASE)
+DATA_SUFFIX = re.compile(r"\.(arff|dat|csv|tsv)(\.(gz|bz2|xz|zst|zip))?$", re.IGNORECASE)
 MAX_DENSE_CELLS = 100_000_000
 
 
@@ -107,11 +106,11 @@ def read_file(
     path: Path, target: str | None = None, decimal: str | None = None, *, has_lists: bool = False
 ) -> tuple[Any, Any]:
     """Return X and y from an ARFF or CSV file. The default target is the file's own or the last."""
-    is_arff = re.search(r"(?im)^\s*@(relation|attribute)\s", read_text(path))
-    if is_arff or ".arff" in path.name.lower():
+    text = read_text(path)
+    if re.search(r"(?im)^\s*@(relation|attribute)\s", text) or ".arff" in path.name.lower():
         return load_arff(path, labels=target)
-    layout = read_layout(path)
-    names = list(layout.columns)
+    cells, dates = read_csv(path, text)
+    names = list(cells)
     if len(names) < 2:
         raise ValueError(f"{path} needs a target and at least one other column.")
     if target is None:
@@ -121,8 +120,11 @@ def read_file(
         if len(alike) != 1:
             raise ValueError(f"{path} has no column {target!r}. It has {', '.join(names)}.")
         target = alike[0]
-    frame = to_frame(path, layout, decimal, target, has_lists)
-    return frame.drop(columns=target), frame[target]
+    frame = to_frame(path, cells, dates, decimal, [target] if has_lists else [])
+    y = frame[target]
+    if y.nunique() < cells[target].nunique() <= min(MAX_NUMERIC_CLASSES, len(y) / 2):
+        y = cells[target].astype("category")  # classes such as 1.1 and 1.10 stay apart
+    return frame.drop(columns=target), y
 
 
 def read_openml(data_id: int, target: str | None = None) -> tuple[str, Any, Any]:

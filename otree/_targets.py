@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from otree._base import TableEstimator
 from otree._fitting.config import needs_one_output
+from otree._input.cells import factorise
 from otree._input.frames import is_dask, refuse_dask
 from otree._input.outputs import Outputs, open_columns
 from otree._input.targets import read_classes
@@ -88,6 +89,22 @@ def share_right(predicted: Array, y: Any, sample_weight: Any) -> float:
     return float(np.average(is_right, weights=weight))
 
 
+def _share_of_labels(predicted: Array, y: Any, sample_weight: Any) -> float:
+    """scikit-learn's accuracy takes fewer kinds of label than `fit` does."""
+    (truths, truth), (guess, guesses) = read_classes(y, len(predicted)), factorise(predicted, "y")
+    if truths.dtype.kind in "mM" and predicted.dtype.kind == truths.dtype.kind:
+        truths = truths.astype(predicted.dtype)  # dates of different units hash differently
+    if isinstance(truths[0], str) != isinstance(guesses[0], str):
+        raise ValueError(
+            f"y has labels such as {truths[:1].tolist()[0]!r}, but the classes are such as "
+            f"{predicted[:1].tolist()[0]!r}. Give them one type."
+        )
+    place_of = {label: place for place, label in enumerate(truths)}
+    is_right = np.array([place_of.get(label, -1) for label in guesses])[guess] == truth
+    weight = read_weights(sample_weight, len(predicted), "relative").weight
+    return float(np.average(is_right, weights=weight))
+
+
 class Classifier(ClassifierMixin):
     """What follows from `predict_proba` and `predict`."""
 
@@ -104,7 +121,7 @@ class Classifier(ClassifierMixin):
         if _takes_dask(X, y, sample_weight):
             return score_partitions(self, X, y, sample_weight)
         if self.n_outputs_ == 1:
-            return float(super().score(X, y, sample_weight))
+            return _share_of_labels(self.predict(X), y, sample_weight)
         return share_right(self.predict(X), in_fitted_order(self, y), sample_weight)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from otree._input.learning import find_columns
 from otree._kernels.growing.prune import order_leaves
 from otree._model.schema import Kind, Schema
 from otree._model.tree import FlatTree
@@ -45,13 +46,8 @@ def _by_column(given: Any, names: list[str]) -> dict[int, Any]:
     if hasattr(given, "to_dict") and not all(map(is_whole, getattr(given, "index", [0]))):
         given = given.to_dict()
     if isinstance(given, Mapping):
-        number: dict[Any, int] = {name: column for column, name in enumerate(names)}
-        number |= {column: column for column in range(len(names))}
-        for key in given.keys() - number.keys():
-            raise ValueError(
-                f"monotonic_cst names {key!r}, which is not among the columns {names[:20]}."
-            )
-        return {number[key]: value for key, value in given.items()}
+        columns = find_columns("monotonic_cst", list(given), names, len(names))
+        return dict(zip(columns, given.values(), strict=True))
     if isinstance(given, str | set) or np.asarray(given, object).ndim != 1:
         raise refuse("monotonic_cst", given, "None, a sequence by input column, or a dict by name")
     if len(given) != len(names):

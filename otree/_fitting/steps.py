@@ -24,7 +24,7 @@ from otree._typing import Array, Floats, Ints, Mask
 
 
 def fit_tree(training: TrainingSet, config: FitConfig, seed: int, pool: ThreadPool) -> FlatTree:
-    with np.errstate(under="ignore"):  # as a decorator, NumPy 1 shares its state among threads
+    with np.errstate(under="ignore"):
         if config.has_scorecard:
             return fit_scorecard_tree(training, config, seed, pool)
         if training.outputs is not None:

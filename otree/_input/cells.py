@@ -160,6 +160,8 @@ def from_array(values: Array, name: str) -> Cells:
         data = values.data if values.dtype.kind in "mM" else values.data.astype(object)
         gap = values.dtype.type("NaT") if values.dtype.kind in "mM" else None
         values = np.where(np.ma.getmaskarray(values), gap, data)  # type: ignore[arg-type]
+    if values.ndim > 1:
+        raise TypeError(f"Column {name!r} holds an array in each row. Give each part a column.")
     letter = values.dtype.kind
     if letter in "biuf":
         return Cells(Kind.BOOLEAN if letter == "b" else Kind.NUMBER, values)
@@ -175,6 +177,11 @@ def from_objects(values: Array, name: str) -> Cells:
     items = values.tolist()
     if set(map(type, items)) == {float} and not np.isnan(floats := np.array(items)).all():
         return Cells(Kind.NUMBER, floats)
+    return from_distinct(*factorise(items, name), name)
+
+
+def factorise(items: Any, name: str) -> tuple[Ints, list[Any]]:
+    """A code for each of these objects, and the distinct ones."""
     try:
         code_of = {value: code for code, value in enumerate(dict.fromkeys(items))}
     except TypeError:
@@ -183,8 +190,7 @@ def from_objects(values: Array, name: str) -> Cells:
             f"Column {name!r} holds a {type(items[row]).__name__} in row {row}. Each cell of the "
             "argument must be a string, a number, a date or a duration."
         ) from None
-    codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
-    return from_distinct(codes, list(code_of), name)
+    return np.fromiter(map(code_of.__getitem__, items), np.int32, len(items)), list(code_of)
 
 
 def _is_hashable(item: Any) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from otree._input.cells import Cells
+from otree._input.matching import equal_levels
 from otree._input.reading import RawTable, read_table
 from otree._input.warn import describe, warn, warn_of_near_levels
 from otree._kernels.data.table import is_finite
@@ -128,7 +129,11 @@ def _codes(schema: Schema, raw: RawTable, column: int, first: int, if_unseen: in
     """The place of each cell among the column's known levels, counted from `first`."""
     cells, code_of = raw.column(column).as_symbols(), schema.code_of[column]
     recode = [code_of.get(level, -1) for level in cells.levels]
-    if -1 in recode and (unseen := [x for x in cells.used_levels() if x not in code_of]):
+    if -1 in recode and cells.originals and (equal := equal_levels(cells.originals, code_of)):
+        pairs = zip(cells.originals, recode, strict=True)
+        recode = [code_of[equal[x]] if x in equal and code < 0 else code for x, code in pairs]
+    new = {level for level, code in zip(cells.levels, recode, strict=True) if code < 0}
+    if new and (unseen := [level for level in cells.used_levels() if level in new]):
         check_levels_are_finite(raw, schema.column_name(column), cells, unseen)
         warn_of_near_levels(schema.column_name(column), unseen, schema.spellings(column))
     recode = [if_unseen if code < 0 else first + code for code in (*recode, code_of.get(None, -1))]

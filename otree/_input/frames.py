@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from otree._input.cells import (
     Cells,
+    factorise,
     from_array,
     from_codes,
     from_distinct,
@@ -80,7 +81,7 @@ def open_frame(y: Any) -> tuple[list[Any], list[Any]] | None:
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("Y is a lazy frame. Collect it first.")
     if isinstance(frame, nw.DataFrame):
-        return frame.columns, [frame[name].to_native() for name in frame.columns]
+        return frame.columns, [frame.get_column(name).to_native() for name in frame.columns]
     return None
 
 
@@ -154,6 +155,11 @@ def _as_list(values: Any) -> list[Any]:
 
 
 def from_narwhals(series: nw.Series[Any], name: str) -> Cells:
+    native = series.to_native()
+    stored = getattr(getattr(native, "type", None), "value_type", getattr(native, "type", None))
+    if str(getattr(stored, "extension_name", "")).startswith("pandas."):  # bins and periods
+        return _from_arrow_extension(native, name)
+    series = series.alias("column")  # polars would read a name such as ^a$ as a pattern
     dtype = series.dtype
     if series.null_count() == len(series):
         return Cells(Kind.EMPTY, np.full(len(series), np.nan))
@@ -169,8 +175,23 @@ def from_narwhals(series: nw.Series[Any], name: str) -> Cells:
     objects = np.fromiter(series.to_list(), object, len(series))
     if dtype not in (nw.Categorical, nw.Enum):
         return from_objects(objects, name)
-    ordered = dtype == nw.Enum or getattr(getattr(series.to_native(), "type", 0), "ordered", False)
-    levels = series.cat.get_categories().to_list() if ordered else dict.fromkeys(objects)
-    code_of = {level: code for code, level in enumerate(levels)}
-    codes = np.array([code_of.get(level, -1) for level in objects])
-    return from_codes(codes, list(code_of), ordered=bool(ordered))
+    codes, levels = factorise(objects, name)
+    if not (dtype == nw.Enum or getattr(getattr(native, "type", None), "ordered", False)):
+        return from_codes(codes, levels)
+    code_of = {level: code for code, level in enumerate(series.cat.get_categories().to_list())}
+    codes = np.array([code_of.get(level, -1) for level in levels])[codes]
+    return from_codes(codes, list(code_of), ordered=True)
+
+
+def _from_arrow_extension(column: Any, name: str) -> Cells:
+    """Arrow cannot turn a dictionary of pandas' own types back into them."""
+    if not hasattr(column.type, "value_type"):
+        return from_pandas(column.to_pandas().array, name)
+    chunks = [(chunk.dictionary.to_pandas().tolist(), chunk.indices) for chunk in column.chunks]
+    first = np.cumsum([0, *(len(levels) for levels, _ in chunks)])
+    codes = [
+        np.where(places.is_null(), -1, start + places.fill_null(0).to_numpy())
+        for start, (_, places) in zip(first, chunks, strict=False)
+    ]
+    levels = [level for own, _ in chunks for level in own]
+    return from_codes(np.concatenate(codes), levels, ordered=column.type.ordered)

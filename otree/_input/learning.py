@@ -1,6 +1,6 @@
 """A schema from a training table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from otree._input.encoding import (
 from otree._input.limits import check_shape
 from otree._input.reading import RawTable, are_long
 from otree._input.summary import Summary, summarise
-from otree._input.warn import warn_of_merged_values, warn_of_quantities_as_text
+from otree._input.warn import warn, warn_of_merged_values, warn_of_quantities_as_text
 from otree._model.schema import Encoded, Kind, Schema
 from otree._parameters import is_whole
 from otree._typing import Floats, Level
@@ -139,13 +139,23 @@ def declared_columns(raw: RawTable, declared: Any) -> set[int]:
                 f"categorical_features has {len(items)} booleans, but X has {n_columns} columns."
             )
         return set(np.flatnonzero(items).tolist())
-    place_of = {label: j for j, label in enumerate(raw.labels or ()) if raw.is_named}
-    columns = set()
+    return set(find_columns("categorical_features", items, raw.labels or (), n_columns))
+
+
+def find_columns(parameter: str, items: list[Any], labels: Sequence[str], size: int) -> list[int]:
+    """A whole number is a position if it can be one. Anything else is a column's label."""
+    place_of, places = {label: j for j, label in enumerate(labels)}, []
     for item in items:
-        if isinstance(item, str) and item in place_of:
-            columns.add(place_of[item])
-        elif is_whole(item) and 0 <= int(item) < n_columns:
-            columns.add(int(item))
-        else:
-            raise ValueError(f"categorical_features names {item!r}, which is not a column of X.")
-    return columns
+        place = place_of.get(str(item))
+        if is_whole(item) and 0 <= item < size:
+            if place not in (None, item):
+                warn(
+                    f"{parameter} has {item}, which is taken for a position. For the column "
+                    f"with that label, write {str(item)!r}."
+                )
+            place = int(item)
+        if place is None:
+            known = f"the columns {list(labels[:20])}" if labels else f"the {size} columns"
+            raise ValueError(f"{parameter} names {item!r}, which is not among {known} of X.")
+        places.append(place)
+    return places

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -22,6 +23,7 @@ from otree._input.frames import (
 )
 from otree._input.limits import MAX_DENSE_CELLS, check_shape, check_size
 from otree._model.columns import is_small
+from otree._model.schema import telling_labels
 from otree._typing import Array, Ints, Mask
 
 
@@ -34,7 +36,7 @@ class RawTable:
 
     shape: tuple[int, int]
     labels: tuple[str, ...] | None = None  # a frame's column labels, as text
-    is_named: bool = False  # the labels are names, not numbers
+    is_named: bool = False  # some label is text
     block: Any = None
     cells: dict[int, Cells] = field(default_factory=dict)
     rows: Ints | None = None  # the user's number of each row, if some were left out
@@ -43,7 +45,11 @@ class RawTable:
         return int(row if self.rows is None else self.rows[row])
 
     def name(self, column: int) -> str:
-        return self.labels[column] if self.labels and self.is_named else f"x{column}"
+        return self._names[column] if self._names else f"x{column}"
+
+    @cached_property
+    def _names(self) -> tuple[str, ...] | None:
+        return telling_labels(self.labels, self.is_named)
 
     def column(self, column: int) -> Cells:
         if column in self.cells:
@@ -83,7 +89,9 @@ def read_table(X: Any) -> RawTable:
         raise TypeError("X is a lazy frame. Collect it first.")
     if isinstance(frame, nw.DataFrame):
         table = _labelled(frame.shape, frame.columns)
-        cells = {j: from_narwhals(frame[name], name) for j, name in enumerate(frame.columns)}
+        cells = {
+            j: from_narwhals(frame.get_column(name), name) for j, name in enumerate(frame.columns)
+        }
         return replace(table, cells=cells)
     return _read_array(_as_array(X))
 

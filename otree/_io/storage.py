@@ -79,13 +79,7 @@ def _parse(file: Path) -> Any:
     too_large = f"it is larger than the limit of {_MAX_BYTES:,} bytes"
     with file.open("rb") as stream:
         expect(os.fstat(stream.fileno()).st_size <= _MAX_BYTES, too_large)
-        data = bytearray(stream.read(4096))
-        expect(data, "it is empty")
-        expect(data[0] != 0x80, "it looks like a pickle. If you trust it, open it with joblib.load")
-        expect(data[:2] != b"\x1f\x8b", "it is compressed. Unpack it first")
-        # An editor may have added a byte order mark, or changed the encoding to UTF-16.
-        is_json = data.lstrip(b"\xef\xbb\xbf\xfe\xff\0 \t\r\n").startswith(b"{")
-        expect(is_json, "it does not begin like a JSON object")
+        data = bytearray()
         while chunk := stream.read(2**24):  # a pipe has no size
             data += chunk
             expect(len(data) <= _MAX_BYTES, too_large)
@@ -94,7 +88,10 @@ def _parse(file: Path) -> Any:
     except RecursionError:
         raise FormatError("it is nested too deeply") from None
     except ValueError as error:
-        raise FormatError(f"it is cut short, or is not valid JSON ({error})") from None
+        raise FormatError(
+            f"it is empty, cut short or not a JSON object ({error}). Unpack a compressed file "
+            "first, and open a pickle that you trust with joblib.load"
+        ) from None
 
 
 def replace_file(file: Path, parts: list[bytes]) -> None:

@@ -42,6 +42,11 @@ def loose_spelling(level: Level) -> str:
     return f"{float(text):.6g}" if fraction.strip("0") else whole.lstrip("+0") or "0"
 
 
+def telling_labels(labels: tuple[str, ...] | None, is_named: bool) -> tuple[str, ...] | None:
+    """A frame's labels, unless they only count its columns from 0."""
+    return labels if is_named or labels != tuple(map(str, range(len(labels or ())))) else None
+
+
 class Feature(NamedTuple):
     """One encoded feature: a column's value, whether it is missing, or one of its levels."""
 
@@ -62,7 +67,7 @@ class Schema:
     """
 
     labels: tuple[str, ...] | None  # the training frame's column labels, as text
-    is_named: bool  # the labels are names, not numbers
+    is_named: bool  # some label is text, so scikit-learn takes them for feature names
     kinds: Ints  # a Kind for each column
     levels: dict[int, tuple[Level, ...]]  # by symbolic or ordered column
     fill: Floats  # the training median of each value feature
@@ -145,7 +150,11 @@ class Schema:
         return self._spellings[column]
 
     def column_name(self, column: int) -> str:
-        return self.labels[column] if self.labels and self.is_named else f"x{column}"
+        return self._names[column] if self._names else f"x{column}"
+
+    @cached_property
+    def _names(self) -> tuple[str, ...] | None:
+        return telling_labels(self.labels, self.is_named)
 
     def feature(self, index: int) -> Feature:
         column = int(self.column_of[index])

@@ -4,21 +4,30 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from otree._extras import require
+from otree._parameters import check_choice, refuse
 from otree.datasets._columns import Columns
 from otree.datasets._header import read_header
 from otree.datasets._labels import LabelSpec, find_targets
 from otree.datasets._rows import read_rows
-from otree.datasets._text import read_text
+from otree.datasets._text import error_at, read_text
 
 
-def load_arff(path: str | os.PathLike[str], *, labels: LabelSpec = None) -> tuple[Any, Any]:
+def load_arff(
+    path: str | os.PathLike[str],
+    *,
+    labels: LabelSpec = None,
+    encoding: str | None = None,
+    return_weights: bool = False,
+) -> tuple[Any, ...]:
     """Read a Weka, KEEL, MEKA or Mulan data set. Needs the `arff` extra.
 
     Parameters
     ----------
     path : str or path
-        An ARFF file, plain or gzipped.
+        An ARFF file, plain or compressed with gzip, bzip2, xz, Zstandard or zip.
     labels : path, int, str or list of str, default=None
         Which attributes are the targets:
 
@@ -26,9 +35,12 @@ def load_arff(path: str | os.PathLike[str], *, labels: LabelSpec = None) -> tupl
         - a count, signed as in MEKA: 6 means the first six attributes, and -6 the last six;
         - a list of names, or one name for a single target.
 
-        None takes the first that exists of: a Mulan XML file with the same stem (also without
-        ``-train`` or ``-test``), KEEL's ``@outputs``, MEKA's ``-C`` in the relation's name, and
-        the last attribute.
+        None takes the first that exists of: a Mulan XML file whose stem begins the file's name,
+        KEEL's ``@outputs``, MEKA's ``-C`` in the relation's name, and the last attribute.
+    encoding : str or None, default=None
+        None tells UTF-8, UTF-16 and Windows-1252 apart. Name any other, such as "cp1250".
+    return_weights : bool, default=False
+        Also return the weights of the rows. Without it, a file that has weights is refused.
 
     Returns
     -------
@@ -40,6 +52,8 @@ def load_arff(path: str | os.PathLike[str], *, labels: LabelSpec = None) -> tupl
     y : pandas.Series or pandas.DataFrame
         The named target, or a frame with a column of 0 and 1 for each label. Targets that are
         not binary keep their type.
+    weights : ndarray
+        Only with `return_weights`. A row without a weight in braces has 1.
 
     Raises
     ------
@@ -54,9 +68,14 @@ def load_arff(path: str | os.PathLike[str], *, labels: LabelSpec = None) -> tupl
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be the name of a file, got {type(path).__name__}.")
+    check_choice("return_weights", return_weights, (False, True))
+    try:
+        "".encode(encoding or "utf-8")
+    except (LookupError, TypeError):
+        raise refuse("encoding", encoding, "None or the name of a text encoding") from None
     pd = require("pandas", "arff")
     file = Path(path).expanduser()
-    lines = read_text(file).removesuffix("\n").split("\n")
+    lines = read_text(file, encoding).removesuffix("\n").split("\n")
     header = read_header(file, lines)
     targets = find_targets(file, header, labels)
 
@@ -68,11 +87,18 @@ def load_arff(path: str | os.PathLike[str], *, labels: LabelSpec = None) -> tupl
         raise ValueError(f"{file}: every attribute is a label, so no feature is left.")
 
     rows = read_rows(file, lines, header)
+    if rows.weights and not return_weights:
+        problem = "the row has a weight in braces. Pass return_weights=True to get the weights."
+        raise error_at(file, min(rows.weights), problem)
     columns = Columns(file, rows)
     if rows.is_sparse:
         X = columns.matrix(features)
     else:
         X = pd.DataFrame({attribute.name: columns.series(attribute) for attribute in features})
-    if not targets.is_frame:
-        return X, columns.series(header.attributes[targets.names[0]])
-    return X, pd.DataFrame({name: columns.label(header.attributes[name]) for name in targets.names})
+    if targets.is_frame:
+        y = pd.DataFrame({name: columns.label(header.attributes[name]) for name in targets.names})
+    else:
+        y = columns.series(header.attributes[targets.names[0]])
+    if return_weights:
+        return X, y, np.array([rows.weights.get(line, 1.0) for line in rows.lines])
+    return X, y

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from otree._extras import require
+from otree._input.cells import seconds
 from otree.datasets._header import Attribute
 from otree.datasets._rows import Rows
 from otree.datasets._text import error_at
@@ -38,8 +39,9 @@ class Columns:
             text[cells.rows] = [None if value in _MISSING else value for value in cells.values]
             return pd.Series(text, name=attribute.name)
         if attribute.kind == "date":
-            dates = self._dates(attribute).set_axis(cells.rows)
-            return dates.reindex(range(self._n_rows), fill_value=pd.Timestamp(0))
+            dates = np.zeros(self._n_rows, "datetime64[us]")
+            dates[cells.rows] = self._dates(attribute)
+            return pd.Series(dates, name=attribute.name)
         values = np.zeros(self._n_rows)
         if attribute.kind == "numeric":
             values[cells.rows] = self._numbers(attribute)
@@ -73,8 +75,7 @@ class Columns:
         if attribute.kind == "numeric":
             yield rows, self._numbers(attribute)
         elif attribute.kind == "date":
-            since_epoch = self._dates(attribute) - self._pd.Timestamp(0)
-            yield rows, since_epoch.dt.total_seconds().to_numpy()
+            yield rows, seconds(self._dates(attribute))
         elif attribute.kind == "string":
             codes, levels = self._pd.factorize(self.series(attribute), sort=True)
             yield from _indicators(rows, codes[rows], range(max(len(levels), 1)))
@@ -113,18 +114,21 @@ class Columns:
 
     def _dates(self, attribute: Attribute) -> Any:
         """Return the dates, in UTC if the file gives time zones."""
-        pd = self._pd
-        text = pd.Series(self._rows.columns[attribute.name].values, dtype=object)
-        dates = pd.to_datetime(text, format=attribute.date_format, errors="coerce", utc=True)
-        for i in np.flatnonzero(dates.isna()):
-            if text[i] not in _MISSING:
+        assert attribute.date_format is not None
+        values = self._rows.columns[attribute.name].values
+        dates: dict[str | None, Any] = dict.fromkeys(_MISSING)
+        for text in dict.fromkeys(values).keys() - dates.keys():
+            dates[text] = attribute.date_format.parse(str(text))
+        for i, text in enumerate(values):
+            if dates[text] is None and text not in _MISSING:
                 problem = f"does not match the date format declared on line {attribute.line}"
-                raise self._error(attribute, int(i), problem)
-        return dates.dt.tz_localize(None).rename(attribute.name)
+                raise self._error(attribute, i, problem)
+        # Microseconds reach every year, and nanoseconds only those from 1677 to 2262.
+        return np.array([dates[text] for text in values], "datetime64[us]")
 
     def _error(self, attribute: Attribute, cell: int, problem: str) -> ValueError:
         cells = self._rows.columns[attribute.name]
-        message = f"{cells.values[cell]!r} in attribute {attribute.name!r} {problem}."
+        message = f"{str(cells.values[cell])[:60]!r} in attribute {attribute.name!r} {problem}."
         return error_at(self._path, self._rows.lines[cells.rows[cell]], message)
 
 

@@ -26,9 +26,13 @@ def find_targets(path: Path, header: Header, labels: LabelSpec) -> TargetColumns
     """Ask `labels`, a Mulan file, KEEL's @outputs and MEKA's -C in turn; else take the last."""
     if labels is not None:
         return _given_targets(path, header, labels)
-    for candidate in _label_files(path):
-        if candidate.is_file() and re.search(r"<(\w+:)?labels\b", read_text(candidate)):
-            return _mulan_targets(candidate, path, header)
+    for candidate, is_meant in _label_files(path):
+        try:
+            if re.search(r"<(\w+:)?labels\b", read_text(candidate)):
+                return _mulan_targets(candidate, path, header)
+        except ValueError:
+            if is_meant:
+                raise
     if header.outputs:
         return TargetColumns(header.outputs, is_frame=len(header.outputs) > 1)
     # Weka appends the name and options of each filter to the relation, and some have a -C too.
@@ -55,11 +59,19 @@ def _given_targets(path: Path, header: Header, labels: LabelSpec) -> TargetColum
     raise TypeError(f"labels must be an XML file, a count, a name or names; got {labels!r}.")
 
 
-def _label_files(path: Path) -> list[Path]:
-    """Mulan names one file for NAME.arff, NAME-train.arff and NAME-test.arff."""
-    stem = Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
-    stems = [stem, re.sub(r"(?i)[-_.](train|test)$", "", stem)]
-    return [path.with_name(name + suffix) for name in stems for suffix in (".xml", ".XML")]
+def _label_files(path: Path) -> list[tuple[Path, bool]]:
+    """The XML files whose stems begin this file's name, longest first, and which are surely meant.
+
+    Mulan names one file for NAME.arff, NAME-test-sparse.arff, NAME-fold1-train.arff and so on.
+    """
+    name = path.name.lower()
+    files = [file for file in sorted(path.parent.glob("*.[xX][mM][lL]")) if file.is_file()]
+    files = [file for file in files if name.startswith(file.stem.lower())]
+    ending = re.compile(r"([-_.](train|test|sparse))*(\.\w+){0,2}")
+    return [
+        (file, bool(ending.fullmatch(name, len(file.stem))))
+        for file in sorted(files, key=lambda file: -len(file.stem))
+    ]
 
 
 def _mulan_targets(file: Path, path: Path, header: Header) -> TargetColumns:
@@ -82,7 +94,8 @@ def _counted_targets(header: Header, count: int, source: str) -> TargetColumns:
         return all(len(header.attributes[name].levels) == 2 for name in group)
 
     # Tools disagree on the sign, and features taken for labels would go unnoticed.
-    if count > 0 and are_binary(last) and not are_binary(first):
+    are_nominal = all(header.attributes[name].kind == "nominal" for name in first)
+    if count > 0 and are_binary(last) and not are_nominal:
         raise ValueError(
             f"{source} means the first {count} attributes, but only the last {count} are binary. "
             f"Pass labels={-count} for those, or give the names."

@@ -1,23 +1,21 @@
 """The rows of an ARFF file, gathered into columns."""
 
-import itertools
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from otree._extras import require
-from otree.datasets._header import QUOTED, Header, split_fields, strip_comment
+from otree.datasets._header import Attribute, Header
 from otree.datasets._text import error_at
+from otree.datasets._tokens import QUOTED, is_quoted, split_fields, strip_comment, unquote
 
-_NEEDS_CARE = re.compile(r"""[\s'"{}]""")
-_IS_PLAIN = re.compile(rf"""{QUOTED}|[^\s'"{{}}]*""")
-_WORD = re.compile(rf"{QUOTED}|\S+")
-_WEIGHT = re.compile(r"[,\s}]\s*\{\s*[\d.eE+-]+\s*\}$")
+_WORD = re.compile(rf"{QUOTED}|[^\s,]+")
+_ENTRY = re.compile(rf"(?:\s*\d+\s+(?:{QUOTED}))?[^,]*")
+_WEIGHT = re.compile(r"\{\s*([\d.eE+-]+)\s*\}")
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,7 @@ class Rows:
     columns: dict[str, TextColumn]
     lines: list[int]
     is_sparse: bool
+    weights: dict[int, float]  # of the rows that have one, by line
 
 
 def read_rows(path: Path, lines: list[str], header: Header) -> Rows:
@@ -43,88 +42,92 @@ def read_rows(path: Path, lines: list[str], header: Header) -> Rows:
     rows = [(number, line) for number, line in numbered if line]
     if not rows:
         raise error_at(path, header.data_line, "there are no rows after @data.")
-    width = len(header.attributes)
+    attributes, weights = list(header.attributes.values()), {}
     is_sparse = any(line.startswith("{") for _, line in rows)
-    decoded = _decode(path, rows, width, is_sparse)
+
+    def read_all() -> Iterator[dict[int, str | None] | list[str | None]]:
+        for number, line in rows:
+            try:
+                line, weight = _without_weight(_without_remark(line, attributes))
+                read = _sparse_values if line.startswith("{") else _dense_values
+                yield read(line, len(attributes))
+            except ValueError as error:
+                raise error_at(path, number, str(error)) from None
+            if weight is not None:
+                weights[number] = weight
+
     if is_sparse:
-        entries: list[dict[int, str | None]] = [{} for _ in range(width)]
-        for i, row in enumerate(decoded):
-            for j, value in row.items():
+        entries: list[dict[int, str | None]] = [{} for _ in attributes]
+        for i, row in enumerate(read_all()):
+            for j, value in row.items() if isinstance(row, dict) else enumerate(row):
                 entries[j][i] = value
         cells = [TextColumn(np.array(list(e), dtype=np.intp), list(e.values())) for e in entries]
     else:
         every_row = np.arange(len(rows))
-        cells = [TextColumn(every_row, column) for column in zip(*decoded, strict=True)]
+        cells = [TextColumn(every_row, column) for column in zip(*read_all(), strict=True)]
     columns = dict(zip(header.attributes, cells, strict=True))
-    return Rows(columns, [number for number, _ in rows], is_sparse)
+    return Rows(columns, [number for number, _ in rows], is_sparse, weights)
 
 
-def _decode(path: Path, rows: list[tuple[int, str]], width: int, is_sparse: bool) -> Iterator[Any]:
-    """Yield a list of values for each row, or a dict of them by position if sparse."""
-    arff = require("arff", "arff")
-    # As strings, because liac-arff cuts the fraction off an "integer" and hides some bad numbers.
-    declarations = ["@relation r", *(f"@attribute a{j} string" for j in range(width)), "@data"]
-    tidy = _tidy_sparse if is_sparse else _tidy_dense
-    source = itertools.chain(declarations, (tidy(line, width) for _, line in rows))
-    decoded = arff.load(source, return_type=arff.LOD_GEN if is_sparse else arff.DENSE_GEN)["data"]
-    for number, line in rows:
-        try:
-            if line.endswith("}") and _WEIGHT.search(line):
-                raise ValueError("row weights in braces are not supported. Make them an attribute.")
-            yield next(decoded)
-        except ValueError as error:
-            raise error_at(path, number, str(error)) from None
-        except arff.ArffException:
-            raise error_at(path, number, f"cannot read the row {line[:60]!r}.") from None
-
-
-# The functions below rewrite what Weka and KEEL accept in the strict form that liac-arff needs.
-
-
-def _tidy_dense(line: str, width: int) -> str:
-    if line.count(",") == width - 1 and not _NEEDS_CARE.search(line):
+def _without_remark(line: str, attributes: list[Attribute]) -> str:
+    """A % that touches the last value begins a comment, unless it belongs to that value."""
+    if "%" not in line or (short := strip_comment(line, even_in_a_word=True)) == line:
         return line
-    return ",".join(_dense_fields(line, width))
+    fields, last = split_fields(line), attributes[-1]
+    is_value = fields[-1] in last.levels or (last.kind == "string" and fields[-1].endswith("%"))
+    if is_value and len(fields) == len(attributes):
+        return line
+    is_whole = len(_WORD.findall(short)) >= len(attributes) > len(split_fields(short)) == 1
+    return short if is_whole or len(split_fields(short)) >= len(attributes) else line
 
 
-def _dense_fields(line: str, width: int) -> list[str]:
+def _without_weight(line: str) -> tuple[str, float | None]:
+    start = line.rfind("{") if line.endswith("}") else 0
+    if (
+        start <= 0
+        or line[start - 1] not in ", \t}"
+        or not (match := _WEIGHT.fullmatch(line, start))
+    ):
+        return line, None
+    if not 0 <= (weight := float(match[1])) < math.inf:
+        raise ValueError(f"the row's weight is {match[1]}, but must be finite and not negative.")
+    return line[:start].rstrip().removesuffix(",").rstrip(), weight
+
+
+def _dense_values(line: str, width: int) -> list[str | None]:
     fields = split_fields(line)
-    if len(fields) == 1:
-        fields = _WORD.findall(line)
     if len(fields) == width + 1 and not fields[-1]:
         fields.pop()
+    if len(fields) == 1:  # spaces or tabs part them
+        fields = _WORD.findall(line)
     if len(fields) != width:
         raise ValueError(
             f"expected {width} values, one for each attribute, but found {len(fields)}."
         )
-    return [_quote(field) for field in fields]
+    return list(map(_value, fields))
 
 
-def _tidy_sparse(line: str, width: int) -> str:
-    entries: dict[int, str] = {}
-    if not line.startswith("{"):
-        entries.update(enumerate(_dense_fields(line, width)))
-    elif not line.endswith("}"):
+def _sparse_values(line: str, width: int) -> dict[int, str | None]:
+    if not line.endswith("}"):
         raise ValueError("the sparse row has no closing brace.")
-    else:
-        for entry in re.findall(rf"(?:\s*\d+\s+(?:{QUOTED}))?[^,]*", line[1:-1]):
-            match = re.fullmatch(r"(\d+)\s+(.+)", entry := entry.strip())
-            if not entry:
-                continue
-            if match is None:
-                raise ValueError(f"expected an index and a value, but found {entry!r}.")
-            index = int(match[1])
-            if index >= width:
-                raise ValueError(f"index {index} is out of range: the last one is {width - 1}.")
-            if index in entries:
-                raise ValueError(f"index {index} occurs twice.")
-            entries[index] = _quote(match[2])
-    return "{" + ",".join(f"{index} {value or '?'}" for index, value in entries.items()) + "}"
+    values: dict[int, str | None] = {}
+    for entry in filter(None, map(str.strip, _ENTRY.findall(line[1:-1]))):
+        place, *rest = entry.split(maxsplit=1)
+        if not (place.isdecimal() and rest):
+            raise ValueError(f"expected an index and a value, but found {entry!r}.")
+        if (index := int(place)) >= width:
+            raise ValueError(f"index {index} is out of range: the last one is {width - 1}.")
+        if index in values:
+            raise ValueError(f"index {index} occurs twice.")
+        values[index] = _value(rest[0])
+    return values
 
 
-def _quote(field: str) -> str:
-    if _IS_PLAIN.fullmatch(field):
+def _value(field: str) -> str | None:
+    if field in ("", "?"):
+        return None
+    if field[0] not in "'\"":
         return field
-    if field[0] in "'\"":
+    if not is_quoted(field):
         raise ValueError(f"the quotes around {field[:40]!r} do not match.")
-    return "'" + re.sub(r"['\\]", r"\\\g<0>", field) + "'"
+    return unquote(field)

@@ -1,18 +1,14 @@
-"""Read a text file, however it was saved."""
+"""The text of a data file."""
 
-import codecs
-import gzip
-import zlib
+import io
+import math
+import zipfile
 from pathlib import Path
+from typing import Any
 
-# UTF-32 comes first, because its little-endian mark begins like that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+from otree._extras import require
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def error_at(path: Path, line: int, problem: str) -> ValueError:
@@ -20,36 +16,43 @@ def error_at(path: Path, line: int, problem: str) -> ValueError:
     return ValueError(f"{path}, line {line}: {problem}")
 
 
-def read_text(path: Path) -> str:
-    """Return the text of a plain or gzipped file, with every line ending as a newline."""
-    data = path.read_bytes()
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            data = gzip.decompress(data)
-        except (OSError, EOFError, zlib.error) as error:
-            raise ValueError(f"{path}: the gzip file is damaged or cut short ({error}).") from None
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise ValueError(f"{path} is a zip archive or a workbook. Unpack it, or save it as text.")
-    text = _decode(data, path).replace("\r\n", "\n").replace("\r", "\n")
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Return the text of a plain or compressed file, with every line ending as a newline."""
+    found = require("charset_normalizer", "arff").from_bytes(
+        _unpack(path), cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=math.inf
+    )
+    if (best := min(found, key=_doubt, default=None)) is None:
+        raise ValueError(
+            f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Name its "
+            "encoding, or save it as UTF-8."
+        )
+    text = str(best).replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise error_at(path, line, "there is a NUL character, so this is not a plain text file.")
-    # Old Windows programs end a file with Ctrl-Z.
-    return text.removesuffix("\x1a")
+    return text.removeprefix("\ufeff").removesuffix("\x1a")  # old Windows programs end with Ctrl-Z
 
 
-def _decode(data: bytes, path: Path) -> str:
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    head = data[:400]
-    if encoding is None and head.count(0) > len(head) // 4:
-        encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
+def _doubt(reading: Any) -> tuple[bool, bool]:
+    """The library ranks readings as prose. A table has lines, and valid UTF-8 is no accident."""
+    is_table = "\0" not in str(reading) and not {"\n", "\r"}.isdisjoint(str(reading)[:100_000])
+    return not is_table, "utf_8" not in reading.could_be_from_charset
+
+
+def _unpack(path: Path) -> bytes:
+    stream = io.BytesIO(path.read_bytes())
     try:
-        return data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding is not None:
-            raise ValueError(f"{path} is not valid {encoding} text ({error.reason}).") from None
-    # Both keep distinct bytes distinct, so another code page garbles letters but merges no values.
-    try:
-        return data.decode("cp1252")
-    except UnicodeDecodeError:
-        return data.decode("latin-1")
+        if not zipfile.is_zipfile(stream):
+            stream.seek(0)
+            with require("xopen", "arff").xopen(stream, "rb", threads=0) as unpacked:
+                return bytes(unpacked.read())
+        with zipfile.ZipFile(stream) as archive:
+            if len(names := archive.namelist()) == 1:
+                return archive.read(names[0])
+    except ImportError:
+        raise
+    except Exception as error:  # each compression has its own class of errors
+        raise ValueError(
+            f"{path}: the compressed file is damaged or cut short ({error})."
+        ) from None
+    raise ValueError(f"{path} is a workbook, or a zip archive of several files. Save it as text.")

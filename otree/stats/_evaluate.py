@@ -22,7 +22,7 @@ from otree._input.labels import read_label_sets
 from otree._parallel.tasks import run_tasks
 from otree._parallel.threads import check_n_jobs
 from otree.stats._cache import Cache, data_fingerprint, fingerprint
-from otree.stats._folds import Fold, Split, failure, make_splits, measure_fold
+from otree.stats._folds import Fold, Split, as_usual_labels, failure, make_splits, measure_fold
 from otree.stats._tables import TextTable, as_text
 
 Means = dict[str, dict[str, float]]
@@ -165,6 +165,8 @@ def evaluate(
             if sets := read_label_sets(y):
                 # Metrics need a matrix, with the same columns in a fold that lacks a label.
                 y = sets.matrix.astype(np.int64)
+            elif stratify:
+                y = as_usual_labels(y)
             X, y = indexable(X, y)
             data[name] = X, y, make_splits(X, y, cv, stratify, random_state)
         except (TypeError, ValueError) as error:

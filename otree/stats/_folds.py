@@ -4,17 +4,20 @@ import math
 import time
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.metrics import check_scoring, get_scorer
+from sklearn.metrics import check_scoring, get_scorer, roc_auc_score
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags  # The first is public, despite its name.
 from sklearn.utils.multiclass import type_of_target
+
+from otree._input.targets import read_classes
 
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 
@@ -49,6 +52,16 @@ class Fold:
     error: str | None = None
 
 
+def as_usual_labels(y: Any) -> Any:
+    """Labels that scikit-learn's splitters and metrics take: numbers or text, and not objects."""
+    if np.ndim(y) != 1 or np.asarray(y).dtype.kind not in "OSmM":
+        return y
+    classes, labels = read_classes(y, len(y))
+    if isinstance(classes[0], str):
+        return y
+    return classes[labels] if classes.dtype.kind in "biuf" else labels
+
+
 def make_splits(X: Any, y: Any, cv: Any, stratify: bool, random_state: Any) -> list[Split]:
     """Return the training and test rows of each fold."""
     if isinstance(cv, Integral):
@@ -79,7 +92,7 @@ def measure_fold(
         fitted = time.perf_counter()
         model.predict(X_test)
         predicted = time.perf_counter()
-        scores = _score(model, X_test, y_test, scoring)
+        scores = _score(model, X_test, y_test, scoring, y)
         return task, {
             "scores": {name: float(scores[name]) for name in scoring},
             "size": count_leaves(model),
@@ -107,10 +120,14 @@ class _NumberedLabels:
         return get_tags(self._model)
 
 
-def _score(model: Any, X: Any, y: Any, scoring: dict[str, Any]) -> dict[str, Any]:
+def _score(model: Any, X: Any, y: Any, scoring: dict[str, Any], all_y: Any) -> dict[str, Any]:
     scorers = {name: check_scoring(model, scorer) for name, scorer in scoring.items()}
     classes = getattr(model, "classes_", None)
     shape = classes.shape if isinstance(classes, np.ndarray) else None
+    if shape and np.ndim(y) == 1 and not np.array_equal(model.classes_, np.unique(y)):
+        for name, scorer in scoring.items():
+            if metric := _WITH_ABSENT_CLASSES.get(repr(scorer)):
+                scorers[name] = partial(_score_all_classes, metric, np.unique(all_y))
     if shape not in ((1,), (2,)) or np.shape(y)[1:] != shape:
         return dict(check_scoring(model, scorers)(model, X, y))
     # The user's own functions get the model itself.
@@ -119,6 +136,34 @@ def _score(model: Any, X: Any, y: Any, scoring: dict[str, Any]) -> dict[str, Any
         name: scorer(view if isinstance(scorer, standard) else model, X, y)
         for name, scorer in scorers.items()
     }
+
+
+def _score_all_classes(metric: Any, labels: Any, model: Any, X: Any, y: Any) -> float:
+    """A fold may lack a rare class. One that the model never saw has no probability."""
+    probabilities = np.zeros((len(y), len(labels)))
+    probabilities[:, labels.searchsorted(model.classes_)] = model.predict_proba(X)
+    return float(metric(np.asarray(y)[:, None] == labels, probabilities))
+
+
+def _brier(truth: Any, probabilities: Any) -> Any:
+    """As in scikit-learn, two classes count only once."""
+    return ((probabilities - truth) ** 2).sum(axis=1).mean() / (1 + (truth.shape[1] == 2))
+
+
+def _auc(average: str, truth: Any, probabilities: Any) -> Any:
+    is_present = truth.any(axis=0)
+    return roc_auc_score(truth[:, is_present], probabilities[:, is_present], average=average)
+
+
+_WITH_ABSENT_CLASSES = {
+    repr(get_scorer(name)): metric
+    for name, metric in {
+        "neg_log_loss": lambda truth, p: np.log(p[truth].clip(np.finfo(float).eps)).mean(),
+        "neg_brier_score": lambda truth, p: -_brier(truth, p),
+        "roc_auc_ovr": partial(_auc, "macro"),
+        "roc_auc_ovr_weighted": partial(_auc, "weighted"),
+    }.items()
+}
 
 
 def failure(error: str, scoring: dict[str, Any]) -> dict[str, Any]:

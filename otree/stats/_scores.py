@@ -19,6 +19,10 @@ _SINGLE_NOISE = 4 * float(np.finfo(np.float32).eps)
 _ID_HEADING = re.compile(
     r"unnamed\d+|index|level0|indexlevel0|did|(openml)?(data|dataset|task|problem)?(id|name)?|datasets"
 )
+_FOLD_HEADING = re.compile(
+    r"(cv|k|n|outer|test)?(fold|split|run|rep|repeat|repetition|round|trial|seed|iter|iteration)s?"
+    r"(id|no|nr|num|number|index|idx)?|cv|k|randomstate"
+)
 _IF_NAMES = " If this column names the data sets, call it 'dataset'."
 
 
@@ -36,6 +40,12 @@ class ScoreTable:
 def read_scores(scores: Any) -> ScoreTable:
     """Copy `scores` into a table, or raise an error that names what is wrong with them."""
     datasets, classifiers, columns = _split_columns(scores)
+    for heading, column in zip(classifiers, columns, strict=True):
+        if _holds_folds(heading, column, columns):
+            raise ValueError(
+                f"Column {heading!r} numbers folds or runs, and holds no scores. Average the folds "
+                "of each data set, since the tests need independent rows, or else drop the column."
+            )
     naming = [j for j, column in enumerate(columns) if _holds_ids(classifiers[j], column)]
     if (first := next((j for j in range(len(columns)) if j not in naming), None)) is not None:
         naming += [first] if _holds_names(columns[first]) else []
@@ -128,6 +138,24 @@ def _holds_ids(heading: Hashable, column: list[Any]) -> bool:
     if not _ID_HEADING.fullmatch(re.sub(r"[\s_:.]", "", str(heading).lower())):
         return False
     return not any(isinstance(cell, float | np.floating) and cell % 1 > 0 for cell in column)
+
+
+def _holds_folds(heading: Hashable, column: list[Any], columns: list[list[Any]]) -> bool:
+    """Whole numbers under such a heading, or that count up from 0 or 1 beside fractions."""
+    if not (column and all(map(_is_whole, column))) or _holds_ids(heading, column):
+        return False
+    if _FOLD_HEADING.fullmatch(re.sub(r"[\s_:.#-]", "", str(heading).lower())):
+        return True
+    period = len(set(column))
+    counts_up = all(cell == column[0] + i % period for i, cell in enumerate(column))
+    others_have_fractions = not any(all(map(_is_whole, x)) for x in columns if x is not column)
+    return column[0] in (0, 1) and period > 2 and counts_up and others_have_fractions
+
+
+def _is_whole(cell: Any) -> bool:
+    return isinstance(cell, Integral) or (
+        isinstance(cell, float | np.floating) and cell.is_integer()
+    )
 
 
 def _holds_names(column: list[Any]) -> bool:

@@ -1,12 +1,16 @@
+import bz2
+import datetime as dt
 import gzip
+import lzma
 import sys
+import zipfile
 from pathlib import Path
 
 import arff
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal, assert_series_equal
 from scipy import sparse
@@ -58,6 +62,10 @@ def write(tmp_path):
     [
         PLAIN,
         gzip.compress(PLAIN.encode(), mtime=0),
+        bz2.compress(PLAIN.encode()),
+        lzma.compress(PLAIN.encode()),
+        PLAIN.replace("yes\n", "yes% a, remark\n").replace("numeric", "numeric% in euros"),
+        PLAIN.replace("@data", "@data% rows").replace("red,yes", "'r\\ed','\\171es'%"),
         *(PLAIN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252")),
         PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
@@ -113,12 +121,118 @@ def test_what_an_arff_writer_writes_is_read_back(tmp_path_factory, rows):
         ("", "2021-03-04T05:06:00"),
         ('"dd/MM/yyyy HH:mm"', "'04/03/2021 05:06'"),
         ("\"yyyy-MM-dd'T'HH:mmZ\"", "2021-03-04T06:06+0100"),
+        ('"EEE, d MMMM yyyy h:mm a z"', "'Wed, 3 march 2021 9:06 PM PST'"),
+        ('"dd-MMM-yy k:m:s.S XXX"', "'04-March-21 10:36:0.0 +05:30'"),
+        ("yyyyMMddHHmm", "202103040506"),
+        ("\"yyyy D 'at' K:mm 'o''clock' a\"", '"2021 63 at 5:06 o\'clock am"'),
+        ("", "'2021-03-04 06:06+01:00'"),
     ],
 )
 def test_dates_follow_their_declared_format(write, declared, written):
     text = f"@attribute day date {declared}\n@attribute y real\n@data\n{written},1\n?,2\n"
     X, _ = load_arff(write(text))
     assert X.day.tolist() == [pd.Timestamp(2021, 3, 4, 5, 6), pd.NaT]
+
+
+def first_cell(write, kind, cell):
+    return load_arff(write(f"@attribute x {kind}\n@attribute y real\n@data\n{cell},1\n"))[0].x[0]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "written", "expected"),
+    [
+        ("HH:mm:ss.S", "04:05:06.45", "1970-01-01 04:05:06.045"),
+        ("HH:mm:ss.SSSSSS", "04:05:06.450001", "1970-01-01 04:05:06.450001"),
+        ("hh:mm a", "12:30 am", "1970-01-01 00:30"),
+        ("yyyy-MM-dd", "9999-12-31", "9999-12-31"),
+        ("yyyy-MM-dd", "1066-10-14", "1066-10-14"),
+        ("dd/MM/yy", "17/05/1862", "1862-05-17"),
+    ],
+)
+def test_dates_are_those_of_java(write, pattern, written, expected):
+    found = first_cell(write, f'date "{pattern}"', f"'{written}'")
+    assert found.to_pydatetime() == dt.datetime.fromisoformat(expected)
+
+
+@pytest.mark.parametrize("offset", [-79, -45, 0, 19])
+def test_a_year_of_two_digits_lies_within_80_years_before_and_20_after(write, offset):
+    year = dt.date.today().year + offset
+    assert first_cell(write, "date yy-MM", f"{year % 100:02}-06").year == year
+
+
+@pytest.mark.parametrize(
+    ("pattern", "written"),
+    [("yyyy-MM-dd", "2021-02-30"), ("h:mm", "13:00"), ("s.S", "1.1000"), ("Hz", "1XYZ")],
+)
+def test_an_impossible_date_is_refused(write, pattern, written):
+    with pytest.raises(ValueError, match=r"line 4: .* does not match the date format"):
+        first_cell(write, f"date {pattern}", written)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [(r"'1\/2 c\up\t\101'", "1/2 cup\tA"), ("'?'", "?"), ("5%", "5%"), ("x y" * 70_000,) * 2],
+    ids=["escapes", "question mark", "percent", "long"],
+)
+def test_strings_are_those_of_weka(write, written, meant):
+    assert first_cell(write, "string", written) == meant
+
+
+def test_a_percent_sign_in_a_declared_value_is_no_comment(write):
+    text = "@attribute rate% real\n@attribute y {<5%,>5%}\n@data\n1,<5%\n2,>5% % high\n"
+    X, y = load_arff(write(text))
+    assert (list(X), y.tolist()) == (["rate%"], ["<5%", ">5%"])
+
+
+@pytest.mark.parametrize("rows", ["1,2,{0.5}\n3,4\n", "{0 1,1 2}, {0.5}\n{0 3,1 4}\n"])
+def test_row_weights_come_if_they_are_asked_for(write, rows):
+    path = write("@attribute x real\n@attribute y real\n@data\n" + rows)
+    _, y, weights = load_arff(path, return_weights=True)
+    assert (y.tolist(), weights.tolist()) == ([2, 4], [0.5, 1])
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(
+    st.text("aZ 9éöß€—’°µ", min_size=1, max_size=9),  # noqa: RUF001
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]),
+)
+def test_the_promised_encodings_need_no_name(tmp_path_factory, word, encoding):
+    path = tmp_path_factory.getbasetemp() / "encoded.arff"
+    text = f"@attribute x string\n@attribute y real\n@data\n'a{word}a',1\n"
+    path.write_bytes(text.encode(encoding))
+    assume(encoding != "cp1252" or path.read_bytes().decode("utf-8", "ignore").isascii())
+    assert load_arff(path)[0].x[0] == f"a{word}a"
+
+
+def test_another_encoding_can_be_named(write):
+    path = write(PLAIN.replace("red", "červená").encode("cp1250"))
+    assert load_arff(path, encoding="windows-1250")[0].colour[0] == "červená"
+    with pytest.raises(ValueError, match="is not text in utf-8"):
+        load_arff(path, encoding="utf-8")
+    with pytest.raises(ValueError, match="encoding"):
+        load_arff(path, encoding="czech")
+
+
+def test_a_zip_archive_must_hold_one_file(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "data.zip", "w") as archive:
+        archive.writestr("a.arff", PLAIN)
+    assert load_arff(path)[0].shape == (3, 3)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("b.arff", PLAIN)
+    with pytest.raises(ValueError, match="several files"):
+        load_arff(path)
+
+
+def test_meka_targets_may_have_several_values(write):
+    text = LABELLED.format(relation="'r: -C 1'").replace("a {0,1}", "a {0,1,2}")
+    assert load_arff(write(text))[1].a.tolist() == ["1", "0"]
+
+
+def test_a_mulan_file_of_another_set_with_a_shorter_name_is_passed_over(write):
+    write(MULAN, "set.xml")
+    assert load_arff(write(PLAIN, "set-of-cars.arff"))[1].name == "sold"
+    with pytest.raises(ValueError, match="no attribute 'c'"):
+        load_arff(write(PLAIN, "set-test.arff"))
 
 
 def test_sparse_rows_stay_sparse_and_impose_no_order(write):
@@ -192,7 +306,9 @@ def test_one_name_or_a_weka_filter_option_gives_a_single_target(write):
     assert load_arff(path, labels="x")[1].name == "x"
 
 
-@pytest.mark.parametrize("name", ["set.arff", "set.arff.gz", "set-train.arff", "other.arff"])
+@pytest.mark.parametrize(
+    "name", ["set.arff", "Set.arff.bz2", "set-test-sparse.arff", "set1-fold2.arff", "other.arff"]
+)
 def test_a_mulan_file_wins_over_meka(write, name):
     xml = write(MULAN, "set.xml")
     path = write(LABELLED.format(relation="'r: -C 1'"), name)
@@ -214,7 +330,7 @@ def test_a_missing_label_stays_missing(write):
         ("-3e2", "many", "line 10: 'many' in attribute 'price €' is not a number"),
         ("red,yes", "pink,yes", "line 8: 'pink' in attribute 'colour'.*declared on line 5"),
         ("blue',no", "blue,no", "line 9: the quotes"),
-        ("red,yes", "red,yes,{2}", "line 8: row weights"),
+        ("red,yes", "red,yes,{2}", "line 8: .*return_weights=True"),
         ("1.5,2,red,yes", "{4 1}", "line 8: index 4 is out of range"),
         ("1.5,2,red,yes", "{1 1,1 2}", "line 8: index 1 occurs twice"),
         ("1.5,2,red,yes", "{1 1,2", "line 8: .*no closing brace"),
@@ -255,7 +371,7 @@ def test_bad_labels_are_refused(write, labels, message):
 
 
 def test_damaged_files_are_named(write):
-    with pytest.raises(ValueError, match=r"data\.arff: the gzip file is damaged"):
+    with pytest.raises(ValueError, match=r"data\.arff: the compressed file is damaged"):
         load_arff(write(gzip.compress(PLAIN.encode())[:-20]))
     write(MULAN.replace("</label>", "", 1), "data.xml")
     with pytest.raises(ValueError, match=r"data\.xml, line 4"):
@@ -263,7 +379,7 @@ def test_damaged_files_are_named(write):
 
 
 def test_a_missing_extra_is_explained(write, monkeypatch):
-    monkeypatch.setitem(sys.modules, "arff", None)
+    monkeypatch.setitem(sys.modules, "xopen", None)
     with pytest.raises(ImportError, match=r'pip install "otree-learn\[arff\]"'):
         load_arff(write(PLAIN))
 

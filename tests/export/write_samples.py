@@ -17,5 +17,4 @@ if __name__ == "__main__":
         results = {method: result.tolist() for method, result in outputs(model, rows).items()}
         lines.append(f'"{name}": {json.dumps(results | {"scores": scores(model, rows)})}')
     (folder / "outputs.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    # Under protocol 5, NumPy 2 names a module that NumPy 1.26 lacks.
     (folder / "all.pickle").write_bytes(pickle.dumps(models, protocol=4))

@@ -3,6 +3,7 @@
 import json
 import pickle
 import tracemalloc
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -87,3 +88,11 @@ def test_damaged_counts_are_refused(table, tmp_path, key, entry, message):
 def test_too_many_duels_are_refused_before_any_is_fitted():
     with pytest.raises(ValueError, match="199,990,000 pairs of labels"):
         PairwiseRanking().fit(np.zeros((4, 1)), np.eye(4, 20_000, dtype=bool))
+
+
+def test_a_stored_file_with_sparse_counts_gives_its_old_bits():
+    model = load(Path(__file__).parents[1] / "export" / "version-2" / "sparse-counts.json")
+    assert model.tree_.is_sparse
+    assert model.predict_proba([[7.0]]).tolist() == [
+        [0.9245482408709499, 0.06783374097803904, 0.00761801815101122]
+    ]

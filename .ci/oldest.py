@@ -1,0 +1,9 @@
+"""Print a pin for the oldest allowed release of everything that the tests need."""
+
+import tomllib
+from pathlib import Path
+
+project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
+extras = [needs for name, needs in project["optional-dependencies"].items() if name != "dev"]
+for needs in (project["dependencies"], *extras):
+    print(*(need.replace(">=", "==") for need in needs if ">=" in need))
