@@ -84,7 +84,8 @@ def _ask_duckdb(path: Path, text: str) -> tuple[Any, bool, dict[str, str]]:
             types = {column["name"]: column["type"] for column in found.Columns}
             options = {"delim": found.Delimiter, "skip": int(found.SkipRows), "header": False}
             options |= {"auto_detect": False, "columns": dict.fromkeys(types, "VARCHAR")}
-            options |= {"quote": "'" if found.Quote == "'" else '"'}
+            quote = "'" if found.Quote == "'" else '"'
+            options |= {"quote": quote, "escape": "\\" if found.Escape == "\\" else quote}
             rows = call("read_csv", **options).astype(object)
         except duckdb.Error as error:
             cause = " ".join(

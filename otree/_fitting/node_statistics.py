@@ -56,7 +56,7 @@ def class_weights(skeleton: Skeleton, training: Labelled, leaf: Ints) -> Any:
         counts = np.bincount(leaf.astype(np.intp) * shape[1] + y, weight, shape[0] * shape[1])
         counts = counts.astype(float, copy=False)  # no rows give whole numbers
         return skeleton.add_up(counts.reshape(shape))
-    own = sp.csr_array((weight, (leaf, y)), shape)
+    own = sp.coo_array((weight, (leaf, y)), shape).tocsr()
     most = int(skeleton.add_up(np.diff(own.indptr).astype(float)).clip(0, shape[1]).sum())
     advice = "Set max_depth or min_samples_leaf, or merge classes."
     check_size("class counts in the tree's nodes", most, MAX_NODE_VALUES, advice)

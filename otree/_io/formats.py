@@ -28,7 +28,7 @@ class Stored(NamedTuple):
     """What lies under one key."""
 
     dtype: Any = None  # None for what is not a number or a plain array, and has its own reader
-    ndim: int = 1
+    ndim: int = 1  # 0 for a single number
     attribute: str | None = None  # the name in today's code, if that has been changed
 
 

@@ -29,22 +29,22 @@ _CHECKED_APART = (*_SHARES, *_SPREADS, *_OF_SEVERAL_OUTPUTS)
 
 def _write_arrays(part: State, keys: Keys) -> State:
     return {
-        key: write_array(part[key])
+        key: write_array(part[key]) if stored.ndim else np.array(part[key]).item()
         for key, stored in keys.items()
         if stored.dtype and not isinstance(part[key], dict)
     }
 
 
 def _read_arrays(data: Any, keys: Keys) -> State:
-    """Check that the keys are these, and read those that hold arrays."""
+    """Check that the keys are these, and read those that hold arrays or single numbers."""
     read_record(data, keys)
     arrays = {}
     for key, (dtype, ndim, _) in keys.items():
         if dtype:
             with inside(key):
-                array = read_array(data[key], dtype, ndim)
+                array = read_array(data[key] if ndim else [data[key]], dtype, ndim)
                 expect(key in _MAY_OVERFLOW or np.isfinite(array).all(), "a number is not finite")
-                arrays[key] = array
+                arrays[key] = array if ndim else array.item()
     return arrays
 
 

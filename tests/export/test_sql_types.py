@@ -79,7 +79,8 @@ LEVELS = [
     *(
         (dialects, column_type, cells, cells)
         for dialects, column_type, cells in [
-            (TYPED, "BIT(2)", ["01", "10"]),
+            ("postgresql", "BIT(2)", ["01", "10"]),
+            ("duckdb", "BIT", ["01", "10"]),
             ("postgresql", "MACADDR", ["08:00:2b:01:02:03", "08:00:2b:01:02:04"]),
             ("postgresql", "POINT", ["(1,2)", "(2,3)"]),
             ("postgresql", "XML", ["<a/>", "<b/>"]),

@@ -336,6 +336,7 @@ def test_a_cluster_gives_the_same_model_even_if_a_worker_dies(client, tmp_path, 
 
 
 @pytest.mark.skipif(not TABLES.exists(), reason="needs the public tables in ../shared/data")
+@pytest.mark.filterwarnings("ignore:Sending large graph")  # the frame is part of it
 @pytest.mark.parametrize("name", ["bank-marketing", "fars-injury", "protein"])
 def test_public_tables_in_eight_partitions_lose_under_three_percent(client, name):
     frame = pd.read_csv(TABLES / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
