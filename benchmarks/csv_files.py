@@ -6,6 +6,7 @@ What follows it here are the spellings of numbers, and checks on what it could h
 import logging
 import re
 import tempfile
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ OPEN_END = r"[<>]=? ?\d+|\d+\+|\d+ ?- ?\d+"
 
 def read_csv(path: Path, text: str) -> tuple[Any, dict[str, str]]:
     """Return the cells as text, with NaN for missing, and the format of each column of dates."""
-    rows, is_headed, formats = _ask_duckdb(path, text)
+    rows, is_headed, formats = _ask_duckdb(path, unicodedata.normalize("NFC", text))
     rows = rows.apply(lambda column: column.str.strip()).replace("", None)
     rows = rows.dropna(axis=1, how="all")
     if _has_header(path, rows, is_headed):
@@ -174,7 +175,7 @@ def _check_categories(culprit: str, column: Any) -> None:
     """Tell codes such as 2, 4, more from measurements with a slip, a unit or two decimal marks."""
     is_plain = column.str.fullmatch("|".join(NUMBER.values()))
     odd = column[~is_plain]
-    if len(odd) and odd.str.fullmatch(OPEN_END).all():
+    if len(odd) and odd.drop_duplicates().str.fullmatch(OPEN_END).mean() > 0.5:  # bands
         return
     are_rare = is_plain.any() and len(odd) < max(2, 0.1 * len(column))
     are_few = column[is_plain].nunique() > 12 and odd.nunique() <= 3
@@ -187,4 +188,10 @@ def _check_categories(culprit: str, column: Any) -> None:
     if is_plain.any():
         log.warning(
             "%s mixes numbers with text such as %r, so all are categories.", culprit, odd.iloc[0]
+        )
+    levels = column.drop_duplicates()
+    loose = levels.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    if (twins := levels[loose.duplicated(keep=False)]).size:
+        log.warning(
+            "%s has levels that look alike, but stay apart: %s.", culprit, twins.tolist()[:6]
         )

@@ -91,7 +91,8 @@ def share_right(predicted: Array, y: Any, sample_weight: Any) -> float:
 
 def _share_of_labels(predicted: Array, y: Any, sample_weight: Any) -> float:
     """scikit-learn's accuracy takes fewer kinds of label than `fit` does."""
-    (truths, truth), (guess, guesses) = read_classes(y, len(predicted)), factorise(predicted, "y")
+    truths, truth = read_classes(y, len(predicted), is_quiet=True)
+    guess, guesses = factorise(predicted, "y")
     if truths.dtype.kind in "mM" and predicted.dtype.kind == truths.dtype.kind:
         truths = truths.astype(predicted.dtype)  # dates of different units hash differently
     if isinstance(truths[0], str) != isinstance(guesses[0], str):

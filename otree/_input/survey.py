@@ -79,7 +79,7 @@ class Survey:
         weight = given_weights(part.sample_weight, raw.shape[0])
         y: Array
         if len(self.classes):
-            labels, places = read_classes(part.y, len(weight))
+            labels, places = read_classes(part.y, len(weight), is_quiet=True)
             y = self.classes.searchsorted(labels).take(places)
         else:
             y = read_values(part.y, len(weight))
@@ -124,7 +124,7 @@ def survey(partitions: Partitions, reading: Reading, piece_rows: int) -> Survey:
 def _sample(reading: Reading, size: int, part: Part) -> _Sample | None:
     weight = given_weights(part.sample_weight, len(part.X))
     if reading.check_values is None:
-        labels, places = read_classes(part.y, len(weight))
+        labels, places = read_classes(part.y, len(weight), is_quiet=True)
         y = labels[places]
     elif (y := read_values(part.y, len(weight)))[weight > 0].any():
         reading.check_values(y, weight > 0)
@@ -189,7 +189,7 @@ def _thinned(sample: _Sample, reading: Reading, size: int) -> _Sample:
                 )
             is_kept[rows] = True
     if reading.check_values is None:
-        is_kept[_one_of_each(read_classes(y, len(y))[1])] = True
+        is_kept[_one_of_each(read_classes(y, len(y), is_quiet=True)[1])] = True
     else:
         is_kept[[y.argmin(), y.argmax()]] = True
     rows = used[is_kept]

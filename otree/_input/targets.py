@@ -17,17 +17,16 @@ from otree._model.schema import Kind
 from otree._typing import Array, Floats, Ints
 
 
-def _as_vector(y: Any, n_rows: int) -> Array:
+def _as_vector(y: Any, n_rows: int, is_quiet: bool = False) -> Array:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sp.issparse(y):
         raise TypeError("y is a sparse matrix, where one value for each row is needed.")
     values = to_vector(y)
     if values.ndim == 2 and values.shape[1] == 1:
-        warn(
-            "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
-            DataConversionWarning,
-        )
+        if not is_quiet:
+            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+            warn(message, DataConversionWarning)
         values = values[:, 0]
     if values.ndim != 1:
         raise ValueError(f"y must have one value for each row, but its shape is {values.shape}.")
@@ -45,9 +44,9 @@ def _refuse_rows(is_bad: Array, what: str) -> None:
         raise ValueError(f"y has {what} in row {row}. Drop that row, or give it a value.")
 
 
-def read_classes(y: Any, n_rows: int) -> tuple[Array, Ints]:
-    """The sorted classes, and each row's place among them."""
-    values = _as_vector(y, n_rows)
+def read_classes(y: Any, n_rows: int, *, is_quiet: bool = False) -> tuple[Array, Ints]:
+    """The sorted classes, and each row's place among them. Only a whole fit's y merits warnings."""
+    values = _as_vector(y, n_rows, is_quiet)
     if values.dtype.kind == "O":
         classes, labels = _object_classes(values)
     elif values.dtype.kind in "biu" and values.min() >= 0 and values.max() < MAX_CLASSES:
@@ -65,7 +64,7 @@ def read_classes(y: Any, n_rows: int) -> tuple[Array, Ints]:
     if classes.dtype.kind == "f" or isinstance(classes[0], Decimal | Fraction):
         _refuse_quantities(classes.astype(np.float64), labels)
     check_size("classes in y", len(classes), MAX_CLASSES, "Is y an ID, or a quantity?")
-    if classes.dtype.kind == "f" and len(classes) > max(20, n_rows / 3):
+    if not is_quiet and classes.dtype.kind == "f" and len(classes) > max(20, n_rows / 3):
         warn(
             f"y holds floats with {len(classes)} different values in {n_rows} rows, and each is "
             "taken as a class. If y is continuous, use a regressor. If not, make it integer."

@@ -18,24 +18,32 @@ def error_at(path: Path, line: int, problem: str) -> ValueError:
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     """Return the text of a plain or compressed file, with every line ending as a newline."""
-    found = require("charset_normalizer", "arff").from_bytes(
-        _unpack(path), cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=math.inf
-    )
-    if (best := min(found, key=_doubt, default=None)) is None:
+    data = _unpack(path)
+    try:
+        text = data.decode(encoding) if encoding else _decode(data)
+    except UnicodeError:
         raise ValueError(
             f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Name its "
             "encoding, or save it as UTF-8."
-        )
-    text = str(best).replace("\r\n", "\n").replace("\r", "\n")
+        ) from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise error_at(path, line, "there is a NUL character, so this is not a plain text file.")
     return text.removeprefix("\ufeff").removesuffix("\x1a")  # old Windows programs end with Ctrl-Z
 
 
+def _decode(data: bytes) -> str:
+    library = require("charset_normalizer", "arff")
+    if not (readings := library.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)):
+        raise UnicodeError
+    return str(min(readings, key=_doubt))
+
+
 def _doubt(reading: Any) -> tuple[bool, bool]:
     """The library ranks readings as prose. A table has lines, and valid UTF-8 is no accident."""
-    is_table = "\0" not in str(reading) and not {"\n", "\r"}.isdisjoint(str(reading)[:100_000])
+    text = str(reading)
+    is_table = "\0" not in text and ("\n" in text or "\r" in text)
     return not is_table, "utf_8" not in reading.could_be_from_charset
 
 

@@ -142,6 +142,22 @@ def test_a_header_is_told_from_a_row_of_data(write, text, names):
     assert (list(frame), len(frame)) == (names, 3)
 
 
+def test_bands_are_categories_even_if_a_spreadsheet_made_one_a_date(write):
+    bands = ["<10", "10/49", "50-99", "100-500", "10000+"]
+    assert read_csv(write("staff,x\n" + ",1\n".join(bands) + ",2\n")).staff.tolist() == bands
+
+
+def test_an_accent_is_one_letter_however_it_was_typed(write):
+    text = CLEAN.replace("ö", "o\N{COMBINING DIAERESIS}", 1)
+    assert_frame_equal(read_csv(write(text)), TABLE)
+
+
+@pytest.mark.parametrize("twin", ["LOW", "low.", "\N{FULLWIDTH LATIN SMALL LETTER L}ow"])
+def test_levels_that_look_alike_are_pointed_out(write, caplog, twin):
+    assert read_csv(write(CLEAN.replace("low", twin, 1))).kind.nunique() == 3
+    assert f"look alike, but stay apart: {[twin, 'low']}" in caplog.text
+
+
 def test_codes_that_mix_numbers_and_words_are_categories(write, caplog):
     frame = read_csv(write("seats,x\n" + "2,1\n4,2\nmore,3\n" * 3))
     assert list(frame.seats.cat.categories) == ["2", "4", "more"]

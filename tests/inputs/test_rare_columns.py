@@ -7,6 +7,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold
 
 from otree import ObliqueTreeClassifier, export_text, load, save
+from otree.multilabel import BinaryRelevance
 from otree.stats import compare, evaluate
 
 pa, pl = pytest.importorskip("pyarrow"), pytest.importorskip("polars")
@@ -102,7 +103,8 @@ def test_score_and_evaluate_take_the_labels_that_fit_takes(y):
     X = np.minimum(DEPTH, 15).to_frame("depth")  # which cannot tell two of the three apart
     model = ObliqueTreeClassifier().fit(X, y)
     assert model.score(X, y) == pytest.approx(2 / 3)
-    assert model.score(X, y, DEPTH == 5) == 1
+    assert model.score(X, y.to_frame(), DEPTH == 5) == 1
+    assert BinaryRelevance().fit(X, y).score(X, y) == pytest.approx(2 / 3)
     run = evaluate({"tree": model}, {"set": (X, y)}, verbose=False)
     assert run.scores["tree"]["set"] == pytest.approx(2 / 3)
 
