@@ -133,7 +133,7 @@ def generated_sets(scale: float) -> Datasets:
         "tall": numeric_set(scaled(100_000, scale), 50),
         "wide": numeric_set(scaled(1000, scale), 2000),
         "sparse": sparse_set(scaled(10_000, scale)),
-        "symbolic": symbolic_set(scaled(50_000, scale)),
+        "categorical": symbolic_set(scaled(50_000, scale)),
         "mixed, noisy": make_loans(scaled(30_000, scale)),
         "many classes": numeric_set(scaled(20_000, scale), 30, n_classes=50),
     }

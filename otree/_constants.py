@@ -34,7 +34,9 @@ VALUES_PER_OUTLIER = 20
 SUSPECT_SHARE = 0.01
 # A column beyond 2 to this power, or its inverse, is rescaled so that its squares stay finite.
 EXTREME_EXPONENT = 100
-# A symbolic column holds IDs if it has this many levels, and this many for each distinct row.
+# A target is mistyped if the tail of the others would reach it with a chance of e to minus this.
+TAIL_NATS = 10.0
+# A categorical column holds IDs if it has this many levels, and this many for each distinct row.
 ID_LEVELS = 50
 ID_LEVELS_PER_ROW = 0.9
 # It does not if one level, such as "missing", is commoner than this, for that may be telling.
@@ -123,7 +125,7 @@ DEPTH_FOR_A_FULL_SCAN = 2
 # Stopping early, under automatic pruning.
 
 # A branch ends where its best split gains less than this share of what pruning would charge,
-IDLE_CHARGE = 0.5
+IDLE_PENALTY = 0.5
 # and with classes, less than this share of the node's cost, for clean data keeps small splits.
 IDLE_COST = 0.1
 # A split that parts less than this share from the rest opens no new view, and must pay in full.
@@ -164,10 +166,6 @@ F_FOR_A_SLOPE = 4.0
 ROWS_FOR_A_SLOPE = 15.0
 # A threshold moves from a step to a bend if that gains so many nats.
 NATS_TO_MOVE = 4.0
-# A node of this many rows trusts its own targets as much as its parent's model.
-PARENT_ROWS = 15.0
-# A parent counts for less if the node's own model leaves under this share of its error.
-REFUTED = 0.5
 
 # Scorecards.
 
@@ -208,7 +206,7 @@ ROWS_IN_A_SEGMENT = 20
 # what the model explains.
 SEGMENT_SHARE = 0.0007
 # Before pruning on held-out rows, a split needs only this share of its charge.
-LENIENT_CHARGE = 0.25
+LENIENT_PENALTY = 0.25
 # Effects are rounded to so many decimals: of log odds, or after the first digit of the spread.
 SCORE_DECIMALS = 3
 
@@ -226,7 +224,7 @@ ROWS_OF_A_FULL_CLASS = 0.25
 # Terms never cost more than so many nats for each row, or not even a perfect split could pay.
 MOST_NATS_FOR_A_ROW = 0.25
 # A second cut of an ancestor's sum had fewer chances, and pays this share and nothing for terms.
-INHERITED_CHARGE = 0.6
+INHERITED_PENALTY = 0.6
 # A leaf of classes needs so many rows, times the share of the log loss that is noise.
 ROWS_IN_A_NOISY_LEAF = 8.0
 # A leaf of numbers needs so many rows, or this share of a tiny table.
@@ -238,7 +236,7 @@ SHRINKAGE_ROWS = 3.0
 # A forest's trees keep their weak splits, whose gains repeated rows inflate, so they shrink more.
 SHRINKAGE_IN_A_FOREST = 2.0
 # A mean that lies so many standard errors from its parent's is trusted by half.
-STANDARD_ERRORS_OF_DOUBT = 2.5
+STANDARD_ERRORS_FOR_HALF = 2.5
 
 # The other kinds of pruning.
 
@@ -258,17 +256,12 @@ ROWS_TO_BE_RIGHT = 1.499
 # In regression, a split pays so many variances for each degree of freedom.
 VARIANCES_FOR_FREEDOM = 1.5
 # That charge is scaled by the first, plus the second times the share of the error that is noise.
-CLEAN_CHARGE = 0.7
-NOISE_CHARGE = 3.0
-# Linear leaves lean on their parent, and so fit less noise.
-LINEAR_CHARGE = 0.45
+CLEAN_PENALTY = 0.7
+NOISE_PENALTY = 3.0
 
-# Probabilities. Stored models depend on these three, which therefore never change.
+# Probabilities.
 
-# A shrunk node spreads so many rows evenly, so that no class is impossible.
-EVEN_ROWS = 0.3
-# Without shrinkage: the weight of a parent's probabilities in its child's, in rows.
-PRIOR_ROWS = 1.0
-# This share of it is spread evenly. Or else a class that left the path early would dwindle at
-# every level, to 1e-20 in a deep tree.
-EVEN_SHARE = 0.5
+# A shrunk node spreads so many rows evenly over the classes, so that none is impossible.
+PSEUDO_COUNT = 0.3
+# One that takes nothing from its parent needs more.
+UNSHRUNK_PSEUDO_COUNT = 1.0

@@ -6,9 +6,9 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from otree._io.formats import WRAPPERS, State
 from otree._io.json_models import BASE_LEARNERS
-from otree._io.state import get_state, is_own, set_state
+from otree._io.layout import WRAPPERS, State
+from otree._io.state import default_parameters, get_state, is_own, set_state
 from otree._io.storage import as_path, read_file, replace_file, serialise
 from otree.encoder import SymbolicEncoder
 from otree.forest import ObliqueForestClassifier, ObliqueForestRegressor
@@ -36,6 +36,7 @@ _CLASSES: dict[str, type] = {
         RandomLabelsets,
     )
 }
+_PARAMETERS = {name: default_parameters(cls) for name, cls in _CLASSES.items()}
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -68,7 +69,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """
     name, file = _check_model(model), as_path(path)
     left_out: dict[str, str] = {}
-    parts = serialise(name, get_state(model), left_out)
+    parts = serialise(name, get_state(model), _PARAMETERS, left_out)
     for key, reason in left_out.items():
         message = f"The parameter {key} is not saved, because {reason}. It will have its default."
         warnings.warn(message, stacklevel=2)
@@ -103,7 +104,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     load(f"{folder}/tree.json").predict([[81]]).tolist()
     ['old']
     """
-    return _build(*read_file(as_path(path)))
+    return _build(*read_file(as_path(path), _PARAMETERS))
 
 
 def _build(name: str, state: State) -> Any:

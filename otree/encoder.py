@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from otree._base import TableEstimator
+from otree._estimators.base import TableEstimator
 from otree._input.learning import learn_schema
 from otree._input.limits import MAX_DENSE_LEVEL_CELLS, check_size
 from otree._input.reading import read_table
@@ -29,15 +29,15 @@ class SymbolicEncoder(TransformerMixin, TableEstimator, BaseEstimator):
     Parameters
     ----------
     categorical_features : "from_dtype", list or None, default="from_dtype"
-        Text and unordered categorical columns are symbolic. A list of names, column numbers or
-        booleans makes further columns symbolic. None allows no symbolic column.
+        Text and unordered categorical columns are categorical. A list of names, column numbers or
+        booleans makes further columns categorical. None allows no categorical column.
     sparse_output : bool or "auto", default="auto"
         Whether `transform` returns a CSR matrix. "auto" does for sparse input.
 
     Attributes
     ----------
     categories_ : dict
-        The levels of each symbolic or ordered column, by its name.
+        The levels of each categorical or ordered column, by its name.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Present if X had column names.
@@ -119,7 +119,7 @@ class SymbolicEncoder(TransformerMixin, TableEstimator, BaseEstimator):
         rows, flags = features[:, len(schema.fill) : schema.n_numeric].nonzero()
         if len(rows):
             values = values.tolil() if sp.issparse(values) else values
-            values[rows, schema.gappy[flags]] = np.nan
+            values[rows, schema.with_missing[flags]] = np.nan
         if np.isin(schema.kinds, (Kind.NUMBER, Kind.BOOLEAN, Kind.EMPTY)).all():
             return sp.csr_matrix(values) if sp.issparse(values) else values
         values = values.toarray() if sp.issparse(values) else values
@@ -127,7 +127,7 @@ class SymbolicEncoder(TransformerMixin, TableEstimator, BaseEstimator):
         for place, column in enumerate(schema.value_columns.tolist()):
             present = ~np.isnan(values[:, place])
             out[present, column] = _decode(schema, column, values[present, place])
-        for place, column in enumerate(schema.symbolic_columns.tolist()):
+        for place, column in enumerate(schema.categorical_columns.tolist()):
             first, end = schema.level_start[place : place + 2]
             rows, codes = features[:, first:end].nonzero()
             if len(np.unique(rows)) < len(rows):

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-from otree._forest_base import BaseForest
-from otree._lazy import lazy_on_dask
-from otree._targets import Classifier, Regressor, as_probabilities, most_probable
+from otree._estimators.forest import BaseForest
+from otree._estimators.lazy import lazy_on_dask
+from otree._estimators.targets import Classifier, Regressor, as_probabilities, most_probable
 from otree._typing import Array, Floats
 from otree.tree import ObliqueTreeClassifier, ObliqueTreeRegressor
 
@@ -90,7 +90,7 @@ class ObliqueForestClassifier(Classifier, BaseForest):
         leaf_model: str = "constant",
         prune: str | None = "auto",
         prune_confidence: float = 0.05,
-        prune_metric: str = "error",
+        prune_metric: str = "auto",
         ccp_alpha: float = 0.0,
         refine: int = 0,
         max_depth: int | None = None,
@@ -146,7 +146,7 @@ class ObliqueForestClassifier(Classifier, BaseForest):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees on a table X and its class labels y."""
-        self._fit(X, y, sample_weight, has_classes=True)
+        self._fit(X, y, sample_weight)
         return self
 
     @lazy_on_dask
@@ -157,7 +157,7 @@ class ObliqueForestClassifier(Classifier, BaseForest):
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:
         """Return the mean of the trees' probabilities. Several outputs give a list of arrays."""
-        return as_probabilities(self._as_ensemble().average(self._encode(X)), self.classes_)
+        return as_probabilities(self._as_model().predict(self._encode(X)), self.classes_)
 
 
 class ObliqueForestRegressor(Regressor, BaseForest):
@@ -257,11 +257,11 @@ class ObliqueForestRegressor(Regressor, BaseForest):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees on a table X and its numeric target y."""
-        self._fit(X, y, sample_weight, has_classes=False)
+        self._fit(X, y, sample_weight)
         return self
 
     @lazy_on_dask
     def predict(self, X: Any) -> Floats:
         """Return the mean of the trees' predictions."""
-        values = self._as_ensemble().average(self._encode(X))
+        values = self._as_model().predict(self._encode(X))
         return values if self.n_outputs_ > 1 else values[:, 0]

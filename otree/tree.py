@@ -2,19 +2,18 @@
 
 from typing import Any, Self
 
-from otree._fitting.training_set import TrainingSet, read_training_set
-from otree._input.frames import is_dask
-from otree._lazy import lazy_on_dask
-from otree._targets import Classifier, Regressor, as_probabilities, most_probable
-from otree._tree_base import BaseTree
+from otree._estimators.lazy import lazy_on_dask
+from otree._estimators.targets import Classifier, Regressor, as_probabilities, most_probable
+from otree._estimators.tree import BaseTree
 from otree._typing import Array, Floats
 
 
 class ObliqueTreeClassifier(Classifier, BaseTree):
     """A decision tree whose splits test weighted sums of features.
 
-    It takes a raw table: numbers, text, categories, dates and gaps, dense, sparse or in Dask. The
-    target may have several columns, such as the indicators of labels. One tree serves them all.
+    It takes a raw table: numbers, text, categories, dates and missing values, dense, sparse or in
+    Dask. The target may have several columns, such as the indicators of labels. One tree serves
+    them all.
 
     Parameters
     ----------
@@ -31,7 +30,7 @@ class ObliqueTreeClassifier(Classifier, BaseTree):
     max_terms : "auto", int or None, default="auto"
         "auto" keeps a split short: at most ten weights, each of which matters, and levels with
         like weights share one. With ``feature_selection=None`` it sets no limit. A number is the
-        most input columns in one split, where a symbolic column counts once.
+        most input columns in one split, where a categorical column counts once.
     weight_digits : int or None, default=2
         Significant digits of a split's weights, which are rounded before the threshold is chosen.
         Thresholds are then as short as the training rows allow. None rounds neither.
@@ -44,14 +43,15 @@ class ObliqueTreeClassifier(Classifier, BaseTree):
         rows.
     prune_confidence : float in (0, 0.5], default=0.05
         For "auto" and "pessimistic". A smaller value prunes more.
-    prune_metric : {"error", "log_loss"}, default="error"
-        What "cv" and "reduced_error" judge the held-out rows by. "log_loss" also shrinks.
+    prune_metric : {"auto", "error", "log_loss"}, default="auto"
+        What "cv" and "reduced_error" judge the held-out rows by. "auto" means "log_loss", which
+        also shrinks the leaves. "error" counts wrong labels, and so overlooks a rare class.
     ccp_alpha : float, default=0.0
         Minimal cost-complexity pruning of the tree that `prune` and `refine` leave.
     refine : int, default=0
         Passes of tree alternating optimisation after pruning.
     max_depth : int or None, default=None
-        With a scorecard it may be 0, which allows no split.
+        With linear or additive leaves it may be 0, which allows no split.
     max_leaf_nodes : int or None, default=None
         Grow at most this many leaves, best split first.
     min_samples_split : int or float, default=2
@@ -123,7 +123,7 @@ class ObliqueTreeClassifier(Classifier, BaseTree):
         leaf_model: str = "constant",
         prune: str | None = "auto",
         prune_confidence: float = 0.05,
-        prune_metric: str = "error",
+        prune_metric: str = "auto",
         ccp_alpha: float = 0.0,
         refine: int = 0,
         max_depth: int | None = None,
@@ -170,22 +170,15 @@ class ObliqueTreeClassifier(Classifier, BaseTree):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree on a table X and its class labels y. Rows of zero weight are dropped."""
-        if is_dask(X):
-            return self._fit_partitions(X, y, sample_weight, has_classes=True)
-        training, classes, _ = read_training_set(X, y, sample_weight, self, has_classes=True)
-        return self._fit_prepared(training, classes)
-
-    def _fit_prepared(self, training: TrainingSet, classes: Any) -> Self:
-        """Fit on a table that an ensemble has prepared once for all its members."""
-        self._grow(training.with_class_weight(self.class_weight, classes), classes)
-        return self
+        return self._fit(X, y, sample_weight)
 
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """Return the most probable class of each row, in a column for each of several outputs."""
         if self.n_outputs_ > 1:
             return most_probable(self.predict_proba(X), self.classes_)
-        labels: Array = self.classes_[self.tree_.predict_classes(self._encode(X), self.n_jobs)]
+        table = self._encode(X)
+        labels: Array = self.classes_[self._ensemble.predict_classes(table, self.n_jobs)]
         return labels
 
     @lazy_on_dask
@@ -196,7 +189,7 @@ class ObliqueTreeClassifier(Classifier, BaseTree):
         with an array for each.
         """
         table = self._encode(X)
-        return as_probabilities(self.tree_.predict_proba(table, self.n_jobs), self.classes_)
+        return as_probabilities(self._ensemble.predict(table, self.n_jobs), self.classes_)
 
 
 class ObliqueTreeRegressor(Regressor, BaseTree):
@@ -215,8 +208,8 @@ class ObliqueTreeRegressor(Regressor, BaseTree):
         "lda" is the least-squares direction here. "axis", "gradient", "cart-lc", "oc1" and
         "random-projection" are offered too; "logistic" and "hhcart" need classes.
     leaf_model : {"constant", "linear", "additive"}, default="constant"
-        A linear leaf has few terms, and leans on the models of the nodes above it. "additive"
-        makes a scorecard, whose effects may bend. Neither runs away beyond the training data.
+        Each node adds a few terms to its parent's model. "linear" effects are straight, and
+        "additive" ones may bend. Neither runs away beyond the training data.
     monotonic_cst : sequence, dict or None, default=None
         1 where the prediction must never fall as a column rises, and -1 where it must never rise.
     prune : {"auto", "pessimistic", "cv", "reduced_error", None}, default="auto"
@@ -301,17 +294,11 @@ class ObliqueTreeRegressor(Regressor, BaseTree):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree on a table X and its numeric target y. Rows of zero weight are dropped."""
-        if is_dask(X):
-            return self._fit_partitions(X, y, sample_weight, has_classes=False)
-        training, classes, _ = read_training_set(X, y, sample_weight, self, has_classes=False)
-        return self._fit_prepared(training, classes)
-
-    def _fit_prepared(self, training: TrainingSet, classes: Any) -> Self:
-        self._grow(training, classes)
-        return self
+        return self._fit(X, y, sample_weight)
 
     @lazy_on_dask
     def predict(self, X: Any) -> Floats:
         """Return the value of each row's leaf, or that of its model."""
         table = self._encode(X)
-        return self.tree_.predict_values(table, self.n_jobs)
+        values = self._ensemble.predict(table, self.n_jobs)
+        return values if values.shape[1] > 1 else values[:, 0]

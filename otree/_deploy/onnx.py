@@ -8,7 +8,7 @@ from otree._deploy.onnx_graph import Graph, check_bytes
 from otree._deploy.onnx_inputs import Inputs
 from otree._deploy.onnx_walk import average
 from otree._deploy.plan import Target, make_plan
-from otree._model.ensemble import Decision
+from otree._model.fitted import Decision
 from otree._version import __version__
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from otree._typing import Ints
 class Inputs:
     """The matrix has a column of zeros, and then a slot for each thing that some sum reads.
 
-    A numeric feature's slot holds its value. A symbolic column's slot holds a code: from 1 for the
+    A numeric feature's slot holds its value. A categorical column's slot holds a code: from 1 for the
     levels that some sum weighs, and 0 for all others.
     """
 
@@ -31,7 +31,7 @@ class Inputs:
         for column in np.unique(schema.column_of[levels]).tolist():
             features = levels[schema.column_of[levels] == column]
             self.slot[features], self.code[features] = len(slots), 1 + np.arange(len(features))
-            first = schema.level_start[np.searchsorted(schema.symbolic_columns, column)]
+            first = schema.level_start[np.searchsorted(schema.categorical_columns, column)]
             slots.append(self._look_up(column, [self._levels[column][i] for i in features - first]))
         self.width = len(slots)
         self.matrix = graph("Concat", *slots, axis=1)

@@ -10,51 +10,57 @@ import numpy as np
 
 from otree._deploy.onnx_graph import Graph, check_bytes
 from otree._deploy.onnx_inputs import Inputs
-from otree._deploy.plan import Member, Plan, Sums
-from otree._model.scorecard import LARGEST_LOG
+from otree._deploy.plan import Plan, Predictor, Sums
+from otree._model.links import LARGEST_LOG, Link
+from otree._model.terms import TermKind
 from otree._typing import Array
 
 _NUMBERS_AT_ONCE = 2**18  # rows go through in blocks, so that memory does not grow with the batch
 
 
 def average(op: Graph, inputs: Inputs, plan: Plan) -> str:
-    """The mean of the members' predictions, as rows by the plan's columns."""
-    places: dict[str, list[int]] = {}
-    for place, member in enumerate(plan.members):
-        places.setdefault(member.kind, []).append(place)
-    walks = [_Walk(op, inputs, [plan.members[i] for i in each]) for each in places.values()]
-    order = np.argsort(np.concatenate(list(places.values())))
-    n_trees, n_outputs = len(plan.members), plan.width
+    """The mean of the predictors' results, as rows by the plan's columns.
+
+    Those of one shape are walked together. They differ only after warm starts with other leaves.
+    """
+    alike: dict[Any, list[int]] = {}
+    for index, each in enumerate(plan.predictors):
+        shape = len(each.members), len(each.start), each.members[0].models is None
+        alike.setdefault((each.link, each.scale, shape), []).append(index)
+    walks = [_Walk(op, inputs, [plan.predictors[i] for i in each]) for each in alike.values()]
+    order = np.argsort(np.concatenate(list(alike.values())))
+    n_trees, n_outputs = len(plan.fitted.trees), plan.width
     size = max(_NUMBERS_AT_ONCE // (n_trees * max(walk.widest for walk in walks)), 1)
     n_rows = op("Gather", op("Shape", inputs.matrix), 0)
 
     def add_block(turn: str, done: str) -> list[Any]:
         first = op("Mul", turn, size)
         rows = op("Range", first, op("Min", op("Add", first, size), n_rows), 1)
-        parts = [op("Reshape", x.predict(rows), [-1, len(x.members), n_outputs]) for x in walks]
+        parts = [op("Reshape", x.predict(rows), [-1, len(x.predictors), n_outputs]) for x in walks]
         values = op("Gather", op("Concat", *parts, axis=1), order, axis=1)
         return [True, op("Concat", done, op.add_in_order(values), axis=0)]
 
     n_blocks = op("Div", op("Add", n_rows, size - 1), size)
     (total,) = op.repeat(n_blocks, [(np.empty((0, n_outputs)), float, 2)], add_block)
-    return op("Div", total, float(n_trees))
+    return op("Div", total, float(len(plan.predictors)))
 
 
 def _join(parts: Sequence[Any], field: str) -> Array:
     return np.concatenate([getattr(part, field) for part in parts])
 
 
-class _Sums:
+class _GraphSums:
     """The sums of several trees, one after another.
 
-    A term is weight * slot + table[offset + code], where a scorecard takes the slot's ramp. A
-    numeric term points at a zero in the table, and a look-up has no weight. Term 0 is for padding.
+    A term is weight * value + table[offset + code], where the value follows from its slot and its
+    kind. A look-up has no weight, and others point at a zero in the table. Term 0 is for padding.
     """
 
     def __init__(self, graph: Graph, inputs: Inputs, parts: Sequence[Sums]) -> None:
         sizes = np.concatenate([np.diff(part.start) for part in parts])
         feature, weight, is_first = (_join(parts, x) for x in ("feature", "weight", "opens_term"))
-        slot, code = inputs.slot[feature], inputs.code[feature]
+        kind = _join(parts, "kind")
+        slot, code = (x[feature] * (kind != TermKind.INTERCEPT) for x in (inputs.slot, inputs.code))
         term, is_lookup = np.cumsum(is_first) - 1, code[is_first] > 0
         n_codes = np.zeros(inputs.width, np.int64)
         np.maximum.at(n_codes, inputs.slot, inputs.code + 1)
@@ -69,15 +75,28 @@ class _Sums:
         self._count, self._start = map(graph.constant, (count, 1 + np.cumsum(count) - count))
         self._slot = graph.constant(np.r_[0, slot[is_first]])
         self._weight = graph.constant(np.r_[0.0, weight[is_first] * ~is_lookup])
-        self._lookup, self._ramp = [], []
+        self._lookup = []
         if is_lookup.any():
             self._lookup = [graph.constant(np.r_[0, offset]), graph.constant(table)]
-        if parts[0].low is not None:
-            ends = (
-                np.r_[0.0, _join(parts, "low")[is_first]],
-                np.r_[1.0, _join(parts, "high")[is_first]],
-            )
-            self._ramp = [graph.constant(end) for end in ends]
+        self._kinds = set(kind.tolist())
+        self._kind = graph.constant(np.r_[TermKind.SLOPE, kind[is_first]])
+        self._low = graph.constant(np.r_[0.0, _join(parts, "low")[is_first]])
+        self._high = graph.constant(np.r_[1.0, _join(parts, "high")[is_first]])
+
+    def _term_values(self, term: str, feature: str) -> str:
+        """The one place where a kind of term is spelt in ONNX. Slopes and indicators are as read."""
+        op, value = self._graph, feature
+
+        def of_kind(kind: TermKind, own: Any) -> str:
+            return op("Where", op("Equal", op("Gather", self._kind, term), int(kind)), own, value)
+
+        if TermKind.RAMP in self._kinds:
+            low, high = op("Gather", self._low, term), op("Gather", self._high, term)
+            rise = op("Sub", op.clip(feature, low, high), low)
+            value = of_kind(TermKind.RAMP, op("Div", rise, op("Sub", high, low)))
+        if TermKind.INTERCEPT in self._kinds:
+            value = of_kind(TermKind.INTERCEPT, 1.0)
+        return value
 
     def at(self, cells: str, row_start: str, index: str, begin: str | None = None) -> str:
         """Sum `index[i]` for the row at `row_start[i]` in the flat matrix, added to `begin[i]`."""
@@ -87,12 +106,9 @@ class _Sums:
         )
         steps = op("Range", 0, op("Max", op("ReduceMax", count, keepdims=0), 1), 1)
         term = op("Where", op("Less", steps, count), op("Add", start, steps), 0)
-        place = op("Add", op("Unsqueeze", row_start, [1]), op("Gather", self._slot, term))
-        factor = value = op("Gather", cells, place)
-        if self._ramp:
-            low, high = (op("Gather", end, term) for end in self._ramp)
-            factor = op("Div", op("Sub", op.clip(value, low, high), low), op("Sub", high, low))
-        product = op("Mul", op("Gather", self._weight, term), factor)
+        cell = op("Add", op("Unsqueeze", row_start, [1]), op("Gather", self._slot, term))
+        value = op("Gather", cells, cell)
+        product = op("Mul", op("Gather", self._weight, term), self._term_values(term, value))
         if self._lookup:
             offset = op("Gather", self._lookup[0], term)
             code = op.cast(op("Where", op("Greater", offset, 0), value, 0.0), np.int64)
@@ -103,22 +119,36 @@ class _Sums:
 
 
 class _Walk:
-    """Members of one kind. Every pair of a row and a tree takes one step down in each turn."""
+    """Predictors of one shape. Every pair of a row and a tree takes one step down in each turn."""
 
-    def __init__(self, graph: Graph, inputs: Inputs, members: list[Member]) -> None:
-        self._op, self._inputs, self.members = graph, inputs, members
-        self._kind, self._n_scores = members[0].kind, members[0].n_scores
+    def __init__(self, graph: Graph, inputs: Inputs, predictors: list[Predictor]) -> None:
+        self._op, self._inputs, self.predictors = graph, inputs, predictors
+        self._members = members = [x for each in predictors for x in (*each.members, *each.start)]
+        self._n_scores = members[0].n_scores
         self._cells = graph("Reshape", inputs.matrix, [-1])
-        self._base = graph.constant(_join(members, "base"))
-        self._splits = _Sums(graph, inputs, [member.splits for member in members])
-        models = [member.models for member in members if member.models]
-        self._models = _Sums(graph, inputs, models) if models else None
+        self._splits = _GraphSums(graph, inputs, [member.splits for member in members])
+        self._models = None
+        if any(member.models for member in members):
+            models = [each.models or Sums.empty(each.constant.size) for each in members]
+            self._models = _GraphSums(graph, inputs, models)
         n_terms = self._models.longest if self._models else 1
         self.widest = max(self._splits.longest, n_terms * self._n_scores)
 
     def predict(self, rows: str) -> str:
-        """The outputs of each pair of a row and a tree."""
-        op, trees = self._op, [member.tree for member in self.members]
+        """The result of each pair of a row and a predictor."""
+        op, first = self._op, self.predictors[0]
+        scores, n_members = self._scores(rows), len(first.members)
+        if n_members > 1 or first.start or first.scale != 1:
+            each = op("Reshape", scores, [-1, n_members + len(first.start), self._n_scores])
+            scores = op.add_in_order(op("Slice", each, [0], [n_members], [1]))
+            scores = op("Mul", scores, float(first.scale))
+            if first.start:
+                scores = op("Add", scores, op("Gather", each, n_members, axis=1))
+        return _invert_link(op, first.link, scores)
+
+    def _scores(self, rows: str) -> str:
+        """Of each pair of a row and a tree."""
+        op, trees = self._op, [member.tree for member in self._members]
         sizes = [tree.node_count for tree in trees]
         roots = np.cumsum(sizes) - sizes
         row_start = op("Unsqueeze", op("Mul", rows, self._inputs.width), [1])
@@ -127,8 +157,8 @@ class _Walk:
         row_start = op("Reshape", row_start, [-1])
         is_split = op.constant(_join(trees, "is_split"))
         states: list[tuple[str, Any, int]] = [(node, np.int64, 1)]
-        if self.members[0].has_link:
-            states.append((self._add_node(0.0, row_start, node), np.float64, 2))
+        if self._models is not None:
+            states.append((self._add_node(None, row_start, node), np.float64, 2))
 
         def step_down(turn: str, node: str, scores: str = "") -> list[Any]:
             moving = op("Squeeze", op("NonZero", op("Gather", is_split, node)), [0])
@@ -149,31 +179,33 @@ class _Walk:
 
         depth = max(int(tree.depth.max()) for tree in trees)
         leaf, *scores = op.repeat(depth, states, step_down) if depth else [x[0] for x in states]
+        total = op("Gather", _join(self._members, "constant"), leaf)
         if scores:
-            return _invert_link(op, self._kind, scores[0])
-        base = op("Gather", self._base, leaf)
-        if self._models is None:
-            return base
-        total = op("Add", self._models.at(self._cells, row_start, leaf), op("Squeeze", base, [1]))
-        return op.clip(total, *(op("Gather", x, leaf) for x in _join(self.members, "bounds").T))
+            total = op("Add", scores[0], total)
+        if all(tree.limits is None for tree in trees):
+            return total
+        limits = [
+            np.tile([-np.inf, np.inf], (tree.node_count, 1)) if tree.limits is None else tree.limits
+            for tree in trees
+        ]
+        return op.clip(total, *(op("Gather", x[:, None], leaf) for x in np.vstack(limits).T))
 
-    def _add_node(self, scores: Any, row_start: str, node: str) -> str:
-        """Add the intercepts and then the terms of `node[i]` to row i of the scores."""
+    def _add_node(self, scores: str | None, row_start: str, node: str) -> str:
+        """Add the terms of `node[i]` to row i of the scores."""
         assert self._models is not None
         op, n_scores = self._op, self._n_scores
         index = op("Add", op("Unsqueeze", op("Mul", node, n_scores), [1]), np.arange(n_scores))
         start = op("Expand", op("Unsqueeze", row_start, [1]), [1, n_scores])
-        begin = op("Add", scores, op("Gather", self._base, node))
         total = self._models.at(
-            self._cells, *(op("Reshape", x, [-1]) for x in (start, index, begin))
+            self._cells, *(op("Reshape", x, [-1]) for x in (start, index, scores) if x)
         )
         return op("Reshape", total, [-1, n_scores])
 
 
-def _invert_link(op: Graph, link: str, scores: str) -> str:
-    if link == "logit":
+def _invert_link(op: Graph, link: Link, scores: str) -> str:
+    if link is Link.LOGIT:
         return op("Div", 1.0, op("Add", 1.0, op("Exp", op("Mul", scores, [1.0, -1.0]))))
-    if link == "softmax":
+    if link is Link.SOFTMAX:
         powers = op("Exp", op("Sub", scores, op("ReduceMax", scores, [1])))
         return op("Div", powers, op("Unsqueeze", op.add_in_order(powers), [1]))
-    return op("Exp", op.clip(scores, -LARGEST_LOG, LARGEST_LOG)) if link == "log" else scores
+    return op("Exp", op.clip(scores, -LARGEST_LOG, LARGEST_LOG)) if link is Link.LOG else scores

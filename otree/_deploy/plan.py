@@ -11,28 +11,34 @@ import numpy as np
 from otree._deploy.values import foreign_labels
 from otree._describe.models import column_names, tree_or_forest
 from otree._describe.outputs import find_output
-from otree._model.ensemble import Decision, Ensemble
+from otree._model.fitted import Decision, FittedModel
+from otree._model.links import Link
 from otree._model.schema import Schema
-from otree._model.scorecard import LINK_NAMES, Scorecard
-from otree._model.tree import FlatTree, LinearLeaves
-from otree._typing import Floats, Ints, Mask
+from otree._model.terms import TermKind, Terms
+from otree._model.tree import FlatTree
+from otree._typing import Array, Floats, Ints, Mask
 
 
 @dataclass(frozen=True, eq=False)
 class Sums:
     """Weighted sums, whose entries must be added in order to give the bits of `predict`.
 
-    An entry is weight * feature, or weight times the feature's ramp from `low` to `high`. At most
-    one level of a column is on, so the entries for its levels make one term, which is a look-up.
-    Any other entry is a term by itself.
+    An entry is a term as in `_model/terms.py`. At most one level of a column is on, so the entries
+    for its levels are added as one, by a look-up.
     """
 
     start: Ints  # the entries of sum i are start[i]:start[i + 1]
+    kind: Ints
     feature: Ints
     weight: Floats
-    opens_term: Mask
-    low: Floats | None = None
-    high: Floats | None = None
+    low: Floats
+    high: Floats
+    opens_term: Mask  # false for an entry that joins the look-up of the one before
+
+    @staticmethod
+    def empty(n_sums: int) -> "Sums":
+        whole, none = np.empty(0, np.int32), np.empty(0)
+        return Sums(np.zeros(n_sums + 1, np.int64), whole, whole, none, none, none, none > 0)
 
     def terms(self, index: int) -> Iterator[slice]:
         first, last = self.start[index : index + 2].tolist()
@@ -42,33 +48,34 @@ class Sums:
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """One tree. Its `kind` says how a row gets its probabilities, or its values.
+    """One tree. For score k, each node on a row's path adds sum `node * n_scores + k` of `models`.
 
-    - "constant": the leaf's row of `base`.
-    - "linear": the leaf's sum in `models`, plus `base`, kept within the leaf's `bounds`.
-    - The name of a link: each node on the row's path, root first, adds `base[node, k]` and then
-      sum `node * n_scores + k` to score k. The inverse of the link then takes the scores.
+    Then the leaf adds its `constant`, and the total is kept within the leaf's limits, if any.
     """
 
     tree: FlatTree
     splits: Sums  # by node
-    kind: str
-    base: Floats  # by node
-    models: Sums | None = None
-    bounds: Floats | None = None  # by node, the least and the greatest value
-
-    @property
-    def has_link(self) -> bool:
-        return self.kind in LINK_NAMES.values()
+    models: Sums | None
+    constant: Floats  # nodes by scores
 
     @property
     def n_scores(self) -> int:
-        return int(self.base.shape[1])
+        return int(self.constant.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """One ensemble: link(scale * sum of members + start)."""
+
+    members: list[Member]
+    start: list[Member]  # base + offset as one more member, or empty
+    scale: float
+    link: Link
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """One output, and its place among the columns that the members add up.
+    """One output, and its place among the columns that the predictors give.
 
     As in `predict_proba`, two classes may have one column, which is that of the second. The first
     then gets 1 minus its mean.
@@ -85,9 +92,9 @@ class Target:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The members are added in order, and divided by their number."""
+    """The predictors' results are added in order, and divided by their number."""
 
-    fitted: Ensemble
+    fitted: FittedModel
     names: list[str]  # of the input columns
     targets: list[Target]
     decision: Decision | None  # with a finite threshold
@@ -99,31 +106,29 @@ class Plan:
         return int(self.targets[-1].columns.stop)
 
     @cached_property
-    def members(self) -> list[Member]:
-        """Of several kinds, if leaf_model changed between warm starts.
-
-        They hold `width` numbers for each node, so check the size of an export before asking.
-        """
-        return [self._member(tree) for tree in self.fitted.trees]
+    def predictors(self) -> list[Predictor]:
+        """They hold `width` numbers for each node, so check the size of an export before asking."""
+        return [
+            Predictor(
+                [self._member(tree) for tree in each.members],
+                [] if each.start is None else [self._member(each.start)],
+                each.scale,
+                each.link,
+            )
+            for each in self.fitted.ensembles
+        ]
 
     def _member(self, tree: FlatTree) -> Member:
-        schema = self.fitted.schema
-        splits = _plain_sums(schema, tree)
-        if (card := tree.scorecard) is not None:
-            link = LINK_NAMES[card.link]
-            return Member(tree, splits, link, card.intercept, _ramps(schema, card))
-        if (leaves := tree.linear_leaves) is not None:
-            base, bounds = leaves.intercept[:, None], np.column_stack([leaves.low, leaves.high])
-            return Member(tree, splits, "linear", base, _plain_sums(schema, leaves), bounds)
-        if tree.indicators is not None:
-            base = np.c_[tree.rates(np.arange(tree.node_count)), np.ones(tree.node_count)]
-        else:
-            base = tree.probability if self.fitted.has_classes else tree.value
-        return Member(tree, splits, "constant", base if self.taken is None else base[:, self.taken])
+        schema, constant = self.fitted.schema, tree.constant
+        if self.taken is not None:
+            constant = np.c_[constant, np.ones(tree.node_count)][:, self.taken]
+        models = _model_sums(schema, tree.terms, *constant.shape) if tree.terms else None
+        return Member(tree, _split_sums(schema, tree), models, constant)
 
     def used_features(self) -> Ints:
-        sums = (each for member in self.members for each in (member.splits, member.models) if each)
-        return np.unique(np.concatenate([each.feature for each in sums]))
+        members = (x for each in self.predictors for x in (*each.members, *each.start))
+        sums = (each for member in members for each in (member.splits, member.models) if each)
+        return np.unique(np.concatenate([x.feature[x.kind != TermKind.INTERCEPT] for x in sums]))
 
 
 def make_plan(model: Any, caller: str, feature_names: Any, output: Any) -> Plan:
@@ -140,7 +145,7 @@ def make_plan(model: Any, caller: str, feature_names: Any, output: Any) -> Plan:
     return Plan(fitted, names, [Target("", labels, slice(0, len(labels) or 1))], decision, None)
 
 
-def _lay_out(fitted: Ensemble, places: Sequence[int]) -> tuple[list[Target], Ints]:
+def _lay_out(fitted: FittedModel, places: Sequence[int]) -> tuple[list[Target], Ints]:
     """These outputs side by side, and the trees' columns that they take."""
     counts = fitted.trees[0].indicators
     start = np.arange(len(fitted.outputs) + 1) if counts is None else counts.output_start
@@ -154,24 +159,31 @@ def _lay_out(fitted: Ensemble, places: Sequence[int]) -> tuple[list[Target], Int
     return targets, np.array(taken)
 
 
-def _plain_sums(schema: Schema, part: FlatTree | LinearLeaves) -> Sums:
-    start, feature = part.term_start, part.term_feature
-    return Sums(start, feature, part.term_weight, _opens_term(schema, start, feature))
+def _split_sums(schema: Schema, tree: FlatTree) -> Sums:
+    feature, ones = tree.term_feature, np.ones(len(tree.term_feature))
+    kind = np.where(feature < len(schema.fill), TermKind.SLOPE, TermKind.INDICATOR)
+    return _sums(schema, tree.term_start, kind, feature, tree.term_weight, 0 * ones, ones)
 
 
-def _ramps(schema: Schema, card: Scorecard) -> Sums:
+def _model_sums(schema: Schema, terms: Terms, n_nodes: int, n_scores: int) -> Sums:
     """A sum for each node and score. The scores do not meet, so sorting by them changes no bit."""
-    n_nodes, n_scores = card.intercept.shape
-    index = np.arange(n_nodes).repeat(np.diff(card.term_start)) * n_scores + card.term_output
+    index = terms.node * n_scores + terms.output
     order = np.argsort(index, kind="stable")
     start = np.searchsorted(index[order], np.arange(n_nodes * n_scores + 1))
-    feature = card.term_feature[order]
-    weight, low, high = (x[order] for x in (card.term_weight, card.term_low, card.term_high))
-    return Sums(start, feature, weight, _opens_term(schema, start, feature), low, high)
+    arrays: tuple[Array, ...] = terms.kind, terms.feature, terms.weight, terms.low, terms.high
+    return _sums(schema, start, *(each[order] for each in arrays))
 
 
-def _opens_term(schema: Schema, start: Ints, feature: Ints) -> Mask:
-    is_level = feature >= schema.n_numeric
-    opens: Mask = ~is_level | (np.diff(schema.column_of[feature], prepend=-1) != 0)
+def _sums(
+    schema: Schema,
+    start: Ints,
+    kind: Ints,
+    feature: Ints,
+    weight: Floats,
+    low: Floats,
+    high: Floats,
+) -> Sums:
+    column = np.where(feature >= schema.n_numeric, schema.column_of[feature], -1)
+    opens: Mask = (column < 0) | (np.diff(column, prepend=-1) != 0)
     opens[start[start < len(feature)]] = True
-    return opens
+    return Sums(start, kind, feature, weight, low, high, opens)

@@ -8,7 +8,7 @@ import numpy as np
 from otree._deploy.dialects import DIALECTS
 from otree._deploy.dialects.base import Dialect
 from otree._deploy.plan import Plan, make_plan
-from otree._deploy.sql_inputs import Cells
+from otree._deploy.sql_inputs import CellReader
 from otree._deploy.sql_scoring import Scoring
 from otree._parameters import check_choice
 
@@ -85,7 +85,7 @@ def export_sql(
         _check_size(sql, plan, len(kept) + len(names))
     _check_distinct(sql, names, kept)
 
-    cells = Cells(plan, sql)
+    cells = CellReader(plan, sql)
     steps, results = Scoring(plan, sql, cells).write(outputs)
     keys = {f"k{i}": sql.cell(name) for i, name in enumerate(kept)}
     columns = zip([*keys, *results], [*kept, *names], strict=True)

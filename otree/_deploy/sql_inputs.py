@@ -9,7 +9,7 @@ from otree._deploy.values import date_levels, foreign_levels
 from otree._model.schema import DATES, Kind
 
 
-class Cells:
+class CellReader:
     """Gives expressions for features, and notes which columns they need."""
 
     def __init__(self, plan: Plan, sql: Dialect) -> None:
@@ -78,7 +78,7 @@ class Cells:
             level = sql.read_boolean(name)
         else:
             level = (sql.read_text if isinstance(levels[0], str) else sql.read_code)(name, levels)
-        if kind == Kind.SYMBOL:
+        if kind == Kind.CATEGORICAL:
             return level
         ranks = (f"WHEN {sql.constant(x)} THEN {rank}" for rank, x in enumerate(levels))
         return f"CAST(CASE {level} {' '.join(ranks)} END AS {sql.double})"

@@ -1,47 +1,48 @@
 """The steps of a SQL query, from the cells of a row to its outputs."""
 
 from functools import partial
-from itertools import starmap
+from itertools import islice, starmap
 
 from otree._deploy.dialects.base import Dialect, Steps
-from otree._deploy.plan import Plan, Target
-from otree._deploy.sql_inputs import Cells
+from otree._deploy.plan import Member, Plan, Target
+from otree._deploy.sql_inputs import CellReader
 from otree._deploy.sql_trees import TreeWriter
 from otree._model.indicators import with_first_class
-from otree._model.scorecard import LARGEST_LOG
+from otree._model.links import LARGEST_LOG, Link
 
 
 class Scoring:
     """A value that is read more than once gets a column in a step, so it is worked out once."""
 
-    def __init__(self, plan: Plan, sql: Dialect, cells: Cells) -> None:
-        self._plan, self._sql = plan, sql
-        self._trees = [
-            TreeWriter(member, plan.fitted.schema, sql, cells) for member in plan.members
-        ]
-        self._steps: Steps = {
-            name: {} for name in ("leaves", "scores", "peaks", "powers", "totals")
-        }
+    def __init__(self, plan: Plan, sql: Dialect, cells: CellReader) -> None:
+        self._plan, self._sql, self._cells = plan, sql, cells
+        self._steps: Steps = {"leaves": {}, "scores": {}}
+
+    def _writer(self, member: Member) -> TreeWriter:
+        return TreeWriter(member, self._plan.fitted.schema, self._sql, self._cells)
 
     def write(self, outputs: list[str]) -> tuple[Steps, list[str]]:
         """The steps, and an expression for each column of the outputs."""
-        (first, *others), targets = self._trees, self._plan.targets
-        is_direct = not others and not first.member.has_link  # a leaf tells what is predicted
+        plan, targets = self._plan, self._plan.targets
+        trees = [self._writer(member) for each in plan.predictors for member in each.members]
+        first, ensemble = trees[0], plan.fitted.ensembles[0]
+        is_alone = len(trees) == 1 and ensemble.is_single_tree and ensemble.link is Link.IDENTITY
+        is_direct = is_alone and not first.member.tree.is_scorecard  # a leaf has the prediction
         if outputs == ["prediction"] and is_direct and len(targets) == 1:
-            return {}, [first.cases(partial(self._leaf_prediction, targets[0]), "  ")]
+            return {}, [first.cases(partial(self._leaf_prediction, first, targets[0]), "  ")]
         leaves = [
             self._define("leaves", f"leaf{i}", tree.cases(str, "    "))
-            for i, tree in enumerate(self._trees)
+            for i, tree in enumerate(trees)
         ]
         columns = {"leaf": leaves}
         if "probabilities" in outputs or ("prediction" in outputs and not is_direct):
-            means = self._means([self._predict(i, leaf) for i, leaf in enumerate(leaves)])
+            means = self._means(self._predict(trees, leaves))
             by_target = {target: _own_means(target, means) for target in targets}
             columns["probabilities"] = [mean for own in by_target.values() for mean in own]
             if "prediction" in outputs:
                 columns["prediction"] = list(starmap(self._prediction, by_target.items()))
         elif "prediction" in outputs:
-            results = (partial(self._leaf_prediction, target) for target in targets)
+            results = (partial(self._leaf_prediction, first, target) for target in targets)
             columns["prediction"] = [first.by_leaf(leaves[0], result) for result in results]
         return self._steps, [column for output in outputs for column in columns[output]]
 
@@ -49,38 +50,48 @@ class Scoring:
         self._steps.setdefault(step, {})[alias] = expression
         return alias
 
-    def _leaf_prediction(self, target: Target, node: int) -> str:
-        tree = self._trees[0]
+    def _leaf_prediction(self, tree: TreeWriter, target: Target, node: int) -> str:
         if not target.labels:
-            return tree.leaf_value(node, target.columns.start)
-        rates = tree.member.base[node, None, target.columns]
+            return tree.leaf_score(None, target.columns.start, node)
+        rates = tree.member.constant[node, None, target.columns]
         rates = with_first_class(rates, 1) if target.implies_first else rates
         (chosen,) = self._plan.fitted.choose_classes(rates)
         return self._sql.constant(target.labels[chosen])
 
-    def _predict(self, i: int, leaf: str) -> list[str]:
-        """The probabilities, or the values, that tree i gives."""
-        tree = self._trees[i]
-        kind, n_scores = tree.member.kind, tree.member.n_scores
-        if kind == "constant":
-            return [tree.by_leaf(leaf, partial(tree.leaf_value, output=k)) for k in range(n_scores)]
-        if kind == "linear":
-            return [self._define("scores", f"score{i}", tree.by_leaf(leaf, tree.leaf_value))]
-        scores = []
-        for k in range(n_scores):
-            root = self._define("leaves", f"root{i}_{k}", tree.root_score(k))
-            score = tree.by_leaf(leaf, partial(tree.leaf_score, root, k))
-            scores.append(root if score == root else self._define("scores", f"score{i}_{k}", score))
-        return self._invert_link(i, kind, scores)
+    def _predict(self, trees: list[TreeWriter], leaves: list[str]) -> list[list[str]]:
+        """The probabilities, or the values, that each predictor gives."""
+        scores = iter([self._scores(*each) for each in zip(trees, leaves, strict=True)])
+        results = []
+        for i, predictor in enumerate(self._plan.predictors):
+            own = self._add_up("members", f"part{i}_", list(islice(scores, len(predictor.members))))
+            if predictor.scale != 1:
+                own = [f"({total}) * {self._sql.number(predictor.scale)}" for total in own]
+            for start in map(self._writer, predictor.start):
+                own = [f"{x} + ({start.leaf_score(None, k, 0)})" for k, x in enumerate(own)]
+            if not self._plan.fitted.ensembles[i].is_single_tree:
+                own = [self._define("ensembles", f"whole{i}_{k}", x) for k, x in enumerate(own)]
+            results.append(self._invert_link(i, predictor.link, own))
+        return results
 
-    def _invert_link(self, i: int, link: str, scores: list[str]) -> list[str]:
+    def _scores(self, tree: TreeWriter, leaf: str) -> list[str]:
+        scores = []
+        for k in range(tree.member.n_scores):
+            if root := tree.root_score(k):
+                root = self._define("leaves", f"{leaf}_root{k}", root)
+            score = tree.by_leaf(leaf, partial(tree.leaf_score, root, k))
+            if tree.member.models is not None and score != root:
+                score = self._define("scores", f"{leaf}_score{k}", score)
+            scores.append(score)
+        return scores
+
+    def _invert_link(self, i: int, link: Link, scores: list[str]) -> list[str]:
         def exp(score: str) -> str:
             # PostgreSQL raises an error where the result would overflow, or round to zero.
             return f"EXP({self._sql.clip(score, -LARGEST_LOG, LARGEST_LOG)})"
 
-        if link == "logit":
+        if link is Link.LOGIT:
             return [f"1 / (1 + {exp(sign + scores[0])})" for sign in ("", "-")]
-        if link == "softmax":
+        if link is Link.SOFTMAX:
             if len(scores) > self._sql.max_terms:
                 raise ValueError(
                     f"This model adds up {len(scores):,} classes, and {self._sql.title} can nest "
@@ -93,20 +104,22 @@ class Scoring:
             ]
             total = self._define("totals", f"total{i}", " + ".join(powers))
             return [f"{power} / {total}" for power in powers]
-        return [exp(scores[0])] if link == "log" else scores
+        return [exp(scores[0])] if link is Link.LOG else scores
 
-    def _means(self, by_tree: list[list[str]]) -> list[str]:
-        """A forest that is too large for one sum carries it on through several steps."""
-        n_trees, most = len(by_tree), self._sql.max_terms // 2
-        totals = []
-        for k, terms in enumerate(zip(*by_tree, strict=True)):
+    def _add_up(self, step: str, prefix: str, parts: list[list[str]]) -> list[str]:
+        """The sum of each column. One that is too long goes on through several steps."""
+        most, totals = self._sql.max_terms // 2, []
+        for k, terms in enumerate(zip(*parts, strict=True)):
             while len(terms) > most:
-                left = len(terms)
-                part = self._define(f"sums{left}", f"sum{k}_{left}", "\n    + ".join(terms[:most]))
-                terms = (part, *terms[most:])
+                left, first = len(terms), "\n    + ".join(terms[:most])
+                terms = (self._define(f"{step}{left}", f"{prefix}{k}_{left}", first), *terms[most:])
             totals.append("\n    + ".join(terms))
-        if n_trees > 1:
-            totals = [f"({total}) / {self._sql.number(float(n_trees))}" for total in totals]
+        return totals
+
+    def _means(self, by_predictor: list[list[str]]) -> list[str]:
+        totals = self._add_up("sums", "sum", by_predictor)
+        if len(by_predictor) > 1:
+            totals = [f"({x}) / {self._sql.number(float(len(by_predictor)))}" for x in totals]
         return [self._define("means", f"mean{k}", total) for k, total in enumerate(totals)]
 
     def _prediction(self, target: Target, means: list[str]) -> str:

@@ -6,8 +6,9 @@ import numpy as np
 
 from otree._deploy.dialects.base import Dialect
 from otree._deploy.plan import Member, Sums
-from otree._deploy.sql_inputs import Cells
+from otree._deploy.sql_inputs import CellReader
 from otree._model.schema import Schema
+from otree._model.terms import TermKind
 
 _BRANCHES = 8  # a CASE tries its branches one by one, so a longer look-up is searched in stages
 
@@ -19,7 +20,7 @@ class TreeWriter:
     break, which indenting it later would change.
     """
 
-    def __init__(self, member: Member, schema: Schema, sql: Dialect, cells: Cells) -> None:
+    def __init__(self, member: Member, schema: Schema, sql: Dialect, cells: CellReader) -> None:
         self.member, self._tree, self._schema = member, member.tree, schema
         self._sql, self._cells = sql, cells
 
@@ -53,33 +54,25 @@ class TreeWriter:
         leaves = np.flatnonzero(~self._tree.is_split).tolist()
         return _look_up(leaf, [(node, result(node)) for node in leaves], "\n      ")
 
-    def leaf_value(self, node: int, output: int = 0) -> str:
-        """What a constant or a linear leaf predicts."""
-        member, sql = self.member, self._sql
-        base = sql.number(float(member.base[node, output]))
-        if member.models is None or member.bounds is None:
-            return base
-        total = self._add(node, self._terms(member.models, node))
-        return sql.clip(f"{total} + {base}", *member.bounds[node].tolist())
+    def root_score(self, score: int) -> str | None:
+        """The sum of the root's terms, which all the leaves share. None if there is none."""
+        terms = self._node_terms(0, score) if self._tree.is_scorecard else []
+        return self._add(0, terms, "\n      + ") if terms else None
 
-    def root_score(self, score: int) -> str:
-        zero = self._sql.number(0.0)
-        return self._add(0, self._node_terms(0, score) or [zero], "\n      + ")
-
-    def leaf_score(self, root: str, score: int, leaf: int) -> str:
-        """The column `root` has the root's score, to which the nodes below it add in turn."""
-        path, node = [], leaf
-        while node:
-            path.append(node)
-            node = int(self._tree.parent[node])
-        terms = [term for node in reversed(path) for term in self._node_terms(node, score)]
-        return self._add(leaf, [root, *terms])
+    def leaf_score(self, root: str | None, score: int, leaf: int) -> str:
+        """`root` is the column with the `root_score`, to which the nodes below it add in turn."""
+        parts = [root] if root else []
+        if self.member.models is not None:
+            below = self._tree.path(leaf)[bool(root) :]
+            parts += [term for node in below for term in self._node_terms(node, score)]
+        if (constant := float(self.member.constant[leaf, score])) or not parts:
+            parts.append(self._sql.number(constant))
+        total, limits = self._add(leaf, parts), self._tree.limits
+        return total if limits is None else self._sql.clip(total, *limits[leaf].tolist())
 
     def _node_terms(self, node: int, score: int) -> list[str]:
-        member, intercept = self.member, float(self.member.base[node, score])
-        assert member.models is not None
-        terms = self._terms(member.models, node * member.n_scores + score)
-        return [self._sql.number(intercept), *terms] if intercept else terms
+        assert self.member.models is not None
+        return self._terms(self.member.models, node * self.member.n_scores + score)
 
     def _nesting(self) -> list[int]:
         tree, nesting = self._tree, [0] * self._tree.node_count
@@ -112,19 +105,23 @@ class TreeWriter:
         return plus.join(terms) or "0"
 
     def _terms(self, sums: Sums, index: int) -> list[str]:
-        return [self._term(sums, entries) for entries in sums.terms(index)]
+        needed = (entries for entries in sums.terms(index) if sums.weight[entries].any())
+        return [self._term(sums, entries) for entries in needed]
 
     def _term(self, sums: Sums, entries: slice) -> str:
-        sql, cells = self._sql, self._cells
+        """The one place where a kind of term is spelt in SQL."""
+        sql, cells, kind = self._sql, self._cells, sums.kind[entries.start]
         features, weights = sums.feature[entries].tolist(), sums.weight[entries].tolist()
-        if features[0] >= len(self._schema.fill):
+        if kind == TermKind.INTERCEPT:
+            return sql.number(weights[0])
+        if kind == TermKind.INDICATOR:
             alike: dict[float, list[int]] = {}
             for feature, weight in zip(features, weights, strict=True):
                 alike.setdefault(weight, []).append(feature)
             whens = (f"WHEN {cells.any_of(x)} THEN {sql.number(w)}" for w, x in alike.items())
             return f"CASE {' '.join(whens)} ELSE 0 END"
         value = cells.value(features[0])
-        if sums.low is not None and sums.high is not None:
+        if kind == TermKind.RAMP:
             low, high = float(sums.low[entries.start]), float(sums.high[entries.start])
             rise = f"{sql.clip(value, low, high)} - {sql.number(low)}"
             value = f"(({rise}) / {sql.number(high - low)})"

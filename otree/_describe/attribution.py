@@ -9,9 +9,12 @@ import scipy.sparse as sp
 
 from otree._describe.links import on_prediction_scale
 from otree._model.columns import in_memory
+from otree._model.ensemble import Ensemble
+from otree._model.links import Link
 from otree._model.schema import Encoded, Schema
-from otree._model.scorecard import LINK_NAMES, Scorecard
-from otree._model.tree import FlatTree, LinearLeaves, ranges
+from otree._model.skeleton import ranges
+from otree._model.terms import Terms
+from otree._model.tree import FlatTree
 from otree._typing import Floats, Ints
 
 _TERMS_AT_ONCE = 1_000_000
@@ -42,31 +45,22 @@ class Attribution:
         numbers = self._table.numeric[[row]]
         return np.ravel(numbers.toarray() if sp.issparse(numbers) else numbers)
 
-    def _read(
-        self, sums: FlatTree | LinearLeaves | Scorecard, rows: Ints, nodes: Ints
-    ) -> tuple[Ints, Ints, Floats]:
-        """For each term of `nodes[i]`: i, the term, and its feature in `rows[i]`."""
-        schema, table = self._schema, self._table
-        sizes = sums.term_start[nodes + 1] - sums.term_start[nodes]
-        terms, visit = ranges(sums.term_start[nodes], sizes)[0], np.arange(len(rows)).repeat(sizes)
-        row, feature, values = rows[visit], sums.term_feature[terms], np.empty(len(terms))
+    def _deviations(self, rows: Ints, nodes: Ints) -> tuple[Ints, Ints, Floats]:
+        """For each term of the split `nodes[i]`: i, the term, and weight * (feature - mean)."""
+        tree, schema, table = self.tree, self._schema, self._table
+        sizes = tree.n_terms[nodes]
+        terms, visit = ranges(tree.term_start[nodes], sizes)[0], np.arange(len(rows)).repeat(sizes)
+        row, feature, values = rows[visit], tree.term_feature[terms], np.empty(len(terms))
         is_level = feature >= schema.n_numeric
         if not is_level.all():
             values[~is_level] = np.ravel(table.numeric[row[~is_level], feature[~is_level]])
         if table.codes is not None:
-            place = np.searchsorted(schema.level_start, feature[is_level], "right") - 1
-            values[is_level] = table.codes[row[is_level], place] == feature[is_level]
-        return visit, terms, values
-
-    def _pushes(
-        self, sums: FlatTree | LinearLeaves, rows: Ints, nodes: Ints
-    ) -> tuple[Ints, Ints, Floats]:
-        """For each term of `nodes[i]`: i, the term, and weight * (feature - mean) in `rows[i]`."""
-        visit, terms, values = self._read(sums, rows, nodes)
-        return visit, terms, sums.term_weight[terms] * (values - sums.term_mean[terms])
+            column = np.searchsorted(schema.level_start, feature[is_level], "right") - 1
+            values[is_level] = table.codes[row[is_level], column] == feature[is_level]
+        return visit, terms, tree.term_weight[terms] * (values - tree.term_mean[terms])
 
     def shares(self, rows: Ints) -> Shares:
-        """A split belongs to the columns that pushed the row the way it went, by their pushes.
+        """A split is shared among the columns that moved the row's sum towards the side it took.
 
         If none did, it is shared as in the feature importances, by |weight| * spread.
         """
@@ -75,12 +69,12 @@ class Attribution:
         is_step = paths.indices != 0
         row, child = rows.repeat(np.diff(paths.indptr))[is_step], paths.indices[is_step]
         node = tree.parent[child]
-        visit, terms, push = self._pushes(tree, row, node)
+        visit, terms, deviation = self._deviations(row, node)
         key = visit * n_columns + self._schema.column_of[tree.term_feature[terms]]
         keys, group = np.unique(key, return_inverse=True)
         step, column = np.divmod(keys, n_columns)
         way = np.where(child == tree.children_left[node], -1, 1)
-        size = (np.bincount(group, push) * way[step]).clip(0)
+        size = (np.bincount(group, deviation) * way[step]).clip(0)
         usual = np.bincount(group, np.abs(tree.term_weight[terms]) * tree.term_spread[terms])
         for fallback in (usual, 1.0):
             total = np.bincount(step, size)[step]
@@ -88,37 +82,33 @@ class Attribution:
         return Shares(row[step], child[step], column, size / np.bincount(step, size)[step])
 
     def _batches(self) -> Iterator[Ints]:
-        tree, leaves = self.tree, self.tree.linear_leaves
-        widest = np.diff(tree.term_start).max() * tree.depth.max()
-        widest += 1 if leaves is None else np.diff(leaves.term_start).max() + 1
-        if (card := tree.scorecard) is not None:
-            widest += np.diff(card.term_start).max() * (tree.depth.max() + 1)
-            widest += self._schema.n_columns * card.intercept.shape[1]
+        tree = self.tree
+        widest = 1 + tree.n_terms.max() * tree.depth.max()
+        if tree.terms is not None:
+            widest += tree.depth.max() + np.diff(tree.terms.start).max() * (tree.depth.max() + 1)
         size = max(_TERMS_AT_ONCE // int(widest), 1)
         for first in range(0, len(self.leaf), size):
             yield np.arange(first, min(first + size, len(self.leaf)), dtype=np.int32)
 
-    def add_contributions(self, total: Floats, *, has_classes: bool) -> Floats:
-        """Add to an array of rows by columns by outputs, and return the root's prediction."""
-        tree, leaves = self.tree, self.tree.linear_leaves
-        if (card := tree.scorecard) is not None:
-            baseline = self.centres(card)[0]
-            for rows, parts in self.score_contributions(card):
-                total[rows] += on_prediction_scale(LINK_NAMES[card.link], baseline, parts)
-            first: Floats = card.invert_link(baseline[None])[0]
-            return first
-        value = tree.probability if has_classes else tree.value
-        if leaves is not None:  # a leaf stands for what it predicts at the mean of its rows
-            node = np.arange(tree.node_count).repeat(np.diff(leaves.term_start))
-            centre = np.bincount(node, leaves.term_weight * leaves.term_mean, tree.node_count)
-            centre = (centre + leaves.intercept).clip(leaves.low, leaves.high)
-            value = np.where(tree.is_split[:, None], value, centre[:, None])
-        change = value - value[tree.parent]
+    def add_contributions(self, total: Floats, factor: float = 1.0) -> Floats:
+        """Add those to the scores, times `factor`, to an array of rows by columns by scores.
+
+        A node stands for its score at the mean of its rows. The change from its parent goes to the
+        columns of the split between them, and a term's distance from its mean to its own column.
+        Returns the root's score, times `factor`.
+        """
+        tree, centre = self.tree, self.tree.constant
+        if tree.terms is not None:
+            paths = tree.paths(np.arange(tree.node_count, dtype=np.int32))
+            centre = centre + paths @ tree.terms.centres(tree.n_scores)
+        if tree.limits is not None:
+            centre = centre.clip(tree.limits[:, :1], tree.limits[:, 1:])
+        change = factor * (centre - centre[tree.parent])
         for rows in self._batches():
             self._add_splits(rows, change, total[rows[0] : rows[-1] + 1])
-            if leaves is not None:
-                self._add_linear_terms(leaves, rows, value[:, 0], total[:, :, 0])
-        root: Floats = value[0]
+            if tree.terms is not None:
+                self._add_terms(tree.terms, rows, centre, factor, total)
+        root: Floats = factor * centre[0]
         return root
 
     def _add_splits(self, rows: Ints, change: Floats, total: Floats) -> None:
@@ -129,42 +119,45 @@ class Attribution:
         credit = sp.csr_array((share, (cell, child)), (len(cells), self.tree.node_count))
         total.reshape(-1, change.shape[1])[cells] += credit @ change
 
-    def centres(self, card: Scorecard) -> Floats:
-        """What each node's intercept and terms add to the scores, on average over its rows."""
-        node = np.arange(self.tree.node_count).repeat(np.diff(card.term_start))
-        centres = card.intercept.copy()
-        np.add.at(centres, (node, card.term_output), card.term_weight * card.term_mean)
-        return centres
-
-    def score_contributions(self, card: Scorecard) -> Iterator[tuple[Ints, Floats]]:
-        """Runs of rows, with contributions to their scores beyond the root's centre.
-
-        A term's distance from its mean goes to its own column. The centre of a node below the
-        root goes to the columns of the split that leads there.
-        """
-        centres = self.centres(card)
-        for rows in self._batches():
-            parts = np.zeros((len(rows), self._schema.n_columns, centres.shape[1]))
-            self._add_splits(rows, centres, parts)
-            paths = self.tree.paths(self.leaf[rows])
-            place = np.arange(len(rows)).repeat(np.diff(paths.indptr))
-            visit, terms, values = self._read(card, rows[place], paths.indices)
-            low, high = card.term_low[terms], card.term_high[terms]
-            ramp = (values.clip(low, high) - low) / (high - low)
-            column = self._schema.column_of[card.term_feature[terms]]
-            pushes = card.term_weight[terms] * (ramp - card.term_mean[terms])
-            np.add.at(parts, (place[visit], column, card.term_output[terms]), pushes)
-            yield rows, parts
-
-    def _add_linear_terms(
-        self, leaves: LinearLeaves, rows: Ints, centre: Floats, total: Floats
+    def _add_terms(
+        self, terms: Terms, rows: Ints, centre: Floats, factor: float, total: Floats
     ) -> None:
-        """Where a leaf's limits hold its prediction back, they shrink all its terms alike."""
         leaf = self.leaf[rows]
-        visit, terms, push = self._pushes(leaves, rows, leaf)
-        moved = leaves.predict(self._table, rows, leaf) - centre[leaf]
-        pushed = np.bincount(visit, push, len(rows))
-        is_held = np.abs(moved - pushed) > 1e-12 * np.bincount(visit, np.abs(push), len(rows))
-        factor = np.divide(moved, pushed, out=np.ones(len(rows)), where=is_held & (pushed != 0))
-        column = self._schema.column_of[leaves.term_feature[terms]]
-        np.add.at(total, (rows[visit], column), push * factor[visit].clip(0, 2))
+        paths = self.tree.paths(leaf)
+        sizes = np.diff(terms.start)[paths.indices]
+        term = ranges(terms.start[paths.indices], sizes)[0]
+        visit = np.arange(len(rows)).repeat(np.diff(paths.indptr)).repeat(sizes)
+        term, visit = term[terms.has_feature[term]], visit[terms.has_feature[term]]
+        values = terms.values(self._table, term, rows[visit])
+        parts = terms.weight[term] * (values - terms.mean[term])
+        if self.tree.limits is not None:  # where they hold a score back, they shrink all its terms
+            moved = (self.tree.scores(self._table, rows, leaf) - centre[leaf])[:, 0]
+            free, size = (np.bincount(visit, each, len(rows)) for each in (parts, abs(parts)))
+            is_held = (abs(moved - free) > 1e-12 * size) & (free != 0)
+            parts *= np.divide(moved, free, out=np.ones(len(rows)), where=is_held)[visit].clip(0, 2)
+        column = self._schema.column_of[terms.feature[term]]
+        np.add.at(total, (rows[visit], column, terms.output[term]), factor * parts)
+
+
+def add_score_contributions(
+    ensemble: Ensemble, schema: Schema, table: Encoded, total: Floats
+) -> Floats:
+    """Add an ensemble's to an array of rows by columns by scores, and return its baseline."""
+    parts = [(tree, ensemble.scale) for tree in ensemble.members]
+    parts += [] if ensemble.start is None else [(ensemble.start, 1.0)]
+    baselines = [Attribution(tree, schema, table).add_contributions(total, x) for tree, x in parts]
+    return np.sum(baselines, axis=0)  # type: ignore[no-any-return]
+
+
+def add_prediction_contributions(
+    ensemble: Ensemble, schema: Schema, table: Encoded, total: Floats
+) -> Floats:
+    """The same after the link, where a forest takes its mean."""
+    if (link := ensemble.link) is Link.IDENTITY:
+        return add_score_contributions(ensemble, schema, table, total)
+    parts = np.zeros((*total.shape[:2], ensemble.members[0].n_scores))
+    baseline = add_score_contributions(ensemble, schema, table, parts)
+    step = max(_TERMS_AT_ONCE // total[0].size, 1)
+    for rows in (slice(first, first + step) for first in range(0, len(total), step)):
+        total[rows] += on_prediction_scale(link, baseline, parts[rows])
+    return link.inverse(baseline[None])[0]  # type: ignore[no-any-return]

@@ -52,7 +52,7 @@ def _word_test(words: Vocabulary, test: LevelTest) -> _PrintedTest:
     feature = int(np.searchsorted(schema.value_columns, column))
     if levels == [None]:
         yes, no = [name, "is missing"], [name, "is not missing"]
-    elif is_boolean and feature not in schema.gappy and schema.fill[feature] in (0, 1):
+    elif is_boolean and feature not in schema.with_missing and schema.fill[feature] in (0, 1):
         # A gap goes with the fill, as the notes say, so there are just two cases to name.
         yes, no, filled = [name, "is True"], [name, "is False"], feature
         holds = holds == levels[0]

@@ -1,15 +1,11 @@
-"""A scorecard's ramps, gathered into one effect for each column."""
+"""The terms of a leaf model, gathered into one effect for each column."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import NamedTuple
-
-import numpy as np
 
 from otree._model.schema import Kind, Schema
-from otree._model.scorecard import Scorecard
-from otree._model.tree import FlatTree
+from otree._model.terms import Term, TermKind
 from otree._typing import Level
 
 
@@ -27,7 +23,7 @@ class Effect:
         For numbers, dates and durations, the last two in seconds. The effect is
         ``numpy.interp(value, knots, heights)``, or 0 if there are no knots.
     levels : dict
-        For symbolic, ordered and boolean columns, the effect of each level where it is not 0.
+        For categorical, ordered and boolean columns, the effect of each level where it is not 0.
     missing : float
         The whole effect of a missing value. An unseen level of an ordered column has it too.
     """
@@ -40,66 +36,49 @@ class Effect:
     missing: float
 
 
-class Ramp(NamedTuple):
-    """One term of a scorecard."""
-
-    feature: int
-    output: int
-    low: float
-    high: float
-    weight: float
-
-    def at(self, value: float) -> float:
-        within = min(max(value, self.low), self.high)
-        return self.weight * ((within - self.low) / (self.high - self.low))
-
-
 def decimal_sum(values: Iterable[float]) -> float:
     """The sum as on paper, where 0.1 and 0.2 make 0.3."""
     return float(sum(Decimal(repr(float(value))) for value in values))
 
 
-def path_to(tree: FlatTree, node: int) -> list[int]:
-    """The nodes from the root down to this one."""
-    nodes: list[int] = tree.paths(np.array([node], np.int32)).indices.tolist()
-    return nodes
+def intercepts(terms: list[Term], n_scores: int) -> list[float]:
+    """The sum of the intercepts among these terms, for each score."""
+    own = [term for term in terms if term.kind == TermKind.INTERCEPT]
+    return [decimal_sum(x.weight for x in own if x.output == k) for k in range(n_scores)]
 
 
-def ramps_of(card: Scorecard, nodes: Iterable[int]) -> list[Ramp]:
-    arrays = card.term_feature, card.term_output, card.term_low, card.term_high, card.term_weight
-    return [
-        Ramp(*term)
-        for node in nodes
-        for term in zip(*(array[card.terms(node)].tolist() for array in arrays), strict=True)
-    ]
-
-
-def gather(schema: Schema, ramps: list[Ramp]) -> dict[tuple[int, int], Effect]:
+def gather(schema: Schema, terms: list[Term]) -> dict[tuple[int, int], Effect]:
     """The summed effects by output and column, in that order."""
-    groups: dict[tuple[int, int], list[Ramp]] = {}
-    for ramp in ramps:
-        groups.setdefault((ramp.output, int(schema.column_of[ramp.feature])), []).append(ramp)
+    groups: dict[tuple[int, int], list[Term]] = {}
+    for term in terms:
+        if term.kind != TermKind.INTERCEPT:
+            groups.setdefault((term.output, int(schema.column_of[term.feature])), []).append(term)
     return {key: _effect(schema, *key, groups[key]) for key in sorted(groups)}
 
 
-def _effect(schema: Schema, output: int, column: int, ramps: list[Ramp]) -> Effect:
+def _effect(schema: Schema, output: int, column: int, terms: list[Term]) -> Effect:
     name, kind = schema.column_name(column), schema.kinds[column]
-    curve = [ramp for ramp in ramps if ramp.feature < len(schema.fill)]
-    flags: dict[Level, list[float]] = {}  # None is the gap's
-    for ramp in sorted(ramps):
-        if ramp.feature >= len(schema.fill):
-            flags.setdefault(schema.feature(ramp.feature).level, []).append(ramp.weight)
-    missing = decimal_sum([*flags.pop(None, []), *(r.at(schema.fill[r.feature]) for r in curve)])
+    curve = [term for term in terms if term.kind != TermKind.INDICATOR]
+    weights: dict[Level, list[float]] = {}  # None stands for a missing value
+    for term in sorted(terms, key=lambda term: term.feature):
+        if term.kind == TermKind.INDICATOR:
+            weights.setdefault(schema.feature(term.feature).level, []).append(term.weight)
+
+    def rise(term: Term, value: float) -> float:
+        """A curve starts from 0 at its first knot."""
+        return term.at(value) - term.at(term.knots(schema)[0])
 
     def height(value: float) -> float:
-        return decimal_sum(ramp.at(value) for ramp in curve)
+        return decimal_sum(rise(term, value) for term in curve)
 
-    if kind == Kind.SYMBOL:
-        levels = {level: decimal_sum(weights) for level, weights in flags.items()}
+    at_fill = (rise(term, schema.fill[term.feature]) for term in curve)
+    missing = decimal_sum([*weights.pop(None, []), *at_fill])
+    if kind == Kind.CATEGORICAL:
+        levels = {level: decimal_sum(own) for level, own in weights.items()}
     elif kind in (Kind.ORDERED, Kind.BOOLEAN):
         in_order = schema.levels.get(column, (False, True))
-        levels = {level: height(place) for place, level in enumerate(in_order)}
+        levels = {level: height(rank) for rank, level in enumerate(in_order)}
     else:
-        knots = tuple(sorted({end for ramp in curve for end in (ramp.low, ramp.high)}))
+        knots = tuple(sorted({knot for term in curve for knot in term.knots(schema)}))
         return Effect(name, output, knots, tuple(map(height, knots)), {}, missing)
     return Effect(name, output, (), (), {x: y for x, y in levels.items() if y}, missing)

@@ -5,15 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from otree._describe.attribution import Attribution
+from otree._describe.attribution import (
+    Attribution,
+    add_prediction_contributions,
+    add_score_contributions,
+)
 from otree._describe.links import on_log_odds_scale
-from otree._describe.models import class_labels, class_place, column_names, tree_or_forest
+from otree._describe.models import class_index, class_labels, column_names, tree_or_forest
 from otree._describe.outputs import one_output, output_name
 from otree._describe.rules import RuleWriter
 from otree._describe.words import number, printable, quote, to_digits
 from otree._input.encoding import encode
 from otree._input.limits import check_size
-from otree._model.scorecard import LINK_NAMES
+from otree._model.links import Link
 from otree._parameters import check_choice, check_whole, is_whole
 from otree._typing import Array, Floats
 
@@ -21,7 +25,7 @@ _MAX_CONTRIBUTIONS = 2**28  # 2 GiB
 _ROWS_PRINTED = 5
 _LEAST_SHARE = 0.005  # a smaller one would be printed as 0%
 _NO_PUSH = 1e-12  # as a share of a row's pushes, what rounding can leave of none
-_SCALES = {"identity": "target", "logit": "log odds", "softmax": "softmax", "log": "log"}
+_SCALES = {Link.LOGIT: "log odds", Link.SOFTMAX: "softmax", Link.LOG: "log"}
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ class Explanation:
     def _place(self, toward: Any) -> int:
         if self._labels is None:
             raise ValueError("toward names a class in describe, and this model is a regressor.")
-        return class_place("toward", toward, self._labels, self._classes)
+        return class_index("toward", toward, self._labels, self._classes)
 
     def _strongest(self, rows: slice, toward: Any, top: Any) -> tuple[Array, Floats]:
         top, pushes = check_whole("top", top, 1), self.contributions[rows]
@@ -247,34 +251,32 @@ def explain(
     """
     whole = tree_or_forest(model, "explain")
     fitted = one_output(whole, output, "explain")
-    trees = fitted.trees
     names, classes = column_names(fitted, feature_names), class_labels(fitted, class_names)
     table = encode(fitted.schema, X, fitted.name)
     shape = table.n_rows, len(names), len(classes) or 1
     what = "contributions (rows times columns times classes)"
     check_size(what, shape[0] * shape[1] * shape[2], _MAX_CONTRIBUTIONS, "Explain fewer rows.")
-    total, baseline = np.zeros(shape), np.zeros(shape[2])
-    scale, score = "probability" if classes else "target", None
-    card = trees[0].scorecard if fitted.is_single_tree else None
-    if card is None:
-        for tree in trees:
-            attribution = Attribution(tree, fitted.schema, table)
-            baseline += attribution.add_contributions(total, has_classes=bool(classes)) / len(trees)
-        total /= len(trees)
+    prediction, score, single = fitted.predict(table), None, None
+    (ensemble, *_), schema = fitted.ensembles, fitted.schema
+    scale = "probability" if classes else "target"
+    if fitted.is_forest or ensemble.link is Link.IDENTITY:
+        total, baseline = np.zeros(shape), np.zeros(shape[2])
+        for each in fitted.ensembles:
+            baseline += add_prediction_contributions(each, schema, table, total)
+        total /= len(fitted.ensembles)
+        baseline /= len(fitted.ensembles)
     else:
-        attribution = Attribution(trees[0], fitted.schema, table)
-        scale = _SCALES[LINK_NAMES[card.link]]
-        signs = [-1, 1] if scale == "log odds" else 1  # each of two classes gets its own log odds
-        for rows, parts in attribution.score_contributions(card):
-            total[rows] = parts * signs
-        baseline = attribution.centres(card)[0] * signs
-        score = card.scores(trees[0].parent, table, np.arange(shape[0]), attribution.leaf) * signs
-
-    prediction, single = fitted.average(table), None
+        total, scale = np.zeros((*shape[:2], fitted.trees[0].n_scores)), _SCALES[ensemble.link]
+        baseline = add_score_contributions(ensemble, schema, table, total)
+        leaves = [tree.apply(table) for tree in ensemble.members]
+        score = ensemble.scores(table, np.arange(shape[0]), leaves)
+        if ensemble.link is Link.LOGIT:  # each of two classes gets its own log odds
+            total, baseline, score = (each * [-1, 1] for each in (total, baseline, score))
     if fitted.is_single_tree:
         name = None if output is None else output_name(whole, output)
-        single = attribution, RuleWriter(fitted, feature_names, class_names, output_name=name)
+        attribution = Attribution(fitted.trees[0], schema, table)
         attribution.keep_own_rows()
+        single = attribution, RuleWriter(fitted, feature_names, class_names, output_name=name)
     score = prediction if score is None else score
     if classes:
         return Explanation(

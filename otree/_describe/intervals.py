@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import gammaln, ndtri, stdtrit, xlogy
 
-from otree._model.scorecard import LARGEST_LOG
+from otree._loss.losses import LOSSES
+from otree._model.links import LARGEST_LOG, Link
 from otree._model.tree import FlatTree
 from otree._typing import Floats, Ints
 
@@ -12,30 +13,28 @@ _UPPER_TAIL = 0.975
 
 def rate_interval(rate: Floats, rows: Floats) -> tuple[Floats, Floats]:
     """Wilson's, which stays between 0 and 1."""
-    pull = ndtri(_UPPER_TAIL) ** 2 / rows
-    middle, reach = rate + pull / 2, np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    low, high = (middle - reach) / (1 + pull), (middle + reach) / (1 + pull)
+    extra = ndtri(_UPPER_TAIL) ** 2 / rows
+    middle, reach = rate + extra / 2, np.sqrt(extra * rate * (1 - rate) + extra**2 / 4)
+    low, high = (middle - reach) / (1 + extra), (middle + reach) / (1 + extra)
     return low.clip(0, rate), high.clip(rate, 1)
 
 
 def value_interval(tree: FlatTree, leaves: Ints, criterion: str) -> tuple[Floats, Floats]:
     """Student's, on the log scale under a log link. One row shows no spread, and gets NaN."""
-    value, impurity = tree.value[leaves, 0], tree.impurity[leaves]
+    value, impurity = tree.typical[leaves, 0], tree.impurity[leaves]
     freedom = np.where(tree.evidence[leaves] > 1, tree.evidence[leaves] - 1, np.nan)
     reach = stdtrit(freedom, _UPPER_TAIL) / np.sqrt(freedom)
-    if criterion in ("poisson", "gamma"):
-        return _log_interval(tree, leaves, criterion, reach)
+    if (loss := LOSSES[criterion]()).link is Link.LOG:
+        return _log_interval(tree, leaves, loss.power, reach)
     # For normal errors, a median's standard error is pi / 2 mean absolute errors over root n.
-    reach = reach * (np.pi / 2 * impurity if criterion == "absolute_error" else np.sqrt(impurity))
+    reach = reach * loss.spread(impurity, value) * (1 if loss.is_smooth else np.pi / 2)
     return value - reach, value + reach
 
 
-def _log_interval(
-    tree: FlatTree, leaves: Ints, criterion: str, reach: Floats
-) -> tuple[Floats, Floats]:
-    mean, deviance = tree.value[:, 0], 2 * tree.impurity
+def _log_interval(tree: FlatTree, leaves: Ints, power: int, reach: Floats) -> tuple[Floats, Floats]:
+    mean, deviance = tree.typical[:, 0], 2 * tree.impurity
     relative_variance = deviance
-    if criterion == "poisson":
+    if power == 1:
         events = _events_in_a_row(deviance / mean)
         # A leaf that saw only zeros takes the size of an event from the root.
         relative_variance = 1 / np.where(deviance > 0, events, events[0] * (mean / mean[0]))

@@ -5,12 +5,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from otree._describe.effects import Effect, decimal_sum, gather, path_to, ramps_of
-from otree._model.ensemble import Ensemble
+from otree._describe.effects import Effect, gather, intercepts
+from otree._model.fitted import FittedModel
 from otree._model.indicators import by_output
-from otree._model.schema import Schema
-from otree._model.scorecard import LINK_NAMES
-from otree._model.tree import FlatTree
 from otree._typing import Ints
 
 Value: TypeAlias = float | tuple[float, ...]
@@ -76,40 +73,35 @@ class Leaf:
     model: LinearModel | AdditiveModel | None
 
 
-def list_leaves(fitted: Ensemble) -> list[Leaf]:
+def list_leaves(fitted: FittedModel) -> list[Leaf]:
     tree, leaves = fitted.trees[0], []
     nodes = np.flatnonzero(~tree.is_split)
     for node, values in zip(nodes.tolist(), _values(fitted, nodes), strict=True):
-        model = _model(tree, fitted.schema, node)
+        model = _model(fitted, node)
         value = None if model else values if fitted.outputs else values[0]
         rows, weight = tree.n_node_samples[node], tree.weighted_n_node_samples[node]
         leaves.append(Leaf(node, float(rows), float(weight), value, model))
     return leaves
 
 
-def _values(fitted: Ensemble, nodes: Ints) -> list[tuple[Value, ...]]:
+def _values(fitted: FittedModel, nodes: Ints) -> list[tuple[Value, ...]]:
     """For each node, the value of each output."""
     tree = fitted.trees[0]
+    constants = tree.constants(nodes)
     if not fitted.has_classes:
-        return list(map(tuple, tree.value[nodes].tolist()))
-    if tree.indicators is None:
-        parts = [tree.probability[nodes]]
-    else:
-        parts = by_output(tree.rates(nodes), tree.indicators.output_start)
+        return list(map(tuple, constants.tolist()))
+    counts = tree.indicators
+    parts = [constants] if counts is None else by_output(constants, counts.output_start)
     return list(zip(*(map(tuple, part.tolist()) for part in parts), strict=True))
 
 
-def _model(tree: FlatTree, schema: Schema, node: int) -> LinearModel | AdditiveModel | None:
-    if (card := tree.scorecard) is not None:
-        path = path_to(tree, node)
-        effects = gather(schema, ramps_of(card, path)).values()
-        intercepts = map(decimal_sum, card.intercept[path].T)
-        return AdditiveModel(LINK_NAMES[card.link], tuple(intercepts), tuple(effects))
-    if (linear := tree.linear_leaves) is None:
+def _model(fitted: FittedModel, node: int) -> LinearModel | AdditiveModel | None:
+    tree, schema = fitted.trees[0], fitted.schema
+    if tree.terms is None:
         return None
-    terms = slice(*linear.term_start[node : node + 2])
-    names = [schema.feature_names[feature] for feature in linear.term_feature[terms]]
-    weights = dict(zip(names, linear.term_weight[terms].tolist(), strict=True))
-    return LinearModel(
-        weights, float(linear.intercept[node]), float(linear.low[node]), float(linear.high[node])
-    )
+    terms = tree.terms.of(tree.path(node))
+    if tree.limits is None:
+        link, effects = fitted.ensembles[0].link.value, tuple(gather(schema, terms).values())
+        return AdditiveModel(link, tuple(intercepts(terms, tree.n_scores)), effects)
+    weights = {schema.feature_names[term.feature]: term.weight for term in terms}
+    return LinearModel(weights, float(tree.constant[node, 0]), *tree.limits[node].tolist())

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import exprel, log_softmax
 
+from otree._model.links import Link
 from otree._typing import Floats
 
 
@@ -25,13 +26,11 @@ def _change_of_normaliser(baseline: Floats, parts: Floats) -> tuple[Floats, Floa
     return np.einsum("rck,rk->rc", parts, slope / slope.sum(axis=1, keepdims=True)), slope
 
 
-def on_prediction_scale(link: str, baseline: Floats, parts: Floats) -> Floats:
+def on_prediction_scale(link: Link, baseline: Floats, parts: Floats) -> Floats:
     """From rows by columns by scores, contributions to the probabilities or to the prediction."""
-    if link == "identity":
-        return parts
-    if link == "log":
+    if link is Link.LOG:
         return parts * _logarithmic_mean(baseline + parts.sum(axis=1), baseline)[:, None]
-    if link == "logit":
+    if link is Link.LOGIT:
         baseline, parts = baseline * [0, 1], parts * [0, 1]
     common, slope = _change_of_normaliser(baseline, parts)
     return (parts - common[:, :, None]) * slope[:, None]

@@ -75,7 +75,7 @@ def _length(condition: Condition) -> tuple[int, int]:
 
 def _cases(schema: Schema, column: int, features: Ints, weights: Floats) -> _Cases:
     kind, terms = schema.kinds[column], list(zip(features.tolist(), weights.tolist(), strict=True))
-    if kind == Kind.SYMBOL:
+    if kind == Kind.CATEGORICAL:
         levels_of: dict[float, list[Level]] = {}
         for feature, weight in terms:
             levels_of.setdefault(weight, []).append(schema.feature(feature).level)

@@ -7,14 +7,14 @@ import numpy as np
 
 from otree._describe.thresholds import THRESHOLD_CLASSIFIERS, read_decision, unwrap
 from otree._input.targets import read_classes, read_values
-from otree._model.ensemble import Ensemble
+from otree._model.fitted import FittedModel
 from otree._parameters import refuse
 from otree._typing import Array
 
 
 def _is_forest(model: Any) -> bool:
     """This is asked before the model is known to be fitted."""
-    return hasattr(type(model), "_as_ensemble") and hasattr(model, "n_estimators")
+    return hasattr(type(model), "_as_model") and hasattr(model, "n_estimators")
 
 
 def _refuse(model: Any, caller: str, wanted: str) -> TypeError:
@@ -30,19 +30,19 @@ def _refuse(model: Any, caller: str, wanted: str) -> TypeError:
     return TypeError(f"{caller} takes {wanted} from otree, not {type(model).__name__}.{advice}")
 
 
-def one_tree(model: Any, caller: str, *, thresholds: bool = False) -> Ensemble:
+def one_tree(model: Any, caller: str, *, thresholds: bool = False) -> FittedModel:
     inner = unwrap(model)[0] if thresholds else model
-    if not hasattr(type(inner), "_as_ensemble") or _is_forest(inner):
+    if not hasattr(type(inner), "_as_model") or _is_forest(inner):
         raise _refuse(inner, caller, "a single tree")
     return tree_or_forest(model, caller, thresholds=thresholds)
 
 
-def tree_or_forest(model: Any, caller: str, *, thresholds: bool = False) -> Ensemble:
+def tree_or_forest(model: Any, caller: str, *, thresholds: bool = False) -> FittedModel:
     """With `thresholds`, a scikit-learn wrapper that sets one becomes the result's `decision`."""
     model, wrapper = unwrap(model) if thresholds else (model, None)
-    if not hasattr(type(model), "_as_ensemble"):
+    if not hasattr(type(model), "_as_model"):
         raise _refuse(model, caller, "a tree or a forest")
-    fitted: Ensemble = model._as_ensemble()
+    fitted: FittedModel = model._as_model()
     return fitted if wrapper is None else replace(fitted, decision=read_decision(wrapper, fitted))
 
 
@@ -58,14 +58,14 @@ def names_for(parameter: str, given: Any, size: int, what: str) -> list[str]:
     return names
 
 
-def column_names(fitted: Ensemble, feature_names: Any = None) -> list[str]:
+def column_names(fitted: FittedModel, feature_names: Any = None) -> list[str]:
     schema = fitted.schema
     if feature_names is None:
         return [schema.column_name(column) for column in range(schema.n_columns)]
     return names_for("feature_names", feature_names, schema.n_columns, "input columns")
 
 
-def class_labels(fitted: Ensemble, class_names: Any = None) -> list[str]:
+def class_labels(fitted: FittedModel, class_names: Any = None) -> list[str]:
     """A name for each class. A regressor has none."""
     if fitted.classes is None:
         if class_names is not None:
@@ -76,7 +76,7 @@ def class_labels(fitted: Ensemble, class_names: Any = None) -> list[str]:
     return names_for("class_names", class_names, len(fitted.classes), "classes")
 
 
-def class_place(parameter: str, given: Any, labels: Array, names: list[str]) -> int:
+def class_index(parameter: str, given: Any, labels: Array, names: list[str]) -> int:
     """The place of a class that is given by its label, or by its printed name."""
     if np.ndim(given) == 0:
         for known in (labels, names):
@@ -86,7 +86,7 @@ def class_place(parameter: str, given: Any, labels: Array, names: list[str]) -> 
     raise refuse(parameter, given, f"one of the classes {labels[:20].tolist()}")
 
 
-def read_target(fitted: Ensemble, y: Any, n_rows: int) -> Any:
+def read_target(fitted: FittedModel, y: Any, n_rows: int) -> Any:
     """The numbers, or each label's place among the model's classes.
 
     A rare label of 0 and 1 may have had one value in training. The other then gets the place 1.

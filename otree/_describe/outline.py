@@ -26,7 +26,7 @@ class Entry(NamedTuple):
         *seen, last = rules.summary(self.node)
         if self.role == "cut":
             return [*self.marker(), f" ({seen[0]}", *seen[1:], f"{last})"]
-        if rules.tree.scorecard is not None:
+        if rules.tree.is_scorecard:
             return [f"leaf {self.node}:", *seen, last]
         return ["predict", *rules.outcome(self.node), f" (leaf {self.node}:", *seen, f"{last})"]
 

@@ -8,7 +8,7 @@ import numpy as np
 from otree._describe.outputs import one_output, output_name, select_output
 from otree._describe.rules import LEAST_RATE, MOST_RATES, RuleWriter
 from otree._describe.words import percent, quote
-from otree._model.ensemble import Ensemble, Output
+from otree._model.fitted import FittedModel, Output
 from otree._model.indicators import with_first_class
 from otree._typing import Floats
 
@@ -16,7 +16,7 @@ _MOST_LISTED = 20
 
 
 def rule_writer(
-    fitted: Ensemble,
+    fitted: FittedModel,
     feature_names: Any = None,
     class_names: Any = None,
     precision: int | None = None,
@@ -50,7 +50,7 @@ class OutputsWriter(RuleWriter):
 
     def __init__(
         self,
-        fitted: Ensemble,
+        fitted: FittedModel,
         feature_names: Any,
         class_names: Any,
         precision: int | None,
@@ -91,7 +91,7 @@ class NumbersWriter(OutputsWriter):
     """`width = 3.5, height = 12`."""
 
     def outcome(self, node: int) -> list[str]:
-        pairs = enumerate(zip(self._names[: self._most], self.tree.value[node], strict=False))
+        pairs = enumerate(zip(self._names[: self._most], self.tree.constant[node], strict=False))
         pieces = [f"{name} = {self.amount(value, place)}" for place, (name, value) in pairs]
         return self._listed(node, pieces, len(self._names))
 
@@ -101,7 +101,7 @@ class ClassesWriter(OutputsWriter):
 
     def outcome(self, node: int) -> list[str]:
         assert self.tree.indicators is not None
-        rates, start = self.tree.rates(np.array([node])), self.tree.indicators.output_start
+        rates, start = self.tree.constants(np.array([node])), self.tree.indicators.output_start
         pieces = []
         for place, output in enumerate(self._outputs[: self._most]):
             assert output.classes is not None
@@ -114,7 +114,7 @@ class ClassesWriter(OutputsWriter):
 class LabelsWriter(OutputsWriter):
     """Outputs of 0 and 1 as a set, such as `{calm, sad}`, and the highest rates of 1."""
 
-    def __init__(self, fitted: Ensemble, *options: Any) -> None:
+    def __init__(self, fitted: FittedModel, *options: Any) -> None:
         super().__init__(fitted, *options)
         classes: list[Any] = [each.classes for each in fitted.outputs]
         self._varies = np.array([len(each) == 2 for each in classes])
@@ -123,7 +123,7 @@ class LabelsWriter(OutputsWriter):
     def rates(self, node: int) -> Floats:
         """Of each label. One that never varied has 0, since it tells nothing about the node."""
         rates = np.zeros(len(self._varies))
-        rates[self._varies] = self.tree.rates(np.array([node]))[0]
+        rates[self._varies] = self.tree.constants(np.array([node]))[0]
         return rates
 
     def outcome(self, node: int) -> list[str]:

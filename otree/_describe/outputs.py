@@ -3,21 +3,21 @@
 from itertools import islice
 from typing import Any
 
-from otree._input.outputs import Columns, open_columns
-from otree._model.ensemble import Ensemble
+from otree._input.outputs import TargetColumns, open_columns
+from otree._model.fitted import FittedModel
 from otree._parameters import is_whole, refuse
 
 _NAMES_IN_A_MESSAGE = 8
 
 
-def _choices(fitted: Ensemble) -> str:
+def _choices(fitted: FittedModel) -> str:
     outputs = fitted.outputs
     names = [repr(each.name) for each in outputs[:_NAMES_IN_A_MESSAGE]]
     names += ["..."] * (len(outputs) > len(names))
     return f"one of the names {', '.join(names)}, or a place from 0 to {len(outputs) - 1}"
 
 
-def find_output(fitted: Ensemble, output: Any) -> int:
+def find_output(fitted: FittedModel, output: Any) -> int:
     """The place of an output that is given by its name or its place."""
     names = [each.name for each in fitted.outputs]
     if not names:
@@ -32,16 +32,16 @@ def find_output(fitted: Ensemble, output: Any) -> int:
     raise refuse("output", output, _choices(fitted))
 
 
-def select_output(fitted: Ensemble, output: Any) -> Ensemble:
+def select_output(fitted: FittedModel, output: Any) -> FittedModel:
     """The model of that output alone. None leaves the model as it is."""
     return fitted if output is None else fitted.output(find_output(fitted, output))
 
 
-def output_name(fitted: Ensemble, output: Any) -> str:
+def output_name(fitted: FittedModel, output: Any) -> str:
     return fitted.outputs[find_output(fitted, output)].name
 
 
-def one_output(fitted: Ensemble, output: Any, needed_by: str) -> Ensemble:
+def one_output(fitted: FittedModel, output: Any, needed_by: str) -> FittedModel:
     """Like `select_output`, where several outputs will not do."""
     if output is None and fitted.outputs:
         raise ValueError(
@@ -51,7 +51,7 @@ def one_output(fitted: Ensemble, output: Any, needed_by: str) -> Ensemble:
     return select_output(fitted, output)
 
 
-def target_columns(fitted: Ensemble, y: Any) -> Columns:
+def target_columns(fitted: FittedModel, y: Any) -> TargetColumns:
     """The columns of a y that has all the model's outputs, in their order."""
     columns, names = open_columns(y), [each.name for each in fitted.outputs]
     if columns is None or columns.size != len(names):
@@ -63,7 +63,7 @@ def target_columns(fitted: Ensemble, y: Any) -> Columns:
     return columns
 
 
-def target_of(fitted: Ensemble, y: Any, output: Any) -> Any:
+def target_of(fitted: FittedModel, y: Any, output: Any) -> Any:
     """One output's targets, from a y that has either them alone or those of all the outputs."""
     if output is None or open_columns(y) is None:
         return y

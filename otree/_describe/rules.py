@@ -24,8 +24,10 @@ from otree._describe.words import (
     shorten,
     to_digits,
 )
-from otree._model.ensemble import Ensemble
+from otree._loss.losses import LOSSES
+from otree._model.fitted import FittedModel
 from otree._model.schema import TIMES, Kind
+from otree._model.terms import Term
 from otree._model.tree import FlatTree
 from otree._parameters import check_whole
 from otree._typing import Floats, Ints
@@ -61,7 +63,7 @@ class RuleWriter:
 
     def __init__(
         self,
-        fitted: Ensemble,
+        fitted: FittedModel,
         feature_names: Any = None,
         class_names: Any = None,
         precision: int | None = None,
@@ -82,7 +84,10 @@ class RuleWriter:
         self.precision = None
         if precision is not None:
             self.precision = min(check_whole("precision", precision, 1), 17)
-        self._tolerances = _TOLERANCE * _spreads(self.tree, fitted.criterion)
+        tree, self.link = self.tree, fitted.ensembles[0].link
+        impurity = tree.output_impurity[0] if tree.output_impurity.size else tree.impurity[:1]
+        centre = np.ones(1) if fitted.has_classes else tree.value[0]
+        self._tolerances = _TOLERANCE * LOSSES[fitted.criterion]().spread(impurity, centre)
         self._has_classes = fitted.has_classes
         self._is_even = np.allclose(self.tree.evidence, self.tree.n_node_samples)
         self._rules: dict[int, Rule] = {}
@@ -107,7 +112,7 @@ class RuleWriter:
         if self.precision is None and sizes.any():
             tolerance = min(tolerance, _SPLIT_TOLERANCE * float(sizes.max()))
         column, *others = set(schema.column_of[features].tolist()) or (0, 0)
-        if not others and schema.kinds[column] == Kind.SYMBOL:
+        if not others and schema.kinds[column] == Kind.CATEGORICAL:
             return self._subset(node, column, features, weights)
         threshold = float(tree.threshold[node])
         if not others and schema.kinds[column] != Kind.EMPTY:
@@ -202,7 +207,7 @@ class RuleWriter:
             return self._among(node, column, named, threshold < 0)
 
         name, cut, is_faithful = self.words.name(column), _cut(weight, threshold), True
-        names_gaps = feature in schema.gappy
+        names_gaps = feature in schema.with_missing
         if schema.kinds[column] == Kind.BOOLEAN and 0 <= cut < 1:
             is_left, test, opposite = weight < 0, "is True", "is False"
             # With as many of each in training the fill is a half, which nobody would read as True.
@@ -268,25 +273,28 @@ class RuleWriter:
             return number(shorten(value, self._tolerances[output]))
         return number(to_digits(value, self.precision))
 
+    def terms(self, node: int) -> list[Term]:
+        """Those that a node itself adds."""
+        return [] if self.tree.terms is None else self.tree.terms.of([node])
+
     def outcome(self, node: int) -> list[str]:
         """What a leaf predicts. For another node, its majority class or its mean."""
-        tree, leaves = self.tree, self.tree.linear_leaves
-        if tree.scorecard is not None:
+        tree = self.tree
+        if tree.is_scorecard:
             return ["by scorecard"]
         if self.classes:
-            return [self.classes[self._choose(tree.probability[[node]])[0]]]
-        if leaves is None or tree.is_split[node]:
-            return [self.amount(tree.value[node, 0])]
-        terms = slice(*leaves.term_start[node : node + 2])
-        features, weights = leaves.term_feature[terms], leaves.term_weight[terms]
-        low, high = leaves.low[node], leaves.high[node]
-        if not len(features):
-            return [self.amount(max(min(leaves.intercept[node], high), low))]
+            return [self.classes[self._choose(tree.constant[[node]])[0]]]
+        intercept, terms = float(tree.constant[node, 0]), self.terms(node)
+        low, high = (-np.inf, np.inf) if tree.limits is None else tree.limits[node]
+        if not terms:
+            return [self.amount(max(min(intercept, high), low))]
+        features = np.array([term.feature for term in terms])
+        weights = np.array([term.weight for term in terms])
         is_value = features < len(self.schema.fill)
         values = features[is_value]
         sizes = np.abs(weights)
         sizes[is_value] *= self.schema.maximum[values] / 2 - self.schema.minimum[values] / 2
-        intercept, tolerance = float(leaves.intercept[node]), float(self._tolerances[0])
+        tolerance = float(self._tolerances[0])
         total = word_sum(self.words, features, weights, sizes, intercept, tolerance, self.precision)
         self._leaf_leeways[node] = total.leeway
         constant = f"{'-' if total.constant < 0 else '+'} {number(abs(total.constant))},"
@@ -298,9 +306,8 @@ class RuleWriter:
 
     def rates(self, node: int) -> Floats:
         """A node's probabilities. Those of a scorecard vary, so its rows' class shares stand in."""
-        value = self.tree.value[node]
-        rates: Floats = value / value.sum() if self.tree.scorecard else self.tree.probability[node]
-        return rates
+        rates: Floats = self.tree.typical[node]
+        return rates / rates.sum() if self.tree.terms else rates
 
     def share(self, node: int) -> str:
         """Of the rows, or of the sample weight. Class weights play no part."""
@@ -310,18 +317,18 @@ class RuleWriter:
     def level(self, node: int) -> list[str]:
         """A node's rate, or its largest rates. For a regressor, what its rows had."""
         if not self.classes:
-            return [f"observed {self.amount(self.tree.value[node, 0])}"]
+            return [f"observed {self.amount(self.tree.typical[node, 0])}"]
         rates, shown = self.rates(node), [self.focus]
         if len(rates) > 2:
             first, *others = np.argsort(-rates, kind="stable")[:MOST_RATES].tolist()
             shown = [first, *(k for k in others if rates[k] >= LEAST_RATE)]
         pieces = [f"{self.classes[k]}: {percent(rates[k])}," for k in shown]
-        return ["observed"] * bool(self.tree.scorecard) + [*pieces[:-1], pieces[-1][:-1]]
+        return ["observed"] * self.tree.is_scorecard + [*pieces[:-1], pieces[-1][:-1]]
 
     def needs_level(self, node: int) -> bool:
         """A regressor's constant leaf has said its number already."""
         tree = self.tree
-        return bool(self.classes or tree.is_split[node] or tree.scorecard or tree.linear_leaves)
+        return bool(self.classes or tree.is_split[node] or tree.terms)
 
     def summary(self, node: int) -> list[str]:
         """The number of a node's training rows, their share and their rate."""
@@ -370,7 +377,7 @@ class RuleWriter:
         weight = self.tree.weighted_n_node_samples
         if self._has_classes and not np.allclose(weight, self.tree.evidence):
             notes.append(["Rates are weighted by class,", "so they are not those of the rows."])
-        if self.decision is not None and self.tree.scorecard is None:
+        if self.decision is not None and not self.tree.is_scorecard:
             notes.append([self.threshold() + "."])
         if not all(rule.is_faithful for rule in rules):
             notes.append(
@@ -389,16 +396,6 @@ def _class_sizes(tree: FlatTree) -> Floats:
         return sizes
     unweighted, _, rank, _ = np.linalg.lstsq(tree.value / sizes, tree.evidence, rcond=1e-9)
     return np.asarray(unweighted if rank == 2 else sizes)
-
-
-def _spreads(tree: FlatTree, criterion: str) -> Floats:
-    """About the standard deviation of each numeric target."""
-    impurity: Floats = tree.output_impurity[0] if tree.output_impurity.size else tree.impurity[:1]
-    if criterion == "absolute_error":
-        return impurity
-    power = {"poisson": 0.5, "gamma": 1}.get(criterion, 0)
-    spreads: Floats = np.sqrt(impurity) * tree.value[0] ** power
-    return spreads
 
 
 def _cut(weight: float, threshold: float) -> float:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from otree._describe.models import class_place
+from otree._describe.models import class_index
 from otree._describe.rules import RuleWriter
 from otree._describe.words import number, quote, to_digits
-from otree._model.scorecard import LINK_NAMES, Scorecard
+from otree._model.links import Link
 from otree._parameters import check_real, refuse
 
 # Weights are fitted to three decimals. An effect between two knots, such as a gap's, gets more.
@@ -30,15 +30,18 @@ class ScoreScale:
     total = "score"
     factor, offset = 1.0, 0.0
 
-    def __init__(self, rules: RuleWriter, card: Scorecard) -> None:
-        self._link, self._precision = LINK_NAMES[card.link], rules.precision
+    def __init__(self, rules: RuleWriter) -> None:
+        self._link, self._precision = rules.link, rules.precision
         self._rules = rules
         self._classes = [quote(name) for name in rules.classes]
-        largest = float(np.abs(card.term_weight).max(initial=0))
-        self._noise = _FLOAT_NOISE * max(largest, float(np.abs(card.intercept).max()))
+        terms = rules.tree.terms
+        assert terms is not None
+        largest = float(abs(terms.weight[terms.has_feature]).max(initial=0))
+        with_intercepts = float(abs(terms.weight).max())
+        self._noise = _FLOAT_NOISE * with_intercepts
         self._decimals = _DECIMALS
-        if self._link == "identity":
-            size = largest or float(np.abs(card.intercept).max()) or 1.0
+        if self._link is Link.IDENTITY:
+            size = largest or with_intercepts or 1.0
             self._decimals -= math.floor(math.log10(size))
 
     def round(self, value: float) -> float:
@@ -48,17 +51,17 @@ class ScoreScale:
 
     def meaning(self) -> list[str]:
         """Sentences that turn the total into the prediction."""
-        if self._link == "logit":
+        if self._link is Link.LOGIT:
             name = self._classes[1]
             return [
                 f"The score is the log odds of {name}: its probability is 1 / (1 + exp(-score))."
             ]
-        if self._link == "softmax":
+        if self._link is Link.SOFTMAX:
             return [
                 "Each class has a score. Its probability is exp(score) over the sum for all "
                 "classes."
             ]
-        if self._link == "log":
+        if self._link is Link.LOG:
             return ["The score is the logarithm of the prediction, which is exp(score)."]
         return ["The score is the prediction."]
 
@@ -78,15 +81,15 @@ class ScoreScale:
         if error <= self._noise * abs(self.factor):
             return []
         said, shift = f"Rounding moves a {self.total} by at most {_round_up(error)}", error
-        if self._link == "identity":
+        if self._link is Link.IDENTITY:
             return [f"{said}."]
-        if self._link == "log":
+        if self._link is Link.LOG:
             with np.errstate(over="ignore"):
                 return [
                     f"{said}, and the prediction by at most {_round_up(100 * np.expm1(shift))}%."
                 ]
         # Among many classes, one score may rise while all the others fall.
-        shift *= (2 if self._link == "softmax" else 1) / abs(self.factor)
+        shift *= (2 if self._link is Link.SOFTMAX else 1) / abs(self.factor)
         # A shift of the log odds moves a probability most when it straddles a half.
         return [f"{said}, and a probability by at most {_round_up(math.tanh(shift / 4))}."]
 
@@ -96,15 +99,15 @@ class PointScale(ScoreScale):
 
     total = "total"
 
-    def __init__(self, rules: RuleWriter, card: Scorecard, points: Any) -> None:
-        super().__init__(rules, card)
+    def __init__(self, rules: RuleWriter, points: Any) -> None:
+        super().__init__(rules)
         keys = {"base", "odds", "double"}
         if not (isinstance(points, Mapping) and set(points) - {"favour"} == keys):
             example = {"base": 600, "odds": 50, "double": 20}
             raise refuse(
                 "points", points, f"a dict like {example}, with a class to 'favour' or not"
             )
-        if self._link != "logit":
+        if self._link is not Link.LOGIT:
             raise ValueError("points stand for odds, so they need a model of two classes.")
         self._base = check_real("points['base']", points["base"], -_LARGEST_POINTS, _LARGEST_POINTS)
         self._odds = check_real("points['odds']", points["odds"], 0, above_low=True)
@@ -114,7 +117,7 @@ class PointScale(ScoreScale):
         self._favoured = 1 - rules.rare_class
         if "favour" in points:
             given = points["favour"]
-            self._favoured = class_place("points['favour']", given, rules.labels, rules.class_names)
+            self._favoured = class_index("points['favour']", given, rules.labels, rules.class_names)
         self.factor = (1 if self._favoured else -1) * self._double / math.log(2)
         self.offset = self._base - self._double * math.log2(self._odds)
 

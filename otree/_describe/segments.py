@@ -17,7 +17,7 @@ from otree._input.encoding import encode
 from otree._input.frames import is_dask
 from otree._input.partitions import Part, Partitions
 from otree._input.weights import WeightTotals, given_weights
-from otree._model.ensemble import Ensemble
+from otree._model.fitted import FittedModel
 from otree._typing import Floats, Ints
 
 _ROWS_OF_AN_EMPTY_LEAF = 0.5  # the usual correction, without which the index would be infinite
@@ -114,23 +114,23 @@ def _backend(X: Any) -> Any:
     raise ModuleNotFoundError("segments returns a frame, so it needs pandas, polars or pyarrow.")
 
 
-def _by_class(view: Ensemble, end: str, arrays: dict[str, Floats]) -> _NamedColumns:
+def _by_class(view: FittedModel, end: str, arrays: dict[str, Floats]) -> _NamedColumns:
     """Columns from arrays of leaves by classes. `end` names the output, if there are several."""
     for k, label in enumerate([f"_{name}" for name in class_labels(view)] or [""]):
         for name, each in arrays.items():
             yield name + end + label, each[:, k]
 
 
-def _estimates(view: Ensemble, end: str, leaves: Ints) -> _NamedColumns:
+def _estimates(view: FittedModel, end: str, leaves: Ints) -> _NamedColumns:
     tree = view.trees[0]
-    value = tree.value[leaves]
+    value = tree.typical[leaves]
     if view.classes is None:
-        name, centre, overall = "prediction", value, tree.value[0]
+        name, centre, overall = "prediction", value, tree.typical[0]
         low, high = (each[:, None] for each in value_interval(tree, leaves, view.criterion))
     else:
         name, overall = "rate", tree.value[0] / tree.value[0].sum()
-        if tree.scorecard is None:
-            centre = tree.probability[leaves]
+        if not tree.is_scorecard:
+            centre = value
             yield "prediction" + end, view.classes[view.choose_classes(centre)].tolist()
         else:
             centre = value / value.sum(axis=1, keepdims=True)
@@ -144,7 +144,7 @@ def _ratio(top: Floats, bottom: Floats) -> Floats:
     return ratio
 
 
-class _Sums(NamedTuple):
+class _NewTotals(NamedTuple):
     """Of new rows. Weights are shares of the greatest."""
 
     totals: WeightTotals
@@ -154,12 +154,17 @@ class _Sums(NamedTuple):
 
 
 def _new_data(
-    fitted: Ensemble, views: dict[str, Ensemble], leaves: Ints, X: Any, y: Any, sample_weight: Any
+    fitted: FittedModel,
+    views: dict[str, FittedModel],
+    leaves: Ints,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
 ) -> _NamedColumns:
     add_up = partial(_add_up, fitted, views, leaves)
     if is_dask(X):
         partitions = Partitions.of(X, y, sample_weight)
-        sums: _Sums | None = partitions.reduce(add_up, _merge, "Adding up the segments")
+        sums: _NewTotals | None = partitions.reduce(add_up, _merge, "Adding up the segments")
     else:
         sums = add_up(Part(0, X, y, sample_weight))
     if sums is None:
@@ -177,7 +182,9 @@ def _new_data(
         yield from _by_class(view, end, means)
 
 
-def _add_up(fitted: Ensemble, views: dict[str, Ensemble], leaves: Ints, part: Part) -> _Sums | None:
+def _add_up(
+    fitted: FittedModel, views: dict[str, FittedModel], leaves: Ints, part: Part
+) -> _NewTotals | None:
     tree, table = fitted.trees[0], encode(fitted.schema, part.X, fitted.name)
     weight = given_weights(part.sample_weight, table.n_rows)
     if not weight.any():
@@ -194,16 +201,18 @@ def _add_up(fitted: Ensemble, views: dict[str, Ensemble], leaves: Ints, part: Pa
     rows, sums = np.arange(table.n_rows, dtype=np.int32), {}
     targets = _targets(fitted, views, part.y, table.n_rows)
     for end, view in views.items():
-        if (outputs := view.trees[0].model_outputs(table, rows, reached)) is not None:
-            sums[end, "expected"] = weighted(outputs.T)
+        if tree.terms is not None:
+            (ensemble,) = view.ensembles
+            expected = ensemble.link.inverse(ensemble.scores(table, rows, [reached]))
+            sums[end, "expected"] = weighted(expected.T)
         if part.y is not None:
             target = next(targets)
             each_class = (target == k for k in range(len(class_labels(view))))
             sums[end, "observed"] = weighted(each_class if view.has_classes else [target])
-    return _Sums(totals, by_leaf(weight > 0), by_leaf(weight), sums)
+    return _NewTotals(totals, by_leaf(weight > 0), by_leaf(weight), sums)
 
 
-def _merge(parts: list[_Sums]) -> _Sums:
+def _merge(parts: list[_NewTotals]) -> _NewTotals:
     totals = WeightTotals.merge([part.totals for part in parts])
     factors = [part.totals.greatest / totals.greatest for part in parts]
 
@@ -212,10 +221,12 @@ def _merge(parts: list[_Sums]) -> _Sums:
 
     outputs = {key: add(part.outputs[key] for part in parts) for key in parts[0].outputs}
     n_rows = np.sum([part.n_rows for part in parts], axis=0)
-    return _Sums(totals, n_rows, add(part.weight for part in parts), outputs)
+    return _NewTotals(totals, n_rows, add(part.weight for part in parts), outputs)
 
 
-def _targets(fitted: Ensemble, views: dict[str, Ensemble], y: Any, n_rows: int) -> Iterator[Any]:
+def _targets(
+    fitted: FittedModel, views: dict[str, FittedModel], y: Any, n_rows: int
+) -> Iterator[Any]:
     if not fitted.outputs:
         yield read_target(fitted, y, n_rows)
         return

@@ -90,7 +90,9 @@ def word_sum(
                 break
     values = features[is_value].tolist()
     # The note on an ordered column says that an unseen level is missing, which its flag needs too.
-    flagged = schema.gappy[features[~is_value & (features < schema.n_numeric)] - len(schema.fill)]
+    flagged = schema.with_missing[
+        features[~is_value & (features < schema.n_numeric)] - len(schema.fill)
+    ]
     is_ordered = schema.kinds[schema.column_of[flagged]] == Kind.ORDERED
     noted = dict.fromkeys(flagged[is_ordered].tolist(), np.inf)
     exact_fills = noted | dict.fromkeys(values, 0.0)

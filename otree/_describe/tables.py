@@ -4,13 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from otree._describe.effects import Effect, gather, ramps_of
+from otree._describe.effects import Effect, gather, intercepts
 from otree._describe.outline import Entry
 from otree._describe.rules import RuleWriter
 from otree._describe.scales import ScoreScale
 from otree._describe.words import number, quote, to_digits, wrap
 from otree._model.schema import Kind
-from otree._model.scorecard import Scorecard
 from otree._typing import Floats, Level
 
 _WIDTH = 100
@@ -45,8 +44,8 @@ def _sentences(sentences: list[str]) -> list[str]:
 class TableWriter:
     """The table of each node, and what a reader must know to use them."""
 
-    def __init__(self, rules: RuleWriter, card: Scorecard, scale: ScoreScale) -> None:
-        self._rules, self._card, self._scale = rules, card, scale
+    def __init__(self, rules: RuleWriter, scale: ScoreScale) -> None:
+        self._rules, self._scale = rules, scale
         self._filled: set[int] = set()  # the value features whose gaps no line mentions
         self._errors: dict[int, Floats] = {}  # by output, of the path down to each node
         self._has_curves = self._has_levels = False
@@ -100,13 +99,13 @@ class TableWriter:
         return _sentences(sentences + self._scale.meaning() + self._scale.decision())
 
     def _lines(self, node: int) -> list[_Line]:
-        scale, lines = self._scale, []
-        for output, intercept in enumerate(self._card.intercept[node].tolist()):
+        scale, lines, terms = self._scale, [], self._rules.terms(node)
+        for output, intercept in enumerate(intercepts(terms, self._rules.tree.n_scores)):
             exact = scale.factor * intercept + (0 if node else scale.offset)
             base = scale.round(exact)
             cells = [[_signed(base)]] if base or not node else []
             lines.append(_Line(output, _BASE, cells, abs(base - exact)))
-        effects = gather(self._rules.schema, ramps_of(self._card, [node]))
+        effects = gather(self._rules.schema, terms)
         for (output, column), effect in effects.items():
             write = self._curve if effect.knots else self._levels
             lines.append(_Line(output, self._rules.words.name(column), *write(column, effect)))
@@ -127,14 +126,14 @@ class TableWriter:
             for height, knot in zip(heights, knots, strict=True)
         ]
         feature, gap = int(np.searchsorted(schema.value_columns, column)), 0.0
-        if feature in schema.gappy:
+        if feature in schema.with_missing:
             gap = scale.round(scale.factor * effect.missing)
             error = max(error, abs(gap - scale.factor * effect.missing))
             cells.append([f"{_signed(gap)} if missing"])
         if not (gap or any(heights)):
             return [], float(error)
         self._has_curves = True
-        if feature not in schema.gappy:
+        if feature not in schema.with_missing:
             self._filled.add(feature)
         return cells, float(error)
 
@@ -148,7 +147,7 @@ class TableWriter:
             error = max(error, abs(amount - scale.factor * height))
             groups.setdefault(amount, []).append(level)
         cells = []
-        for amount in sorted(groups) if kind == Kind.SYMBOL else groups:
+        for amount in sorted(groups) if kind == Kind.CATEGORICAL else groups:
             first, *rest = words.level_set(column, groups[amount])
             cells += [[f"{_signed(amount)} for {first}", *rest]] if amount else []
         if gap:
@@ -160,7 +159,7 @@ class TableWriter:
         """Columns that line up: the class if each has a score, the label, and the amounts."""
         lines = [line for line in lines if line.cells]
         labels = [[line.label for line in lines]]
-        if self._card.intercept.shape[1] > 1:
+        if self._rules.tree.n_scores > 1:
             labels.insert(0, [quote(self._rules.classes[line.output]) for line in lines])
         widths = [
             max((len(label) for label in each if len(label) <= _WIDEST_LABEL), default=0) + 2

@@ -71,9 +71,9 @@ def export_text(
     """
     fitted = one_tree(model, "export_text", thresholds=True)
     rules = rule_writer(fitted, feature_names, class_names, precision, output)
-    if (card := rules.tree.scorecard) is not None:
-        scale = ScoreScale(rules, card) if points is None else PointScale(rules, card, points)
-        return TableWriter(rules, card, scale).write(outline(rules, max_depth))
+    if rules.tree.is_scorecard:
+        scale = ScoreScale(rules) if points is None else PointScale(rules, points)
+        return TableWriter(rules, scale).write(outline(rules, max_depth))
     if points is not None:
         raise ValueError(
             "points needs a scorecard: a classifier with leaf_model='additive' or 'linear'."

@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils.validation import check_is_fitted
 
-from otree._model.ensemble import Decision, Ensemble
+from otree._model.fitted import Decision, FittedModel
 from otree._typing import Array, Floats
 
 # Not their subclasses, which may decide in some other way.
@@ -33,7 +33,7 @@ def unwrap(model: Any) -> tuple[Any, Any]:
     return model, wrappers[0] if wrappers else None
 
 
-def read_decision(wrapper: Any, fitted: Ensemble) -> Decision:
+def read_decision(wrapper: Any, fitted: FittedModel) -> Decision:
     name = type(wrapper).__name__
     if fitted.outputs:
         raise ValueError(f"{name} needs a model with one output, and its {fitted.name} has more.")

@@ -1,29 +1,30 @@
 """A tree estimator's parameters, checked and turned into what the kernels take."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import otree._constants as constants
-from otree._fitting.criteria import Loss, check_criterion
-from otree._fitting.monotone import read_constraints
+from otree._fitting.constraints import read_constraints
 from otree._fitting.splitters import SPLITTERS, check_splitter
 from otree._fitting.training_set import TrainingSet
 from otree._kernels.common import (
     AVOIDED,
     BACKWARD,
     FORWARD,
-    IDENTITY,
     KEEP_ALL,
     UNCONSTRAINED,
     UPHILL,
+    Monitor,
 )
-from otree._kernels.context import Context
-from otree._kernels.directions.direction import Direction
-from otree._kernels.monitor import Monitor
+from otree._kernels.growing import Direction
+from otree._kernels.moments import Context
+from otree._loss.base import Loss
+from otree._loss.losses import SquaredLoss, find_loss
 from otree._model.schema import Schema
 from otree._parameters import (
     check_choice,
@@ -37,18 +38,21 @@ from otree._typing import Ints
 
 _SELECTIONS = {"forward": FORWARD, "backward": BACKWARD, None: KEEP_ALL}
 _FOR_ONE_OUTPUT: dict[str, Any] = {"leaf_model": "constant", "monotonic_cst": None, "refine": 0}
+_HELD_OUT = "cv", "reduced_error"
 _UNLIMITED = 2**31 - 1
 
 
 @dataclass(frozen=True)
 class FitConfig:
+    schema: Schema
+    n_outputs: int
     loss: Loss
     splitter: str
     settings: dict[str, Any]  # of the splitter
-    options: dict[str, Any]  # becomes the struct in `_kernels/context.pxd`
+    options: dict[str, Any]  # becomes the struct in `_kernels/moments/context.pxd`
     prune: str | None
     prune_confidence: float
-    prune_metric: str
+    prune_metric: str  # "error" or "log_loss"
     ccp_alpha: float
     refine: int
     leaf_model: str
@@ -56,13 +60,26 @@ class FitConfig:
     is_in_forest: bool
 
     @property
-    def has_linear_leaves(self) -> bool:
-        """Least squares with no constraint has linear leaves of its own, and no scorecard."""
-        return bool(self.options["has_linear_leaves"])
+    def has_constant_leaves(self) -> bool:
+        return self.leaf_model == "constant"
 
     @property
-    def has_scorecard(self) -> bool:
-        return self.leaf_model != "constant" and not self.has_linear_leaves
+    def has_leaf_equations(self) -> bool:
+        """Whether each leaf's terms are merged into one linear equation with limits.
+
+        A constrained or non-linear model stays a scorecard, because `get_leaves` documents that.
+        """
+        is_least_squares = self.leaf_model == "linear" and isinstance(self.loss, SquaredLoss)
+        return is_least_squares and not self.sign.any()
+
+    @property
+    def holds_rows_out(self) -> bool:
+        return self.prune in _HELD_OUT
+
+    @property
+    def strictness(self) -> float:
+        """The nats that `prune_confidence` adds to the penalty of a split."""
+        return math.log(constants.USUAL_CONFIDENCE / self.prune_confidence)
 
     @property
     def may_bend(self) -> bool:
@@ -76,7 +93,7 @@ class FitConfig:
     @property
     def shrinks(self) -> bool:
         is_asked = self.prune == "auto" or self.prune_metric == "log_loss"
-        return is_asked and not self.has_linear_leaves
+        return is_asked and self.has_constant_leaves
 
     @property
     def selects_features(self) -> bool:
@@ -86,6 +103,9 @@ class FitConfig:
     def make_direction(self) -> Callable[..., Direction] | None:
         direction = SPLITTERS[self.splitter].direction
         return None if direction is None else partial(direction, **self.settings)
+
+    def with_options(self, **options: Any) -> "FitConfig":
+        return replace(self, options=self.options | options)
 
     def context(
         self, training: TrainingSet, max_rows: int, monitor: Monitor, **options: Any
@@ -101,8 +121,8 @@ def needs_one_output(tree: Any) -> list[str]:
     return [name for name, usual in items if not np.array_equal(getattr(tree, name, usual), usual)]
 
 
-class Outline(NamedTuple):
-    """What the parameters are read against."""
+class TableSize(NamedTuple):
+    """What the parameters must be checked against, and what their shares are shares of."""
 
     schema: Schema
     has_classes: bool
@@ -120,7 +140,7 @@ def make_config(
     For a forest's member, `drawn_from` has all the rows, and a share of the rows is one of those.
     """
     whole = drawn_from or training
-    outline = Outline(
+    size = TableSize(
         training.table.schema,
         training.has_classes,
         training.n_classes,
@@ -128,23 +148,30 @@ def make_config(
         whole.of_rows(whole.weights.count).sum(),
         training.weights.weight.sum(),
     )
-    return configure(tree, outline, is_in_forest=drawn_from is not None)
+    return configure(tree, size, is_in_forest=drawn_from is not None)
 
 
-def configure(tree: Any, outline: Outline, *, is_in_forest: bool = False) -> FitConfig:
-    schema, has_classes, n_classes, n_outputs, count, weight = outline
-    loss = check_criterion(tree.criterion, has_classes=has_classes)
-    check_choice("feature_selection", tree.feature_selection, _SELECTIONS)
-    check_choice("prune", tree.prune, ("auto", "pessimistic", "cv", "reduced_error", None))
-    metric = getattr(tree, "prune_metric", "error")
-    check_choice("prune_metric", metric, ("error", "log_loss"))
-    if metric != "error" and tree.prune not in ("cv", "reduced_error"):
+def _check_metric(tree: Any, has_classes: bool) -> str:
+    metric: str = getattr(tree, "prune_metric", "auto")
+    check_choice("prune_metric", metric, ("auto", "error", "log_loss"))
+    if metric == "log_loss" and tree.prune not in _HELD_OUT:
         raise ValueError(
             f"prune_metric={metric!r} is for prune='cv' or 'reduced_error', not {tree.prune!r}."
         )
+    if metric == "auto":  # errors cannot see a split that takes a risk from 2% to 20%
+        return "log_loss" if has_classes and tree.prune in _HELD_OUT else "error"
+    return metric
+
+
+def configure(tree: Any, size: TableSize, *, is_in_forest: bool = False) -> FitConfig:
+    schema, has_classes, n_classes, n_outputs, count, weight = size
+    loss = find_loss(tree.criterion, has_classes=has_classes, n_classes=n_classes)
+    check_choice("feature_selection", tree.feature_selection, _SELECTIONS)
+    check_choice("prune", tree.prune, ("auto", "pessimistic", *_HELD_OUT, None))
+    metric = _check_metric(tree, has_classes)
     leaf_model = getattr(tree, "leaf_model", "constant")
     check_choice("leaf_model", leaf_model, ("constant", "linear", "additive"))
-    if leaf_model != "constant" and not loss.has_classes and loss.link is None:
+    if leaf_model != "constant" and not loss.is_smooth:
         raise ValueError(
             f"criterion={tree.criterion!r} has no smooth loss to fit leaf_model={leaf_model!r} by. "
             "Use leaf_model='constant', or another criterion."
@@ -155,9 +182,7 @@ def configure(tree: Any, outline: Outline, *, is_in_forest: bool = False) -> Fit
             f"{_FOR_ONE_OUTPUT[names[0]]!r}, or fit a model for each output."
         )
     sign = read_constraints(tree.monotonic_cst, schema, n_classes)
-    has_linear_leaves = leaf_model == "linear" and loss.link == IDENTITY and not sign.any()
-    # A scorecard is a model even with no split.
-    least_depth = int(leaf_model == "constant" or has_linear_leaves)
+    least_depth = int(leaf_model == "constant")  # terms make a model even with no split
     settings = check_splitter(tree.splitter, tree.splitter_params, n_classes=n_classes)
     confidence = check_real("prune_confidence", tree.prune_confidence, 0, 0.5, above_low=True)
 
@@ -188,17 +213,18 @@ def configure(tree: Any, outline: Outline, *, is_in_forest: bool = False) -> Fit
         "min_count_split": min_split * slack if min_split > 2 else 0,
         "min_count_leaf": min_leaf * slack if min_leaf > 1 else 0,
         "min_weight_leaf": min_share * weight * slack,
-        "has_linear_leaves": has_linear_leaves,
+        "has_linear_leaves": False,
         "monotone": (UPHILL if leaf_model == "constant" else AVOIDED)
         if sign.any()
         else UNCONSTRAINED,
-        "min_gain": min_decrease * weight * loss.unit * n_outputs * slack,
-        "handicap": loss.handicap,
-        "chance": 0.0,
-        "term_nats": 0.0,
+        "min_gain": min_decrease * weight * loss.cost_per_impurity * n_outputs * slack,
+        "handicap": 0.0 if has_classes else constants.REGRESSION_HANDICAP,
+        "penalty": {"base": 0.0, "width": 0.0, "term": 0.0},
         "root_evidence": 0.0,
     }
     return FitConfig(
+        schema,
+        n_outputs,
         loss,
         tree.splitter,
         settings,

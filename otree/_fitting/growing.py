@@ -6,50 +6,52 @@ from typing import NamedTuple
 import numpy as np
 
 from otree._fitting.config import FitConfig
+from otree._fitting.grown import NodeCosts
+from otree._fitting.node_statistics import Routes
 from otree._fitting.training_set import TrainingSet
 from otree._kernels.common import LEAF
-from otree._kernels.growing.builder import TERM, Builder
-from otree._model.tree import LinearLeaves, Skeleton, ranges
+from otree._kernels.growing import TERM, Builder
+from otree._model.skeleton import Skeleton, ranges
 from otree._parallel.threads import ThreadPool
-from otree._typing import Array, Floats, Ints, Mask
+from otree._typing import Array, Floats, Ints
 
 _ROWS_FOR_THREADS = 2000  # a smaller tree is grown before threads could start
 _SUBTREES_FOR_A_THREAD = 8
 _ROWS_FOR_A_TASK = 8000  # a smaller node is split sooner than it is handed to a thread
 
 
-class Grown(NamedTuple):
+class Built(NamedTuple):
+    """What the builder leaves. Its nodes are numbered as the threads made them."""
+
     skeleton: Skeleton
-    weight: Floats  # by node
-    evidence: Floats
-    error: Floats  # were the node a leaf: the weight of its errors, or their sum of squares
-    nat: Floats  # the fall in that error that is worth one nat, for a numeric target
-    models: LinearLeaves  # what it would predict; a class is given by its number
-    gap: Floats  # the nearest sums of its rows below and above the threshold
-    is_inherited: Mask  # it cuts an ancestor's sum again
-    log_loss: Floats  # of its classes' shares, in nats, with no class weights
-    n_classes: Floats  # that could gain by chance at its split
-    first_row: Ints  # where its rows begin in `rows`
+    costs: NodeCosts
+    prediction: Floats  # of each node as a leaf; a class is given by its index
+    gap: Floats  # by node, the nearest sums of its rows below and above the threshold
+    first_row: Ints  # where each node's rows begin in `rows`
     rows: Ints
 
-    def in_preorder(self) -> "Grown":
-        """Only for constant leaves."""
-        skeleton, old = self.skeleton.subtree(self.skeleton.is_split)
-        by_node = {
-            name: array[old]
-            for name, array in self._asdict().items()
-            if name not in ("skeleton", "models", "rows")
-        }
-        models = LinearLeaves.constant(self.models.intercept[old])
-        return self._replace(skeleton=skeleton, models=models, **by_node)
+    @staticmethod
+    def leaf(training: TrainingSet) -> "Built":
+        """For a target that has nothing to learn."""
+        zero, weights = np.zeros(1), training.weights
+        weight, evidence = (x.sum(keepdims=True) for x in (weights.weight, weights.evidence))
+        costs = NodeCosts(weight, evidence, zero, zero, zero, zero, zero > 0)
+        return Built(
+            Skeleton.leaf(), costs, zero, np.zeros((1, 2)), np.zeros(1, int), training.rows
+        )
 
-    def routes(self, subtree: Skeleton, old_number: Ints) -> tuple[Ints, Floats]:
+    def in_preorder(self) -> "Built":
+        skeleton, old = self.skeleton.subtree(self.skeleton.is_split)
+        by_node = self.costs.take(old), self.prediction[old], self.gap[old], self.first_row[old]
+        return Built(skeleton, *by_node, self.rows)
+
+    def routes(self, subtree: Skeleton, nodes: Ints) -> Routes:
         """What `route` would give for a subtree, read off the partition that growing left."""
         leaves = np.flatnonzero(~subtree.is_split).astype(np.int32)  # in preorder, as the rows are
-        sizes = np.diff(self.first_row[old_number[leaves]], append=len(self.rows))
+        sizes = np.diff(self.first_row[nodes[leaves]], append=len(self.rows))
         leaf = np.full(self.rows.max() + 1, LEAF, np.int32)
         leaf[self.rows.astype(np.intp)] = leaves.repeat(sizes)
-        return leaf if len(leaf) == len(self.rows) else leaf[leaf != LEAF], self.gap[old_number]
+        return Routes(leaf if len(leaf) == len(self.rows) else leaf[leaf != LEAF], self.gap[nodes])
 
 
 class _Task(NamedTuple):
@@ -60,17 +62,19 @@ class _Task(NamedTuple):
     moments: Array | None  # from the cache
 
 
-class _Piece(NamedTuple):
+class _Subtree(NamedTuple):
     """A part of the tree that one call grew, with its own numbers for nodes and terms."""
 
-    stub: Array  # a view of the one node, in the piece above, that this one replaces
+    stub: Array  # a view of the one node, in the subtree above, that this one replaces
     nodes: Array
     terms: Array
 
 
-def grow(training: TrainingSet, config: FitConfig, seed: int, pool: ThreadPool) -> Grown:
-    """The largest nodes share their row blocks among the threads. Below them each node is a task,
-    and at last each whole subtree.
+def grow(training: TrainingSet, config: FitConfig, seed: int, pool: ThreadPool) -> Built:
+    """Grow the whole tree.
+
+    The largest nodes share their blocks of rows among the threads. Below them each node is a task
+    for one thread, and further down each whole subtree is.
     """
     rows, targets = training.by_class(training.rows), training.targets()
 
@@ -89,9 +93,9 @@ def grow(training: TrainingSet, config: FitConfig, seed: int, pool: ThreadPool) 
     capacity = max((_size(stub) for stub, *_ in stubs), default=0)
     most_in_a_subtree = max(share // _SUBTREES_FOR_A_THREAD, _ROWS_FOR_A_TASK)
     idle: queue.SimpleQueue[Builder] = queue.SimpleQueue()
-    pieces: list[_Piece] = []
+    subtrees: list[_Subtree] = []
 
-    def grow_piece(task: _Task) -> list[_Task]:
+    def grow_subtree(task: _Task) -> list[_Task]:
         try:
             builder = idle.get_nowait()
         except queue.Empty:
@@ -105,12 +109,12 @@ def grow(training: TrainingSet, config: FitConfig, seed: int, pool: ThreadPool) 
         idle.put(builder)
         nodes["start"] += start
         nodes["end"] += start
-        pieces.append(_Piece(stub, nodes, terms))
+        subtrees.append(_Subtree(stub, nodes, terms))
         return _stubs(nodes, terms, cached)
 
     if stubs:
-        pool.unfold(grow_piece, stubs)
-        nodes, terms = _graft(nodes, terms, pieces)
+        pool.unfold(grow_subtree, stubs)
+        nodes, terms = _graft(nodes, terms, subtrees)
 
     order, start = ranges(nodes["first_term"], nodes["n_terms"])
     skeleton = Skeleton(
@@ -123,20 +127,17 @@ def grow(training: TrainingSet, config: FitConfig, seed: int, pool: ThreadPool) 
         terms["mean"][order],
         terms["spread"][order],
     )
-    statistics = nodes["weight"], nodes["evidence"], nodes["error"], nodes["nat"]
-    models = LinearLeaves.constant(nodes["prediction"])
-    gap = np.column_stack([nodes["below"], nodes["above"]])
-    return Grown(
-        skeleton,
-        *statistics,
-        models,
-        gap,
-        nodes["is_inherited"] > 0,
+    costs = NodeCosts(
+        nodes["weight"],
+        nodes["evidence"],
+        nodes["error"],
+        nodes["nat"],
         nodes["log_loss"].clip(0),
         nodes["n_classes"],
-        nodes["start"],
-        rows,
+        nodes["is_inherited"] > 0,
     )
+    gap = np.column_stack([nodes["below"], nodes["above"]])
+    return Built(skeleton, costs, nodes["prediction"], gap, nodes["start"], rows)
 
 
 def _size(stub: Array) -> int:
@@ -152,11 +153,11 @@ def _stubs(nodes: Array, terms: Array, cached: dict[int, Array]) -> list[_Task]:
     return sorted(stubs, key=lambda task: -_size(task.stub))
 
 
-def _graft(nodes: Array, terms: Array, pieces: list[_Piece]) -> tuple[Array, Array]:
-    """Put each piece's root in place of its stub, and append the rest, parents first."""
+def _graft(nodes: Array, terms: Array, subtrees: list[_Subtree]) -> tuple[Array, Array]:
+    """Put each subtree's root in place of its stub, and append the rest, parents first."""
     all_nodes, all_terms, n_nodes, n_terms = [nodes], [terms], len(nodes), len(terms)
     for stub, new_nodes, new_terms in sorted(
-        pieces, key=lambda piece: (piece.stub["start"][0], -_size(piece.stub))
+        subtrees, key=lambda subtree: (subtree.stub["start"][0], -_size(subtree.stub))
     ):
         for side in ("left", "right"):
             new_nodes[side][new_nodes[side] != LEAF] += n_nodes - 1

@@ -1,78 +1,28 @@
-"""Monotone constraints: reading them, and the leaf values that keep them."""
+"""The values of constant leaves under monotone constraints."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from otree._input.learning import find_columns
-from otree._kernels.growing.prune import order_leaves
-from otree._model.schema import Kind, Schema
+from otree._fitting.config import FitConfig
+from otree._kernels.pruning import order_leaves
 from otree._model.tree import FlatTree
-from otree._parameters import is_whole, refuse
-from otree._typing import Ints
 
 
-def read_constraints(given: Any, schema: Schema, n_classes: int) -> Ints:
-    """The sign of `monotonic_cst` for each feature. A gap flag has none."""
-    sign = np.zeros(schema.n_features, np.int8)
-    if given is None:
-        return sign
-    names = [schema.column_name(column) for column in range(schema.n_columns)]
-    by_column = np.zeros(len(names), np.int8)
-    for column, value in _by_column(given, names).items():
-        is_number = isinstance(value, int | float | np.integer | np.floating)
-        if not is_number or isinstance(value, bool) or value not in (-1, 0, 1):
-            raise ValueError(
-                f"monotonic_cst gives {value!r} to column {names[column]!r}. Use 1, 0 or -1."
-            )
-        if value and schema.kinds[column] == Kind.SYMBOL:
-            raise ValueError(
-                f"monotonic_cst constrains column {names[column]!r}, whose levels have no order. "
-                "Make it a number or an ordered categorical, or give it 0."
-            )
-        by_column[column] = value
-    if n_classes > 2:
-        raise ValueError(
-            f"monotonic_cst is for two classes or a numeric target, but y has {n_classes} classes."
-        )
-    sign[: len(schema.fill)] = by_column[schema.value_columns]
-    return sign * np.int8(n_classes != 1)
-
-
-def _by_column(given: Any, names: list[str]) -> dict[int, Any]:
-    # A pandas Series is read by its names if it has any, and never against them.
-    if hasattr(given, "to_dict") and not all(map(is_whole, getattr(given, "index", [0]))):
-        given = given.to_dict()
-    if isinstance(given, Mapping):
-        columns = find_columns("monotonic_cst", list(given), names, len(names))
-        return dict(zip(columns, given.values(), strict=True))
-    if isinstance(given, str | set) or np.asarray(given, object).ndim != 1:
-        raise refuse("monotonic_cst", given, "None, a sequence by input column, or a dict by name")
-    if len(given) != len(names):
-        raise ValueError(f"monotonic_cst has {len(given)} entries, but X has {len(names)} columns.")
-    return dict(enumerate(given))
-
-
-def constrain_leaves(tree: FlatTree, sign: Ints, *, has_classes: bool) -> FlatTree:
+def constrain_leaves(tree: FlatTree, config: FitConfig) -> FlatTree:
     """Put every leaf on the high side of a constrained split above every leaf on its low side.
 
-    All constrained features of a split push towards the same child, so that is enough.
+    All constrained features of a split agree on which side is high, so that is enough.
     """
-    node = np.repeat(np.arange(tree.node_count), np.diff(tree.term_start))
-    pushes = sign[tree.term_feature] * np.sign(tree.term_weight)
-    way = np.sign(np.bincount(node, pushes, tree.node_count)).astype(np.int8)
-    values = tree.probability[:, 1] if has_classes else tree.value[:, 0]
-    weight = tree.weighted_n_node_samples
-    values = order_leaves(tree.children_left, tree.children_right, way, values, weight)
-    if has_classes:
-        return replace(tree, monotone_rate=values)
-    return replace(tree, kept_value=values[:, None])
+    node = np.repeat(np.arange(tree.node_count), tree.n_terms)
+    signs = config.sign[tree.term_feature] * np.sign(tree.term_weight)
+    way = np.sign(np.bincount(node, signs, tree.node_count)).astype(np.int8)
+    children, weight = (tree.children_left, tree.children_right), tree.weighted_n_node_samples
+    values = order_leaves(*children, way, tree.constant[:, -1], weight)
+    columns = [1 - values, values] if config.loss.has_classes else [values]
+    return replace(tree, compact_constant=np.column_stack(columns))
 
 
-def without_level_splits(tree: FlatTree) -> FlatTree:
+def without_idle_splits(tree: FlatTree) -> FlatTree:
     """Drop the splits below which the constraints have left every leaf with the same value."""
-    values = tree.monotone_rate if len(tree.monotone_rate) else tree.value[:, 0]
-    differs = tree.is_split & (values[tree.children_left] != values[tree.children_right])
-    return tree.pruned(tree.add_up(differs.astype(float)) > 0)
+    return tree.pruned(tree.splits_that_part(tree.constant[:, -1]))

@@ -1,18 +1,23 @@
 """The statistics of each node, from the training rows that reach it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import xlogy
 
-from otree._fitting.criteria import Loss
+import otree._constants as constants
+from otree._fitting.penalty import count_classes
 from otree._fitting.training_set import Labelled, TrainingSet
 from otree._input.limits import MAX_NODE_VALUES, check_size
-from otree._kernels.common import IDENTITY, LOG
-from otree._kernels.predict.traversal import add_up_sparse
+from otree._kernels.predict import add_up_sparse
+from otree._loss.base import Loss
+from otree._loss.losses import SquaredLoss
+from otree._model.links import Link
 from otree._model.schema import Encoded
-from otree._model.tree import FlatTree, Skeleton, nonzeros
+from otree._model.skeleton import Skeleton, nonzeros
+from otree._model.tree import FlatTree, Shrinkage
 from otree._parallel.threads import ThreadPool
 from otree._typing import Array, Floats, Ints
 
@@ -21,16 +26,16 @@ _MOST_DENSE_CLASSES = 32
 _MOST_DENSE_CELLS = 2**17
 
 
-def route(skeleton: Skeleton, training: TrainingSet, pool: ThreadPool) -> tuple[Ints, Floats]:
-    """The leaf of each of the training set's rows, and the nearest sums on either side of each
-    node's threshold.
-    """
+class Routes(NamedTuple):
+    leaf: Ints  # of each row that takes part
+    gap: Floats  # by node, the nearest sums of its rows below and above its threshold
+
+
+def route(skeleton: Skeleton, training: TrainingSet, pool: ThreadPool) -> Routes:
     return route_rows(skeleton, training.table.raw, training.rows, pool)
 
 
-def route_rows(
-    skeleton: Skeleton, table: Encoded, all_rows: Ints, pool: ThreadPool
-) -> tuple[Ints, Floats]:
+def route_rows(skeleton: Skeleton, table: Encoded, all_rows: Ints, pool: ThreadPool) -> Routes:
     router, leaf = skeleton.router, np.empty(table.n_rows, np.int32)
 
     def route_part(rows: Ints) -> Floats:
@@ -39,11 +44,11 @@ def route_rows(
         return gap
 
     gaps = pool.map(route_part, np.array_split(all_rows, pool.n_threads))
-    return leaf[all_rows], narrowest(gaps)
+    return Routes(leaf[all_rows], narrowest(gaps))
 
 
 def narrowest(gaps: Sequence[Floats]) -> Floats:
-    """Of the gaps that several parts of the rows leave."""
+    """Combine the gaps around the thresholds that several parts of the rows leave."""
     each = np.array(gaps)
     return np.column_stack([each[..., 0].max(0), each[..., 1].min(0)])
 
@@ -63,6 +68,19 @@ def class_weights(skeleton: Skeleton, training: Labelled, leaf: Ints) -> Any:
     entries = own.indptr.astype(np.int64), own.indices.astype(np.int32), own.data
     children = skeleton.children_left, skeleton.children_right
     return sp.csr_array(add_up_sparse(*children, *entries, most)[::-1], shape)
+
+
+def class_costs(tree: FlatTree, evidence: Floats) -> tuple[Floats, Floats]:
+    """Each node's log loss and effective number of classes, given the evidence of each class.
+
+    The tree holds the classes' weights, from which class weights are first taken out.
+    """
+    node, label, weight = nonzeros(tree.compact_value)
+    at_root = np.bincount(label[node == 0], weight[node == 0], len(evidence))
+    counts = weight * (evidence[label] / at_root[label])
+    parts = -xlogy(counts, counts / np.bincount(node, counts)[node])
+    loss = np.bincount(node, parts, tree.node_count).astype(float)
+    return loss, count_classes(tree, tree.evidence, node, counts)
 
 
 def moments(skeleton: Skeleton, training: Labelled, leaf: Ints) -> tuple[Floats, Floats, Floats]:
@@ -96,14 +114,16 @@ def _described(
     start = (np.cumsum(sizes) - sizes).astype(np.int32)
     end = start + skeleton.add_up(sizes.astype(float)).astype(np.int32)
     rows = training.rows[np.argsort(leaf, kind="stable")]
-    described = loss.kernel(0).describe_slices(training.targets(), rows, start, end, pool.monitor())
+    described = loss.criterion().describe_slices(
+        training.targets(), rows, start, end, pool.monitor()
+    )
     return described[0], described[1]
 
 
 def above_zero(
     skeleton: Skeleton, mean: Floats, weight: Floats, training: Labelled, loss: Loss
 ) -> Floats:
-    if loss.link != LOG or mean.all():
+    if loss.link is not Link.LOG or mean.all():
         return mean
     return with_half_events(skeleton, mean, weight, training.weights.evidence[training.y > 0].sum())
 
@@ -117,52 +137,53 @@ def with_half_events(skeleton: Skeleton, mean: Floats, weight: Floats, n_events:
 
 
 def with_statistics(
-    skeleton: Skeleton, training: Labelled, loss: Loss, leaf: Ints, gap: Floats, pool: ThreadPool
+    skeleton: Skeleton, training: Labelled, loss: Loss, routes: Routes, pool: ThreadPool
 ) -> FlatTree:
-    """`leaf` and `gap` are as from `route`. Every node must be reached by some row."""
-    if loss.class_impurity is not None:
+    """A tree of constant leaves, not yet shrunk. Every node must be reached by some row."""
+    leaf, n = routes.leaf, skeleton.node_count
+    if loss.has_classes:
         value = class_weights(skeleton, training, leaf)
         weight = value.sum(axis=1)
         node, _, counts = nonzeros(value)
-        share = counts / weight[node]
-        impurity: Array = np.bincount(node, loss.class_impurity(share), skeleton.node_count)
-    elif loss.link != IDENTITY:
-        weight = skeleton.add_up(
-            np.bincount(leaf, training.of_rows(training.weights.weight), skeleton.node_count)
-        )
-        predicted, error = _described(skeleton, training, loss, leaf, pool)
-        value, impurity = (
-            above_zero(skeleton, predicted, weight, training, loss)[:, None],
-            error / weight,
-        )
+        impurity: Array = np.bincount(node, loss.class_impurity(counts / weight[node]), n)
+        # An even prior alone keeps the commonest class of each leaf its most probable.
+        prior = Shrinkage(np.zeros(n), np.full(n, constants.UNSHRUNK_PSEUDO_COUNT))
+        return with_sizes(skeleton, training, routes, weight, value, impurity, prior)
+    if isinstance(loss, SquaredLoss):  # this takes one pass, where the others take one a level
+        weight, mean, error = moments(skeleton, training, leaf)
     else:
-        weight, mean, squares = moments(skeleton, training, leaf)
-        value, impurity = mean[:, None], squares / weight
-    return with_sizes(skeleton, training, leaf, gap, weight, kept_value=value, impurity=impurity)
+        weight = skeleton.add_up(np.bincount(leaf, training.of_rows(training.weights.weight), n))
+        mean, error = _described(skeleton, training, loss, leaf, pool)
+        mean = above_zero(skeleton, mean, weight, training, loss)
+    value = mean[:, None]
+    return with_sizes(skeleton, training, routes, weight, value, error / weight, value)
 
 
 def with_sizes(
     skeleton: Skeleton,
     training: Labelled,
-    leaf: Ints,
-    gap: Floats,
+    routes: Routes,
     weight: Floats,
-    **of_targets: Any,
+    value: Any,
+    impurity: Floats,
+    constant: Floats | Shrinkage,
 ) -> FlatTree:
     """Add to what the targets show the statistics that do not depend on them."""
+    (leaf, gap), weights = routes, training.weights
 
     def by_node(of_row: Floats) -> Floats:
         return skeleton.add_up(np.bincount(leaf, training.of_rows(of_row), skeleton.node_count))
 
-    weights = training.weights
     count = by_node(weights.count)
     with np.errstate(over="ignore"):
         margin = np.minimum(skeleton.threshold - gap[:, 0], gap[:, 1] - skeleton.threshold)
     return FlatTree.of(
         skeleton,
-        **of_targets,
+        compact_value=value,
+        impurity=impurity,
         weighted_n_node_samples=weight,
         n_node_samples=count,
         evidence=count.copy() if weights.evidence is weights.count else by_node(weights.evidence),
         margin=np.where(skeleton.is_split, margin.clip(0, _LARGEST), 0.0),
+        compact_constant=constant,
     )

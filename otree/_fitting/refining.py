@@ -2,30 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from otree._constants import TIE
 from otree._fitting.config import FitConfig
-from otree._fitting.criteria import CRITERIA
-from otree._fitting.leaves import leaf_models, losses
 from otree._fitting.node_statistics import route
 from otree._fitting.splitters import SPLITTERS
 from otree._fitting.training_set import TrainingSet
 from otree._kernels.common import ALIGNED, LEAF, UPHILL
-from otree._kernels.growing.refine import Refiner
-from otree._model.tree import FlatTree, Skeleton, ranges
+from otree._kernels.growing import Refiner
+from otree._loss.losses import LogLoss
+from otree._model.skeleton import Skeleton, ranges
+from otree._model.tree import FlatTree
 from otree._parallel.threads import ThreadPool
 from otree._typing import Floats
-
-
-class Leaves(NamedTuple):
-    """How the leaves of the tree under refinement are fitted and judged."""
-
-    finish: Callable[[Skeleton], FlatTree]
-    # By node and row of the table, for leaves that the kernel cannot evaluate.
-    known_losses: Callable[[FlatTree], Floats] | None = None
 
 
 def refine(
@@ -34,14 +25,18 @@ def refine(
     config: FitConfig,
     seed: int,
     pool: ThreadPool,
-    leaves: Leaves,
+    finish: Callable[[Skeleton], FlatTree],
+    losses_by_leaf: Callable[[FlatTree], Floats] | None = None,
 ) -> FlatTree:
-    """The training error never rises."""
+    """Refit the splits and then the leaves, as long as the training error does not rise.
+
+    `finish` fits the leaves. Those with terms need `losses_by_leaf`, as nodes by rows of the table.
+    """
     # Whatever grew the tree, a node's own problem is to misplace few rows: a soft split suits it.
     splitter = "axis" if config.splitter == "axis" else "gradient"
     sides = replace(
         config,
-        loss=CRITERIA["entropy"],
+        loss=LogLoss(2),
         splitter=splitter,
         settings=dict(SPLITTERS[splitter].defaults),
     )
@@ -50,7 +45,6 @@ def refine(
         len(training.rows),
         pool.monitor(spread_blocks=True),
         handicap=0,
-        has_linear_leaves=False,
         # The classes of a node's own problem say nothing of the way in which the target rises.
         monotone=ALIGNED if config.options["monotone"] == UPHILL else config.options["monotone"],
         min_count_leaf=0,
@@ -59,7 +53,7 @@ def refine(
     refiner = Refiner(
         context,
         sides.make_direction,
-        config.loss.kernel(training.n_classes),
+        config.loss.criterion(),
         training.targets(with_values=True),
         training.rows.copy(),
         config.options["min_count_leaf"],
@@ -68,9 +62,10 @@ def refine(
 
     def judge(tree: FlatTree) -> tuple[float, Floats | None]:
         leaf, rows = route(tree, training, pool)[0], training.rows
-        if leaves.known_losses is None:
-            return losses(leaf_models(tree, training), training, config, rows, leaf).sum(), None
-        known = leaves.known_losses(tree)
+        if losses_by_leaf is None:
+            predicted = _predictions(tree, training)[leaf]
+            return training.errors(config.loss, rows, predicted).sum(), None
+        known = losses_by_leaf(tree)
         return known[leaf, rows].sum(), known
 
     def impurity_of(tree: FlatTree) -> float:
@@ -84,10 +79,12 @@ def refine(
         pass_seed = (number + 1) << 32 | seed
         room = context.max_candidates
         skeleton, n_moved = _refit_splits(tree, training, refiner, room, known, pass_seed)
-        refined = leaves.finish(_without_dead_branches(skeleton, training, pool))
+        refined = finish(_without_dead_branches(skeleton, training, pool))
         if counts_errors and not ranks_risk:
-            refined = _without_idle_splits(refined, leaves.finish)
-        # Leaf models lean on their parents, so fitting them anew can lose what the splits won.
+            keeps_split = refined.splits_that_part(refined.majority)
+            if (keeps_split != refined.is_split).any():
+                refined = finish(refined.subtree(keeps_split)[0])
+        # Leaves are fitted with penalties, so fitting them anew can lose what the splits won.
         new_error, known = judge(refined)
         if new_error > error * (1 + TIE):
             break
@@ -98,6 +95,11 @@ def refine(
         if not n_moved:
             break
     return tree
+
+
+def _predictions(tree: FlatTree, training: TrainingSet) -> Floats:
+    """Of each node as a constant leaf. A class is given by its index."""
+    return np.array(tree.majority if training.n_classes else tree.constant[:, 0], float)
 
 
 def _refit_splits(
@@ -116,16 +118,15 @@ def _refit_splits(
     for roomy, array in zip(terms, old, strict=True):
         roomy[used] = array
     splits = tree.children_left.copy(), tree.children_right.copy(), tree.threshold.copy()
-    models = leaf_models(tree, training)
     n_moved = refiner.refine(
-        (*splits, first, n_terms), terms, models.planes, models.low, models.high, known, seed
+        (*splits, first, n_terms), terms, _predictions(tree, training), known, seed
     )
     used, start = ranges(first[:-1], n_terms)
     return Skeleton(*splits, start, *(roomy[used] for roomy in terms)), n_moved
 
 
 def _without_dead_branches(skeleton: Skeleton, training: TrainingSet, pool: ThreadPool) -> Skeleton:
-    """A split that sends all its rows one way gives its place to that child."""
+    """A split that sends all its rows one way is replaced by that child."""
     leaf = route(skeleton, training, pool)[0]
     is_alive = skeleton.add_up(np.bincount(leaf, minlength=skeleton.node_count).astype(float)) > 0
     left, right = skeleton.children_left, skeleton.children_right
@@ -138,10 +139,3 @@ def _without_dead_branches(skeleton: Skeleton, training: TrainingSet, pool: Thre
         children_right=np.where(skeleton.is_split, heir[right], LEAF).astype(np.int32),
     )
     return spliced.subtree(skeleton.is_split, root=heir[0])[0]
-
-
-def _without_idle_splits(tree: FlatTree, finish: Callable[[Skeleton], FlatTree]) -> FlatTree:
-    """Drop the splits below which every leaf predicts the same class."""
-    differs = tree.majority[tree.children_left] != tree.majority[tree.children_right]
-    keeps_split = tree.add_up((differs & tree.is_split).astype(float)) > 0
-    return tree if (keeps_split == tree.is_split).all() else finish(tree.subtree(keeps_split)[0])

@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from otree._constants import F_TO_ENTER, MAX_GROUPINGS
-from otree._kernels.directions.cart_lc import LinearCombination
-from otree._kernels.directions.direction import Direction
-from otree._kernels.directions.gradient import Gradient
-from otree._kernels.directions.hhcart import Householder
-from otree._kernels.directions.lda import Discriminant
-from otree._kernels.directions.logistic import Logistic
-from otree._kernels.directions.oc1 import Perturbation
-from otree._kernels.directions.random_projection import RandomProjection
+from otree._kernels.growing import (
+    Direction,
+    Discriminant,
+    Gradient,
+    Householder,
+    LinearCombination,
+    Logistic,
+    Perturbation,
+    RandomProjection,
+)
 from otree._parameters import check_choice, check_real, check_whole
 
 

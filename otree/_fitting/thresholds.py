@@ -5,17 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from otree._constants import ROUNDING
-from otree._kernels.decimals import shortest
-from otree._model.schema import Schema
-from otree._model.tree import Skeleton
+from otree._fitting.config import FitConfig
+from otree._kernels.common import shortest
+from otree._model.skeleton import Skeleton
 from otree._typing import Floats
 
 
-def with_short_thresholds(skeleton: Skeleton, gap: Floats, schema: Schema) -> Skeleton:
+def with_short_thresholds(skeleton: Skeleton, gap: Floats, config: FitConfig) -> Skeleton:
     """`gap` has the nearest sums on either side of each threshold.
 
     A split on a time keeps its threshold, since round seconds are no round date.
     """
+    if not config.options["weight_digits"]:
+        return skeleton
+    schema = config.schema
     n, sizes = skeleton.node_count, skeleton.n_terms
     node, below, above = np.repeat(np.arange(n), sizes), gap[:, 0], gap[:, 1]
     is_time = schema.is_time[schema.column_of[skeleton.term_feature]]

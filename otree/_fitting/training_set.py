@@ -1,24 +1,29 @@
 """What one tree is to learn."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from otree._fitting.criteria import Loss, check_range
 from otree._input.limits import MAX_ROWS, check_size
 from otree._input.outputs import Outputs, open_columns, read_outputs
 from otree._input.reading import read_table
-from otree._input.summary import summarise
 from otree._input.targets import drop_absent_classes, read_classes, read_values
 from otree._input.training import TableOptions, TrainingTable, prepare
 from otree._input.weights import WEIGHT_TYPES, Weights, class_factors, read_weights
-from otree._kernels.criteria.criterion import Criterion
-from otree._kernels.criteria.indicators import ENTRIES_FOR_AN_ENTRY, Indicators
-from otree._kernels.criteria.values import SeveralValues
-from otree._kernels.data.sample import Targets
-from otree._kernels.monitor import Monitor
+from otree._kernels.common import Monitor
+from otree._kernels.criteria import (
+    ENTRIES_FOR_AN_ENTRY,
+    Criterion,
+    Entropy,
+    SeveralClasses,
+    SeveralValues,
+)
+from otree._kernels.data import Targets
+from otree._loss.base import Loss
+from otree._loss.losses import find_loss
 from otree._model.schema import Schema
 from otree._parameters import check_choice
 from otree._typing import Array, Floats, Ints, Mask
@@ -40,6 +45,12 @@ class Labelled:
     def of_rows(self, by_row: Array) -> Array:
         """The entries of the rows that take part. With all of them, it is the array itself."""
         return by_row if len(self.rows) == len(by_row) else by_row.take(self.rows)
+
+    def errors(self, loss: Loss, rows: Ints, predicted: Floats) -> Floats:
+        """The weighted error of one prediction for each of these rows: a number or a class."""
+        if self.n_classes:
+            return self.weights.weight[rows] * (predicted != self.y[rows])  # type: ignore[no-any-return]
+        return self.weights.weight[rows] * loss.deviance(self.y[rows], predicted[:, None])
 
     def targets(self, *, with_values: bool = False) -> Targets:
         """`with_values` gives class numbers as values too, for a criterion's `loss`."""
@@ -72,17 +83,18 @@ class TrainingSet(Labelled):
             return self
         return replace(self, weights=self.weights.times(self.class_factors(class_weight, classes)))
 
-    def output(self, place: int) -> "TrainingSet":
-        """With one of several numeric outputs as the target."""
-        assert self.outputs is not None
-        return replace(self, y=self.outputs.matrix[place], outputs=None)
+    def each_output(self) -> Iterator["TrainingSet"]:
+        """With each numeric output in turn as the only target."""
+        if self.outputs is None:
+            yield self
+        else:
+            yield from (replace(self, y=values, outputs=None) for values in self.outputs.matrix)
 
     def output_factors(self, loss: Loss) -> Floats:
         """What makes each numeric output's loss at the root equal to the mean of them all."""
-        assert self.outputs is not None
         whole = self.rows, np.zeros(1, np.int32), np.array([len(self.rows)], np.int32), Monitor()
-        parts = (self.output(place).targets() for place in range(self.outputs.size))
-        errors = np.array([loss.kernel(0).describe_slices(each, *whole)[1, 0] for each in parts])
+        parts = (each.targets() for each in self.each_output())
+        errors = np.array([loss.criterion().describe_slices(each, *whole)[1, 0] for each in parts])
         with np.errstate(over="ignore"):
             factors: Floats = errors.mean() / np.where(errors > 0, errors, np.inf)
         return factors.clip(0, np.finfo(float).max)
@@ -90,11 +102,12 @@ class TrainingSet(Labelled):
     def criterion(self, loss: Loss) -> Criterion:
         """A new kernel for this target."""
         if (outputs := self.outputs) is None:
-            return loss.kernel(self.n_classes)
+            return loss.criterion()
         if outputs.classes is not None:
-            return Indicators(outputs.matrix, outputs.is_binary, loss.is_entropy, outputs.inflation)
+            is_entropy = loss.kernel is Entropy
+            return SeveralClasses(outputs.matrix, outputs.is_binary, is_entropy, outputs.inflation)
         factors, n_effective = self.output_factors(loss), outputs.size / outputs.inflation
-        return SeveralValues(loss.kernel(0), outputs.matrix, factors, n_effective)
+        return SeveralValues(loss.criterion(), outputs.matrix, factors, n_effective)
 
     def by_class(self, rows: Ints) -> Ints:
         """A copy of these rows, in ascending order of class."""
@@ -106,14 +119,6 @@ class TrainingSet(Labelled):
 
     def only(self, is_kept: Mask) -> "TrainingSet":
         return replace(self, weights=self.weights.repeated(is_kept))
-
-    def without_far_targets(self) -> "TrainingSet | None":
-        """With a numeric target's far outliers moved to the edge of the rest, if it has any."""
-        if self.n_classes:
-            return None
-        y = summarise(self.of_rows(self.y)[:, None], None, has_gaps=False)
-        is_clean = y.low <= y.minimum and y.maximum <= y.high
-        return None if is_clean else replace(self, y=self.y.clip(y.low, y.high))
 
 
 def table_options(estimator: Any) -> TableOptions:
@@ -137,7 +142,7 @@ def read_training_set(
     weight. Several outputs have a list of classes. Class weights are not yet applied.
     """
     check_choice("weight_type", estimator.weight_type, WEIGHT_TYPES)
-    raw = read_table(X)
+    loss, raw = find_loss(estimator.criterion, has_classes=has_classes), read_table(X)
     weights = read_weights(sample_weight, raw.shape[0], estimator.weight_type)
     is_used = weights.weight > 0
     target: Array
@@ -146,7 +151,7 @@ def read_training_set(
             columns,
             weights.weight,
             has_classes=has_classes,
-            check=lambda values: check_range(estimator.criterion, values, is_used),
+            check=lambda values: loss.check_targets(values, is_used),
         )
         size = outputs.matrix.size * (ENTRIES_FOR_AN_ENTRY if has_classes else 1) + raw.shape[0]
         check_size("entries to split among y's outputs", size, MAX_ROWS, "Fit on fewer rows.")
@@ -160,7 +165,7 @@ def read_training_set(
         classes, target = drop_absent_classes(classes, target[is_used])
     else:
         values = read_values(y, raw.shape[0])
-        check_range(estimator.criterion, values, is_used)
+        loss.check_targets(values, is_used)
         classes, target = np.empty(0), values[is_used]
     table = prepare(raw, table_options(estimator), weights.weight, schema, target)
     weights = weights if is_used.all() else weights.take(is_used)

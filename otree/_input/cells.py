@@ -30,13 +30,13 @@ class Cells:
     kind: Kind
     values: Array
     levels: tuple[Level, ...] = ()
-    is_text: bool = False  # symbolic for holding text, not by its type
+    is_text: bool = False  # categorical for holding text, not by its type
     exact: Array | None = None  # the integers behind `values`; arbitrary where those are NaN
     originals: tuple[Any, ...] = ()  # the objects behind `levels`, unless all are plain text
 
     @property
     def has_levels(self) -> bool:
-        return self.kind in (Kind.ORDERED, Kind.SYMBOL)
+        return self.kind in (Kind.ORDERED, Kind.CATEGORICAL)
 
     def missing(self) -> Mask:
         mask: Mask = self.values < 0 if self.has_levels else self.values != self.values
@@ -59,7 +59,7 @@ class Cells:
             is_used[self.values.astype(np.intp)] = True
         return list(compress(self.levels, is_used.tolist()))
 
-    def as_symbols(self) -> "Cells":
+    def as_levels(self) -> "Cells":
         if self.has_levels:
             return self
         present = ~self.missing()
@@ -125,7 +125,7 @@ def _as_level(value: Any) -> Level:
 
 def from_codes(codes: Array, values: list[Any], *, ordered: bool = False) -> Cells:
     """Symbols from codes into `values`, of which some may mean missing or be equal."""
-    kind = Kind.ORDERED if ordered else Kind.SYMBOL
+    kind = Kind.ORDERED if ordered else Kind.CATEGORICAL
     if set(map(type, values)) <= {str} and all(values) and len(set(values)) == len(values):
         return Cells(kind, codes, tuple(values))
     code_of: dict[Level, int] = {}
@@ -210,7 +210,7 @@ def from_distinct(codes: Array, values: list[Any], name: str) -> Cells:
         kinds = {Kind.NUMBER}
     if kinds == {Kind.DATETIME, Kind.ZONED_DATETIME}:
         raise ValueError(f"Column {name!r} mixes dates with and without a time zone.")
-    if len(kinds) > 1 or kinds == {Kind.SYMBOL}:
+    if len(kinds) > 1 or kinds == {Kind.CATEGORICAL}:
         return replace(from_codes(codes, values), is_text=True)
     quantities = np.array([*map(_quantity, values), np.nan])
     exact = None
@@ -221,7 +221,7 @@ def from_distinct(codes: Array, values: list[Any], name: str) -> Cells:
 
 def _kind_of(value: Any, name: str) -> Kind:
     if type(value) is str:
-        return Kind.SYMBOL if value else Kind.EMPTY
+        return Kind.CATEGORICAL if value else Kind.EMPTY
     if is_missing(value):
         return Kind.EMPTY
     if isinstance(value, bool | np.bool_):
@@ -234,7 +234,7 @@ def _kind_of(value: Any, name: str) -> Kind:
         return Kind.ZONED_DATETIME if getattr(value, "tzinfo", None) else Kind.DATETIME
     if isinstance(value, numbers.Complex):
         raise ValueError(f"Complex data not supported: split column {name!r} into two parts.")
-    return Kind.SYMBOL
+    return Kind.CATEGORICAL
 
 
 def _quantity(value: Any) -> float:

@@ -9,9 +9,9 @@ from otree._input.cells import Cells
 from otree._input.matching import equal_levels
 from otree._input.reading import RawTable, read_table
 from otree._input.warn import describe, warn, warn_of_near_levels
-from otree._kernels.data.table import is_finite
-from otree._kernels.monitor import Monitor
-from otree._model.columns import Columns, as_columns, is_small
+from otree._kernels.common import Monitor
+from otree._kernels.data import is_finite
+from otree._model.columns import ColumnBlock, as_columns, is_small
 from otree._model.schema import Encoded, Kind, Schema
 from otree._typing import Array, Ints, Mask
 
@@ -59,9 +59,9 @@ def check_columns(schema: Schema, raw: RawTable, owner: str) -> None:
 
 
 def value_block(schema: Schema, raw: RawTable) -> Any:
-    """The columns that are not symbolic, with NaN for missing. They may be the user's own.
+    """The columns that are not categorical, with NaN for missing. They may be the user's own.
 
-    The result is a C-ordered float64 array, a CSR matrix or `Columns`.
+    The result is a C-ordered float64 array, a CSR matrix or `ColumnBlock`.
     """
     block, columns = raw.block, schema.value_columns
     if type(block) is not np.ndarray and block is not None:
@@ -72,7 +72,9 @@ def value_block(schema: Schema, raw: RawTable) -> Any:
         if is_small(block.shape):
             with np.errstate(over="ignore"):  # reported later, as an infinity
                 return np.array(block, np.float64, order="C")
-    return Columns.of([_values(schema, raw, column) for column in columns.tolist()], raw.shape[0])
+    return ColumnBlock.of(
+        [_values(schema, raw, column) for column in columns.tolist()], raw.shape[0]
+    )
 
 
 def _sparse_value_block(schema: Schema, raw: RawTable) -> Any:
@@ -127,7 +129,7 @@ def _values(schema: Schema, raw: RawTable, column: int) -> Array:
 
 def _codes(schema: Schema, raw: RawTable, column: int, first: int, if_unseen: int) -> Ints:
     """The place of each cell among the column's known levels, counted from `first`."""
-    cells, code_of = raw.column(column).as_symbols(), schema.code_of[column]
+    cells, code_of = raw.column(column).as_levels(), schema.code_of[column]
     recode = [code_of.get(level, -1) for level in cells.levels]
     if -1 in recode and cells.originals and (equal := equal_levels(cells.originals, code_of)):
         pairs = zip(cells.originals, recode, strict=True)
@@ -154,23 +156,23 @@ def check_levels_are_finite(raw: RawTable, name: str, cells: Cells, levels: list
             raise infinite_error(name, raw.row_number(row))
 
 
-def count_gaps(schema: Schema, raw: RawTable, block: Any) -> Ints:
+def count_missing(schema: Schema, raw: RawTable, block: Any) -> Ints:
     """The number of missing cells in each column of a value block. Refuses infinities."""
-    if not isinstance(block, Columns) and is_finite(
+    if not isinstance(block, ColumnBlock) and is_finite(
         block.reshape(-1) if type(block) is np.ndarray else block.data
     ):
         return np.zeros(block.shape[1], np.int64)
-    n_gaps: Ints
+    n_missing: Ints
     if sp.issparse(block):
-        n_gaps = np.bincount(block.indices[np.isnan(block.data)], minlength=block.shape[1])
+        n_missing = np.bincount(block.indices[np.isnan(block.data)], minlength=block.shape[1])
         rows, places = _cells_of(block, np.isinf(block.data))
         infinite = (rows[0], places[0]) if len(rows) else None
     else:
-        n_gaps, infinite = as_columns(block).kernel().count_gaps(Monitor())
+        n_missing, infinite = as_columns(block).kernel().count_missing(Monitor())
     if infinite is not None:
         name = schema.column_name(schema.value_columns[infinite[1]])
         raise infinite_error(name, raw.row_number(infinite[0]))
-    return n_gaps
+    return n_missing
 
 
 def _cells_of(block: Any, is_chosen: Mask) -> tuple[Ints, Ints]:
@@ -179,15 +181,23 @@ def _cells_of(block: Any, is_chosen: Mask) -> tuple[Ints, Ints]:
     return np.searchsorted(block.indptr, entries, "right") - 1, block.indices[entries]
 
 
-def finish(schema: Schema, raw: RawTable, block: Any, n_gaps: Ints | None = None) -> Encoded:
-    """Fill and flag the gaps of a value block, and put the symbolic columns beside it."""
-    n_gaps = count_gaps(schema, raw, block) if n_gaps is None else n_gaps
-    if len(schema.gappy) or n_gaps.any():
+def finish(schema: Schema, raw: RawTable, block: Any, n_missing: Ints | None = None) -> Encoded:
+    """Fill and flag the gaps of a value block, and put the categorical columns beside it."""
+    n_missing = count_missing(schema, raw, block) if n_missing is None else n_missing
+    if len(schema.with_missing) or n_missing.any():
         is_sparse, fill = sp.issparse(block), schema.fill
-        block = _fill(schema, block) if is_sparse else as_columns(block).filled(fill, schema.gappy)
-    if isinstance(block, Columns):
+        block = (
+            _fill(schema, block)
+            if is_sparse
+            else as_columns(block).filled(fill, schema.with_missing)
+        )
+    if isinstance(block, ColumnBlock):
         block = block.copied_if_small()
-    columns, first, none = schema.symbolic_columns.tolist(), schema.level_start, schema.n_features
+    columns, first, none = (
+        schema.categorical_columns.tolist(),
+        schema.level_start,
+        schema.n_features,
+    )
     codes = np.empty((raw.shape[0], len(columns)), np.int32)
     for place, column in enumerate(columns):
         codes[:, place] = _codes(schema, raw, column, first.item(place), none)
@@ -199,4 +209,4 @@ def _fill(schema: Schema, block: Any) -> Any:
     rows, places = _cells_of(block, is_gap)
     filled.data[is_gap] = schema.fill[places]
     flags = sp.csr_array((np.ones(len(rows)), (rows, places)), block.shape)
-    return sp.hstack([filled, flags[:, schema.gappy]], format="csr").sorted_indices()
+    return sp.hstack([filled, flags[:, schema.with_missing]], format="csr").sorted_indices()

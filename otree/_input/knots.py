@@ -6,10 +6,9 @@ import numpy as np
 
 import otree._constants as constants
 from otree._input.summary import over_sorted_columns
-from otree._kernels.data.table import Table
-from otree._kernels.decimals import shortest
-from otree._kernels.monitor import Monitor
-from otree._kernels.scorecard.bins import Bins, quantiles_of_runs
+from otree._kernels.common import Monitor, shortest
+from otree._kernels.data import Table
+from otree._kernels.scorecard import Bins, quantiles_of_runs
 from otree._typing import Floats
 
 _N_STEPS = 20  # between the quantiles
@@ -37,7 +36,7 @@ def make_bins(
         2 * len(_LEVELS),
         numeric,
         None if (weight == 1).all() else weight,
-        has_gaps=False,
+        has_missing=False,
     )
     plain, mixed = np.split(found, 2, axis=1)
     knots = mixed[:, 1:-1].clip(-_LARGEST, _LARGEST)

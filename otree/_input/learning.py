@@ -10,7 +10,7 @@ from otree._input.cells import Cells
 from otree._input.encoding import (
     check_columns,
     check_levels_are_finite,
-    count_gaps,
+    count_missing,
     finish,
     value_block,
 )
@@ -38,13 +38,13 @@ def learn_schema(
         kinds[:] = Kind.BOOLEAN
     for column in _columns_to_inspect(raw, declared):
         cells, name = raw.column(column), raw.name(column)
-        if categorical_features is None and cells.kind == Kind.SYMBOL:
+        if categorical_features is None and cells.kind == Kind.CATEGORICAL:
             cells = _as_numbers(cells, name)
         if cells.is_empty:
             kinds[column] = Kind.EMPTY
-        elif column in declared or cells.kind == Kind.SYMBOL:
-            kinds[column] = Kind.SYMBOL
-            levels[column] = _levels(raw, cells.as_symbols(), name, column in declared)
+        elif column in declared or cells.kind == Kind.CATEGORICAL:
+            kinds[column] = Kind.CATEGORICAL
+            levels[column] = _levels(raw, cells.as_levels(), name, column in declared)
         elif cells.kind == Kind.ORDERED:
             kinds[column], levels[column] = Kind.ORDERED, cells.levels
         else:
@@ -55,9 +55,9 @@ def learn_schema(
     none: Any = np.empty(0, np.intp)
     draft = Schema(raw.labels, raw.is_named, kinds, levels, none, none, none, none)
     block = value_block(draft, raw)
-    n_gaps = count_gaps(draft, raw, block)
-    kinds[draft.value_columns[n_gaps == raw.shape[0]]] = Kind.EMPTY
-    summary = summarise(block, weight, bool(n_gaps.any()), n_threads)
+    n_missing = count_missing(draft, raw, block)
+    kinds[draft.value_columns[n_missing == raw.shape[0]]] = Kind.EMPTY
+    summary = summarise(block, weight, bool(n_missing.any()), n_threads)
     is_long = are_long(summary.minimum) | are_long(summary.maximum)
     for column in draft.value_columns[is_long].tolist():
         if (cells := raw.column(column)).exact is None and cells.values.dtype.kind in "iu":
@@ -67,10 +67,10 @@ def learn_schema(
         fill=summary.median,
         minimum=summary.minimum,
         maximum=summary.maximum,
-        gappy=np.flatnonzero(n_gaps),
+        with_missing=np.flatnonzero(n_missing),
     )
     check_shape(raw.shape[0], schema.n_features)
-    return schema, finish(schema, raw, block, n_gaps), summary
+    return schema, finish(schema, raw, block, n_missing), summary
 
 
 def reuse_schema(schema: Schema, raw: RawTable, weight: Floats) -> tuple[Schema, Encoded, Summary]:
@@ -80,7 +80,9 @@ def reuse_schema(schema: Schema, raw: RawTable, weight: Floats) -> tuple[Schema,
         raw = raw.take(np.flatnonzero(weight))
     encoded = finish(schema, raw, value_block(schema, raw))
     if encoded.codes is not None:
-        for column in schema.symbolic_columns[(encoded.codes == schema.n_features).any(axis=0)][:1]:
+        for column in schema.categorical_columns[(encoded.codes == schema.n_features).any(axis=0)][
+            :1
+        ]:
             raise ValueError(
                 f"Column {schema.column_name(column)!r} has a level or a gap that the first fit "
                 "did not see. Fit without warm_start."
@@ -92,7 +94,7 @@ def reuse_schema(schema: Schema, raw: RawTable, weight: Floats) -> tuple[Schema,
 
 
 def summarise_values(schema: Schema, encoded: Encoded) -> Summary:
-    found = summarise(encoded.numeric, None, has_gaps=False)
+    found = summarise(encoded.numeric, None, has_missing=False)
     return Summary(*(each[: len(schema.fill)] for each in found))
 
 
@@ -107,7 +109,7 @@ def _as_numbers(cells: Cells, name: str) -> Cells:
     numbers = cells.as_numbers(name)
     if numbers is None:
         raise ValueError(
-            f"Column {name!r} holds text, but categorical_features=None allows no symbolic "
+            f"Column {name!r} holds text, but categorical_features=None allows no categorical "
             "column. Use categorical_features='from_dtype'."
         )
     return numbers

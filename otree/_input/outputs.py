@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Columns:
+class TargetColumns:
     """The columns of a y that has two or more."""
 
     names: list[str] | None  # of a frame
@@ -43,21 +43,23 @@ class Columns:
         return column
 
 
-def open_columns(y: Any) -> Columns | None:
+def open_columns(y: Any) -> TargetColumns | None:
     """None if y is not a table of two columns or more."""
     if y is None or len(getattr(y, "shape", (0, 0))) != 2:
         return None
     if sp.issparse(y):
-        return Columns(None, y.shape[1], y.tocsc()) if y.shape[1] > 1 else None
+        return TargetColumns(None, y.shape[1], y.tocsc()) if y.shape[1] > 1 else None
     if frame := open_frame(y):
         is_named = frame[0] != list(range(len(frame[0])))
         names, columns = [str(name) for name in frame[0]], frame[1]
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(f"y has duplicated names: {repeated}. Rename or drop the copies.")
-        return Columns(names if is_named else None, len(names), columns) if names[1:] else None
+        return (
+            TargetColumns(names if is_named else None, len(names), columns) if names[1:] else None
+        )
     values = to_vector(y)
     is_table = values.ndim == 2 and values.shape[1] > 1
-    return Columns(None, values.shape[1], list(values.T)) if is_table else None
+    return TargetColumns(None, values.shape[1], list(values.T)) if is_table else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +84,18 @@ class Outputs:
         """By column, whether it is all that its output has."""
         width = np.diff(self.start)
         return np.repeat(width == 1, width)
+
+    def name(self, output: int) -> str:
+        """For a message."""
+        return str(output) if self.names is None else repr(self.names[output])
+
+    def with_values(self, values: Floats, weight: Floats) -> "Outputs":
+        """With these numeric targets, as outputs by rows, and the inflation that they have."""
+        share = weight / weight.sum()
+        centred = (values - (values @ share)[:, None]) * np.sqrt(share)
+        centred /= np.linalg.norm(centred, axis=1, keepdims=True).clip(np.finfo(float).tiny)
+        inflation = _inflation(sp.csr_array(centred @ centred.T), np.zeros(self.size))
+        return replace(self, matrix=values, inflation=inflation)
 
     def fingerprints(self) -> Floats:
         """A number for each row, which differs where the targets do."""
@@ -114,7 +128,7 @@ class Outputs:
 
 
 def read_outputs(
-    columns: Columns, weight: Floats, *, has_classes: bool, check: Callable[[Floats], None]
+    columns: TargetColumns, weight: Floats, *, has_classes: bool, check: Callable[[Floats], None]
 ) -> Outputs:
     """`weight` is by row of y. `check` may refuse a numeric output."""
     n_rows, is_used = len(weight), weight > 0
@@ -126,10 +140,8 @@ def read_outputs(
             return values[is_used]
 
         values = np.array(list(columns.read(read)))
-        centred = (values - (values @ share)[:, None]) * np.sqrt(share)
-        centred /= np.linalg.norm(centred, axis=1, keepdims=True).clip(np.finfo(float).tiny)
-        inflation = _inflation(sp.csr_array(centred @ centred.T), np.zeros(columns.size))
-        return Outputs(columns.names, None, values, np.arange(columns.size + 1), inflation)
+        outputs = Outputs(columns.names, None, values, np.arange(columns.size + 1), 1.0)
+        return outputs.with_values(values, weight[is_used])
 
     all_classes, rows, places = [], [], []
     for classes, labels in columns.read(lambda column: read_classes(column, n_rows)):

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from otree._kernels.data.summary import summarise_runs, summarise_unsorted
-from otree._model.columns import Columns, as_columns
+from otree._kernels.data import summarise_runs, summarise_unsorted
+from otree._model.columns import ColumnBlock, as_columns
 from otree._parallel.threads import ThreadPool
 from otree._typing import Floats, Ints
 
@@ -28,12 +28,12 @@ class Summary(NamedTuple):
     high: Floats
 
 
-def summarise(block: Any, weight: Floats | None, has_gaps: bool, n_threads: int = 1) -> Summary:
+def summarise(block: Any, weight: Floats | None, has_missing: bool, n_threads: int = 1) -> Summary:
     """Missing cells are left out, and a column that has nothing else gives zeros."""
     if sp.issparse(block) or weight is not None or block.shape[0] < _ROWS_FOR_A_HISTOGRAM:
-        found = over_sorted_columns(summarise_runs, 6, block, weight, has_gaps, n_threads)
+        found = over_sorted_columns(summarise_runs, 6, block, weight, has_missing, n_threads)
     else:
-        found = _over_columns(partial(_by_histogram, has_gaps), 6, as_columns(block), n_threads)
+        found = _over_columns(partial(_by_histogram, has_missing), 6, as_columns(block), n_threads)
     return Summary(*found.T.copy())
 
 
@@ -42,17 +42,17 @@ def over_sorted_columns(
     width: int,
     block: Any,
     weight: Floats | None,
-    has_gaps: bool,
+    has_missing: bool,
     n_threads: int = 1,
 ) -> Floats:
     """`width` numbers a column, by `kernel(values, weights, start, stop)` on sorted runs."""
     if sp.issparse(block):
         return np.concatenate([np.empty((0, width)), *_sparse(kernel, block, weight)])
-    by_sorting = partial(_by_sorting, kernel, weight, has_gaps)
+    by_sorting = partial(_by_sorting, kernel, weight, has_missing)
     return _over_columns(by_sorting, width, as_columns(block), n_threads)
 
 
-def _over_columns(function: _Kernel, width: int, block: Columns, n_threads: int) -> Floats:
+def _over_columns(function: _Kernel, width: int, block: ColumnBlock, n_threads: int) -> Floats:
     """The function gets a few columns as the rows of an array, which it may overwrite."""
     (n_rows, n_columns), reader = block.shape, block.kernel()
     n_threads = min(n_threads, n_columns) if n_rows * n_columns > _CHUNK else 1
@@ -74,18 +74,20 @@ def _over_columns(function: _Kernel, width: int, block: Columns, n_threads: int)
     return np.concatenate([np.empty((0, width)), *chain.from_iterable(by_part)])
 
 
-def _by_sorting(kernel: _Kernel, weight: Floats | None, has_gaps: bool, values: Floats) -> Floats:
+def _by_sorting(
+    kernel: _Kernel, weight: Floats | None, has_missing: bool, values: Floats
+) -> Floats:
     weights = None if weight is None else weight[np.argsort(values)].ravel()
     values.sort()
     start = np.arange(len(values), dtype=np.int64) * values.shape[1]
-    stop = start + values.shape[1] - (np.isnan(values).sum(axis=1) if has_gaps else 0)
+    stop = start + values.shape[1] - (np.isnan(values).sum(axis=1) if has_missing else 0)
     return kernel(values.ravel(), weights, start, stop)
 
 
-def _by_histogram(has_gaps: bool, values: Floats) -> Floats:
+def _by_histogram(has_missing: bool, values: Floats) -> Floats:
     found = np.empty((len(values), 6))
     for column, out in zip(values, found, strict=True):
-        if has_gaps and (is_gap := np.isnan(column)).any():
+        if has_missing and (is_gap := np.isnan(column)).any():
             column = column.compress(~is_gap)
         if not (len(column) and summarise_unsorted(column, out)):
             out[:] = _by_sorting(summarise_runs, None, False, column[None])

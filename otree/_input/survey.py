@@ -5,7 +5,7 @@ extreme and class, so that the ordinary code, reading these few rows, misses non
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,7 +18,6 @@ from otree._input.frames import is_pandas
 from otree._input.learning import declared_columns, learn_schema
 from otree._input.partitions import Part, Partitions
 from otree._input.reading import read_table
-from otree._input.summary import summarise
 from otree._input.targets import read_classes, read_values
 from otree._input.weights import Weights, WeightTotals, given_weights
 from otree._model.schema import Encoded, Schema
@@ -29,6 +28,8 @@ _USUAL_PIECE_SIZE = "64MiB"
 _BYTES_TO_GROW_A_ROW = 200
 _FEWEST_ROWS = 400
 _ROWS_FOR_A_SURVEYED_ROW = 4  # a survey's rows are raw, and four surveys are merged at once
+_ROWS_FOR_AN_EXTREME = 4  # the largest and smallest targets show whether any is mistyped
+_MOST_EXTREMES = 2000
 _WITNESS_WEIGHT = 1e-30  # beside that of a sampled row
 
 
@@ -72,7 +73,7 @@ class Survey:
     classes: Array  # empty for numbers
     totals: WeightTotals
     weight_type: str
-    bulk: tuple[float, float] | None  # of a numeric target that has far outliers
+    correct_targets: Callable[[Array, Floats], Floats] | None = None  # given their evidence
 
     def read(self, part: Part) -> Rows | None:
         raw, schema = read_table(part.X), self.schema
@@ -89,12 +90,15 @@ class Survey:
             raw, y, weight = raw.take(used), y[used], weight[used]
         table = finish(schema, raw, value_block(schema, raw))
         if table.codes is not None and table.codes.max() == schema.n_features:
-            column = schema.symbolic_columns[table.codes.max(axis=0).argmax()]
+            column = schema.categorical_columns[table.codes.max(axis=0).argmax()]
             raise ValueError(
                 f"Column {schema.column_name(column)!r} has a level that the first pass did not "
                 "see. Give it one type in all partitions, and the same rows in each computation."
             )
-        return Rows(table, y, self.totals.scaled(weight, self.weight_type))
+        weights = self.totals.scaled(weight, self.weight_type)
+        if self.correct_targets is not None:
+            y = self.correct_targets(y, weights.evidence)
+        return Rows(table, y, weights)
 
 
 class _Sample(NamedTuple):
@@ -105,20 +109,21 @@ class _Sample(NamedTuple):
     totals: WeightTotals
 
 
-def survey(partitions: Partitions, reading: Reading, piece_rows: int) -> Survey:
+def survey(partitions: Partitions, reading: Reading, piece_rows: int) -> tuple[Survey, Rows]:
+    """Also returns the sample and the witnesses."""
     size = piece_rows // _ROWS_FOR_A_SURVEYED_ROW
     X, y, weight, key, totals = partitions.reduce(
         partial(_sample, reading, size), partial(_merge, reading, size), "Surveying the columns"
     )
-    weight = np.where(_is_drawn(key, size), weight / totals.greatest, _WITNESS_WEIGHT)
-    schema = learn_schema(read_table(X), reading.categorical_features, weight)[0]
-    found = Survey(schema, np.empty(0), totals, reading.weight_type, None)
+    drawn = np.where(_is_drawn(key, size), weight / totals.greatest, _WITNESS_WEIGHT)
+    schema, table, _ = learn_schema(read_table(X), reading.categorical_features, drawn)
+    classes: Array = np.empty(0)
     if reading.check_values is None:
-        return replace(found, classes=read_classes(y, len(y))[0])
-    reading.check_values(y, np.ones(len(y), bool))
-    target = summarise(y[:, None], None, has_gaps=False)
-    is_clean = target.low <= target.minimum and target.maximum <= target.high
-    return found if is_clean else replace(found, bulk=(target.low.item(), target.high.item()))
+        classes, y = read_classes(y, len(y))
+    else:
+        reading.check_values(y, np.ones(len(y), bool))
+    rows = Rows(table, y, totals.scaled(weight, reading.weight_type))
+    return Survey(schema, classes, totals, reading.weight_type), rows
 
 
 def _sample(reading: Reading, size: int, part: Part) -> _Sample | None:
@@ -180,7 +185,7 @@ def _thinned(sample: _Sample, reading: Reading, size: int) -> _Sample:
         cells = raw.column(column)
         for row in np.flatnonzero(cells.values.dtype.kind == "f" and np.isinf(cells.values))[:1]:
             raise infinite_error(raw.name(column), raw.row_number(row))
-        cells = cells.as_symbols() if column in declared else cells
+        cells = cells.as_levels() if column in declared else cells
         for rows in _witnesses(cells):
             if len(rows) > size + 1:
                 raise ValueError(
@@ -191,7 +196,9 @@ def _thinned(sample: _Sample, reading: Reading, size: int) -> _Sample:
     if reading.check_values is None:
         is_kept[_one_of_each(read_classes(y, len(y), is_quiet=True)[1])] = True
     else:
-        is_kept[[y.argmin(), y.argmax()]] = True
+        n_extreme = min(size // _ROWS_FOR_AN_EXTREME, _MOST_EXTREMES, len(y))
+        is_kept[np.argpartition(y, n_extreme - 1)[:n_extreme]] = True
+        is_kept[np.argpartition(-y, n_extreme - 1)[:n_extreme]] = True
     rows = used[is_kept]
     X = sample.X.iloc[rows] if is_pandas(sample.X) else sample.X[rows]
     return _Sample(X, sample.y[rows], sample.weight[rows], sample.key[rows], sample.totals)

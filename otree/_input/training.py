@@ -13,7 +13,7 @@ from otree._input.knots import Binned, make_bins
 from otree._input.learning import learn_schema, reuse_schema, summarise_values
 from otree._input.reading import RawTable
 from otree._input.summary import Summary
-from otree._kernels.data.table import Features, Table
+from otree._kernels.data import Features, Table
 from otree._model.columns import as_columns
 from otree._model.schema import Encoded, Schema
 from otree._parallel.threads import count_threads
@@ -70,8 +70,8 @@ class TrainingTable:
         schema = self.schema
         family = schema.column_of.copy()
         family[: schema.n_numeric] = -1
-        has_gaps = [schema.levels[j][-1] is None for j in schema.symbolic_columns.tolist()]
-        family[schema.level_start[1:][np.array(has_gaps, bool)] - 1] = -1
+        has_missing = [schema.levels[j][-1] is None for j in schema.categorical_columns.tolist()]
+        family[schema.level_start[1:][np.array(has_missing, bool)] - 1] = -1
         return family
 
 

@@ -83,6 +83,10 @@ class WeightTotals(NamedTuple):
             return self.least == 1 and self.are_whole
         return weight_type == "frequency"
 
+    def total(self, weight_type: str) -> float:
+        """The sum of the weights that `scaled` gives."""
+        return self.n_rows * (self.mean * self.greatest if self.are_counts(weight_type) else 1)
+
     def scaled(self, weight: Floats, weight_type: str) -> Weights:
         """For any part of the table."""
         if not self.are_counts(weight_type):

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from otree._input.limits import MAX_ROWS
-from otree._io.formats import Format, State
-from otree._io.json_targets import Targets
+from otree._io.json_targets import StoredTargets
 from otree._io.json_values import (
     expect,
     inside,
@@ -16,13 +15,10 @@ from otree._io.json_values import (
     write_array,
     write_value,
 )
+from otree._io.layout import State
 
 _OUT_OF_BAG = ("oob_decision_function", "oob_prediction")
-
-
-def forest_keys(form: Format) -> list[str]:
-    """All of them are optional."""
-    return ["oob_score", *_OUT_OF_BAG, *["draws"] * (form.version > 1)]
+FOREST_KEYS = ("oob_score", *_OUT_OF_BAG, "draws")  # all are optional
 
 
 def write_forest(state: State) -> dict[str, Any]:
@@ -35,7 +31,7 @@ def write_forest(state: State) -> dict[str, Any]:
     return record
 
 
-def read_forest(data: Any, form: Format, targets: Targets, n_outputs: int) -> State:
+def read_forest(data: Any, targets: StoredTargets, n_outputs: int) -> State:
     state: State = {}
     if "oob_score" in data:
         with inside("oob_score"):
@@ -46,9 +42,8 @@ def read_forest(data: Any, form: Format, targets: Targets, n_outputs: int) -> St
         with inside(key):
             state[key + "_"] = array = read_array(data[key], float, 1 + len(row))
             expect(array.shape[1:] == row, "the shape does not fit the classes or the outputs")
-    if form.version > 1:
-        with inside("draws"):
-            state["_draws"] = _read_draws(data["draws"]) if "draws" in data else None
+    with inside("draws"):
+        state["_draws"] = _read_draws(data["draws"]) if "draws" in data else None
     return state
 
 

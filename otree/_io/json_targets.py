@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from otree._io.formats import State
 from otree._io.json_values import expect, inside, read_labels, read_list, write_labels
+from otree._io.layout import State
 from otree._typing import Array
 
 
-class Targets(NamedTuple):
+class StoredTargets(NamedTuple):
     """What a model predicts. A file has it once, and a forest's members share it."""
 
     classes: Array | list[Array] | None  # a list for several outputs, and None for numbers
@@ -49,20 +49,20 @@ def has_same_targets(first: State, second: State) -> bool:
     )
 
 
-def read_targets(data: Any, *, may_be_several: bool) -> Targets:
+def read_targets(data: Any, *, may_be_several: bool) -> StoredTargets:
     classes: Any = None
     if may_be_several and isinstance(data.get("classes"), list):
         classes = []
         expect(len(data["classes"]) > 1, "a list of classes needs two outputs or more")
-        for place, each in enumerate(data["classes"]):
-            with inside(f"classes[{place}]"):
+        for index, each in enumerate(data["classes"]):
+            with inside(f"classes[{index}]"):
                 classes.append(read_labels(each))
     elif "classes" in data:
         with inside("classes"):
             classes = read_labels(data["classes"])
     if "output_names" not in data:
-        return Targets(classes)
+        return StoredTargets(classes)
     with inside("output_names"):
         names = read_list(data["output_names"], str)
         expect(len(set(names)) == len(names) > 1, "each of several outputs needs its own")
-    return Targets(classes, np.array(names, object))
+    return StoredTargets(classes, np.array(names, object))

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from otree._io.layout import Keys, State
 from otree._typing import Array
 
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _LABEL_TYPE = re.compile(r"\|b1|\|O|[<>|]([iu][1248]|f[248]|[US]\d{1,8}|[mM]8\[\d{0,4}[a-zA-Z]+\])")
 _MAX_LABEL_BYTES = 2**28
+_MAY_OVERFLOW = ("term_mean", "term_spread", "mean")  # and no prediction reads them
 _MAX_NESTING = 8
 _CHUNK = 2**16
 
@@ -29,12 +31,12 @@ def expect(condition: Any, complaint: str) -> None:
 
 
 @contextmanager
-def inside(place: str) -> Iterator[None]:
-    """Put the name of a place before the complaints that arise there."""
+def inside(index: str) -> Iterator[None]:
+    """Put the name of a index before the complaints that arise there."""
     try:
         yield
     except FormatError as error:
-        raise FormatError(f"{place}: {error}") from None
+        raise FormatError(f"{index}: {error}") from None
 
 
 def read_record(data: Any, required: Collection[str], optional: Collection[str] = ()) -> Any:
@@ -73,13 +75,13 @@ def as_json(data: Any) -> Iterator[str]:
     if isinstance(data, np.ndarray):
         yield from _array_as_json(data)
     elif isinstance(data, dict) and data:
-        for place, key in enumerate(sorted(data)):
-            yield f"{',' if place else '{'}{json.dumps(key)}:"
+        for index, key in enumerate(sorted(data)):
+            yield f"{',' if index else '{'}{json.dumps(key)}:"
             yield from as_json(data[key])
         yield "}"
     elif isinstance(data, list) and not {dict, list, np.ndarray}.isdisjoint(map(type, data)):
-        for place, item in enumerate(data):
-            yield "," if place else "["
+        for index, item in enumerate(data):
+            yield "," if index else "["
             yield from as_json(item)
         yield "]"
     else:
@@ -90,11 +92,11 @@ def _array_as_json(array: Array) -> Iterator[str]:
     parts = [array[first : first + _CHUNK] for first in range(0, len(array), _CHUNK)]
     is_whole = array.dtype.kind != "f" or all(map(_is_whole, parts))  # shorter without ".0"
     yield "["
-    for place, part in enumerate(parts):
+    for index, part in enumerate(parts):
         numbers = (part.astype(np.int64) if is_whole else part).tolist()
         if not (is_whole or np.isfinite(part).all()):
             numbers = list(map(_spell, numbers))
-        yield "," * bool(place) + json.dumps(numbers, separators=(",", ":"))[1:-1]
+        yield "," * bool(index) + json.dumps(numbers, separators=(",", ":"))[1:-1]
     yield "]"
 
 
@@ -128,6 +130,16 @@ def read_array(data: Any, dtype: Any, ndim: int = 1) -> Array:
     array = wide.astype(dtype, copy=False)
     expect(is_float or np.array_equal(array, wide), "a number is out of range")
     return array
+
+
+def read_arrays(data: Any, keys: Keys) -> State:
+    """The arrays under these keys of an object."""
+    arrays = {}
+    for key, (dtype, ndim) in keys.items():
+        with inside(key):
+            arrays[key] = array = read_array(data[key], dtype, ndim)
+            expect(key in _MAY_OVERFLOW or np.isfinite(array).all(), "a number is not finite")
+    return arrays
 
 
 def write_labels(labels: Array) -> Any:
@@ -191,40 +203,33 @@ def read_value(data: Any, nesting: int = 0) -> Any:
         if tag == "bytes":
             return str.encode(content, "latin-1")
         if tag in ("RandomState", "Generator"):
-            return _read_generator(tag, read_list(content, int, float))
+            return _read_generator(tag, content)
         items = read_value(read_list(content), nesting)
         return {"tuple": tuple, "dict": dict}[tag](items)
-    except (TypeError, ValueError, KeyError, OverflowError):
+    except (TypeError, ValueError, LookupError, OverflowError):
         raise FormatError(f"{reprlib.repr(data)} is not a value") from None
 
 
 def _write_generator(generator: Any) -> Any:
+    """NumPy's own record of the state."""
     is_legacy = isinstance(generator, np.random.RandomState)
-    full = generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state
-    name, state = full["bit_generator"], full["state"]
+    state = generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state
+    name = state["bit_generator"]
     expect(name == ("MT19937" if is_legacy else "PCG64"), f"a {name} has no JSON form")
-    if is_legacy:
-        return {
-            "RandomState": [*state["key"].tolist(), state["pos"], full["has_gauss"], full["gauss"]]
-        }
-    return {"Generator": [state["state"], state["inc"], full["has_uint32"], full["uinteger"]]}
-
-
-def _read_generator(tag: str, numbers: list[Any]) -> Any:
-    if tag == "RandomState":
-        *key, position, has_gauss, gauss = numbers
-        # NumPy would read outside the key, or never find a number that it accepts.
-        expect(len(key) == 624 and 0 <= position <= 624 and any(key[1:]), "a bad state")
-        legacy = np.random.RandomState(0)
-        legacy.set_state(("MT19937", read_array(key, np.uint32), position, has_gauss, gauss))
-        return legacy
-    state, step, has_uint32, uinteger = read_list(numbers, int)
-    expect(step % 2, "a bad state")
-    bits = np.random.PCG64(0)
-    bits.state = {
-        "bit_generator": "PCG64",
-        "state": {"state": state, "inc": step},
-        "has_uint32": has_uint32,
-        "uinteger": uinteger,
+    return {
+        "RandomState" if is_legacy else "Generator": json.loads(
+            json.dumps(state, default=np.ndarray.tolist)
+        )
     }
+
+
+def _read_generator(tag: str, state: Any) -> Any:
+    """NumPy takes some states on trust that would make it read outside its key, or never return."""
+    own = state["state"]
+    if tag == "RandomState":
+        expect(0 <= own["pos"] <= 624 and any(own["key"][1:624]), "a bad state")
+        (legacy := np.random.RandomState()).set_state(state)
+        return legacy
+    expect(own["inc"] % 2, "a bad state")
+    (bits := np.random.PCG64()).state = state
     return np.random.Generator(bits)

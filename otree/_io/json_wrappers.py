@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from otree._io.formats import Format, State, Stored
 from otree._io.json_values import expect, inside, read_array, read_list, write_array
+from otree._io.layout import WRAPPER_ARRAYS, State, Stored
 from otree._parameters import is_whole
 
 _VOTING = {
@@ -14,29 +14,26 @@ _VOTING = {
 }
 
 
-def wrapper_keys(name: str, form: Format) -> list[str]:
-    return [key.removesuffix("_") for key in form.wrappers[name]]
+def wrapper_keys(name: str) -> list[str]:
+    arrays = (key.removesuffix("_") for key in WRAPPER_ARRAYS[name])
+    return ["multilabel", "thresholds", "outcomes", *arrays]
 
 
-def _arrays(name: str, form: Format) -> dict[str, Stored]:
-    return {key: stored for key, stored in form.wrappers[name].items() if stored.dtype}
-
-
-def write_wrapper(name: str, state: State, form: Format) -> dict[str, Any]:
+def write_wrapper(name: str, state: State) -> dict[str, Any]:
     thresholds = state["thresholds_"]
     return {
         "multilabel": bool(state["multilabel_"]),
         "thresholds": None if thresholds is None else write_array(thresholds),
         "outcomes": [write_array(outcomes) for outcomes in state["outcomes_"]],
-        **{key.removesuffix("_"): write_array(state[key]) for key in _arrays(name, form)},
+        **{key.removesuffix("_"): write_array(state[key]) for key in WRAPPER_ARRAYS[name]},
     }
 
 
-def read_wrapper(name: str, data: Any, form: Format, parameters: State, n_labels: int) -> State:
+def read_wrapper(name: str, data: Any, parameters: State, n_labels: int) -> State:
     """The fitted attributes, but for the classes and the members."""
     expect(type(data["multilabel"]) is bool, "multilabel must be true or false")
     state: State = {"multilabel_": data["multilabel"], "thresholds_": None}
-    arrays = _arrays(name, form)
+    arrays = dict(WRAPPER_ARRAYS[name])
     if data["thresholds"] is not None:
         arrays["thresholds_"] = Stored(float)
     for attribute, stored in arrays.items():

@@ -1,109 +1,106 @@
 """An estimator's attributes as plain, versioned data: the state behind pickles and saved files.
 
 The state is the estimator's `__dict__`, with a few entries in place of those that hold private
-classes. `formats.py` has the keys of these entries. The classes of a model's members come from its
+classes. `layout.py` has the keys of these entries. The classes of a model's members come from its
 `_member_types`, so that this module needs to import no estimator.
 """
 
+import inspect
+from dataclasses import fields
+from functools import cache
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from otree._io.formats import (
-    FORMATS,
-    MEMBERS,
-    MODELS,
-    OUTPUT,
-    OUTPUT_IN_VERSION_1,
-    SCHEMA,
-    TREE,
-    VERSION_KEY,
-    Format,
-    Keys,
-    State,
-    find_format,
-)
+from otree._io import layout
+from otree._io.layout import LINK, MEMBERS, OUTPUT, SCHEMA, TREE, VERSION, VERSION_KEY, State
+from otree._io.migrations import migrate_state
+from otree._model.ensemble import Ensemble
 from otree._model.indicators import Indicators
+from otree._model.links import Link
 from otree._model.schema import Schema
-from otree._model.scorecard import LINK_NAMES, Scorecard
-from otree._model.tree import FlatTree, LinearLeaves
+from otree._model.terms import Terms
+from otree._model.tree import Distribution, FlatTree, Shrinkage
 
 _FROM_SCHEMA = ("_schema", "n_features_in_", "feature_names_in_")
-_LINKS = {name: link for link, name in LINK_NAMES.items()}
+_RECORDS: dict[str, type] = {"terms": Terms, "distribution": Distribution, "indicators": Indicators}
 
 
 def is_own(cls: type) -> bool:
     """Whether this is one of the library's estimators, and not a subclass of one."""
-    return cls.__name__ in MODELS and cls.__module__.startswith("otree.")
+    return cls.__name__ in layout.MODELS and cls.__module__.startswith("otree.")
+
+
+@cache
+def default_parameters(cls: type) -> State:
+    return {name: each.default for name, each in inspect.signature(cls).parameters.items()}
 
 
 def get_state(model: Any) -> State:
-    return _describe(model, is_member=False) | {VERSION_KEY: FORMATS[-1].version}
+    return _describe(model, is_member=False) | {VERSION_KEY: VERSION}
 
 
 def set_state(model: Any, state: State) -> None:
-    state = dict(state)
-    written = find_format(state.pop(VERSION_KEY, 1), f"This pickled {type(model).__name__}")
-    _restore(model, state, written.version, {})
+    _restore(model, migrate_state(_own_class(model).__name__, state), {})
 
 
-def _own_name(model: Any) -> str:
+def _own_class(model: Any) -> type:
     """The library's class that the model is, or derives from."""
-    return next((cls.__name__ for cls in type(model).__mro__ if is_own(cls)), "")
+    return next((cls for cls in type(model).__mro__ if is_own(cls)), object)
 
 
-def _by_key(record: Any, keys: Keys) -> State:
-    return {key: getattr(record, stored.attribute or key) for key, stored in keys.items()}
+def _describe_tree(tree: FlatTree) -> State:
+    def record(key: str, part: Any) -> State:
+        return {key: {name: getattr(part, name) for name in layout.TREE_RECORDS[key]}}
+
+    state = {key: getattr(tree, key) for key in layout.TREE_ARRAYS}
+    value, constant = tree.compact_value, tree.compact_constant
+    if tree.is_sparse:
+        entries = {"start": value.indptr, "column": value.indices, "weight": value.data}
+        state["sparse_value"] = entries | {"shape": np.array(value.shape)}
+    else:
+        state["value"] = value
+    state |= (
+        record("shrinkage", constant) if isinstance(constant, Shrinkage) else {"constant": constant}
+    )
+    for key in _RECORDS:
+        state |= record(key, part) if (part := getattr(tree, key)) else {}
+    if tree.limits is not None:
+        state["limits"] = tree.limits
+    if tree.output_impurity.size:
+        state["output_impurity"] = tree.output_impurity
+    return state
 
 
-def _by_attribute(part: State, keys: Keys) -> State:
-    return {stored.attribute or key: part[key] for key, stored in keys.items()}
+def _restore_tree(state: State) -> FlatTree:
+    parts = {key: _RECORDS[key](**part) if key in _RECORDS else part for key, part in state.items()}
+    value, constant = parts.pop("value", None), parts.pop("constant", None)
+    if sparse := parts.pop("sparse_value", None):
+        entries = sparse["weight"], sparse["column"], sparse["start"]
+        value = sp.csr_array(entries, tuple(sparse["shape"].tolist()))
+    if shrinkage := parts.pop("shrinkage", None):
+        constant = Shrinkage(**shrinkage)
+    return FlatTree(**parts, compact_value=value, compact_constant=constant)
 
 
-def _describe_tree(tree: FlatTree, form: Format) -> State:
-    part = _by_key(tree, form.tree)
-    if sp.issparse(matrix := part["value"]):
-        entries = {"start": matrix.indptr, "column": matrix.indices, "weight": matrix.data}
-        part["value"] = entries | {"shape": matrix.shape}
-    if leaves := part["linear_leaves"]:
-        part["linear_leaves"] = _by_key(leaves, form.linear_leaves)
-    if card := part["scorecard"]:
-        part["scorecard"] = _by_key(card, form.scorecard) | {"link": LINK_NAMES[card.link]}
-    if counts := part["indicators"]:
-        part["indicators"] = _by_key(counts, form.indicators)
-    return part
-
-
-def _restore_tree(part: State, form: Format) -> FlatTree:
-    if leaves := part["linear_leaves"]:
-        leaves = LinearLeaves(**_by_attribute(leaves, form.linear_leaves))
-    if card := part["scorecard"]:
-        card = Scorecard(**_by_attribute(card | {"link": _LINKS[card["link"]]}, form.scorecard))
-    if counts := part["indicators"]:
-        counts = Indicators(**_by_attribute(counts, form.indicators))
-    records = {"linear_leaves": leaves, "scorecard": card, "indicators": counts}
-    if isinstance(value := part["value"], dict):
-        entries = value["weight"], value["column"], value["start"]
-        records["value"] = sp.csr_array(entries, value["shape"])
-    return FlatTree(**_by_attribute(part | records, form.tree))
+def _describe_schema(schema: Schema) -> State:
+    return {each.name: getattr(schema, each.name) for each in fields(schema)}
 
 
 def _describe(model: Any, *, is_member: bool) -> State:
-    state, form = dict(vars(model)), FORMATS[-1]
-    if isinstance(state.get("tree_"), FlatTree):
-        state[TREE] = _describe_tree(state.pop("tree_"), form)
-    for key, stored in form.wrappers.get(_own_name(model), {}).items():
-        if stored.attribute in state:
-            state[key] = state.pop(stored.attribute)
-    if _own_name(model) == "SymbolicEncoder":
+    state = dict(vars(model))
+    if ensemble := state.pop("_ensemble", None):
+        (tree,) = ensemble.members
+        state |= {TREE: _describe_tree(tree), LINK: ensemble.link.value}
+    if _own_class(model).__name__ == "SymbolicEncoder":
         state[OUTPUT] = state.pop("_output", None)
     if (schema := state.get("_schema")) is None:
         return state
     for name in _FROM_SCHEMA:
         state.pop(name, None)
     if not is_member:
-        state[SCHEMA] = _by_key(schema, form.schema)
+        state[SCHEMA] = _describe_schema(schema)
     if isinstance(state.get("estimators_"), list):
         # A member that reads the same columns goes without its schema. Any other stays an object.
         state[MEMBERS] = [
@@ -118,40 +115,27 @@ def _describe(model: Any, *, is_member: bool) -> State:
 def _is_same(first: Schema | None, second: Schema) -> bool:
     if first is None or first is second:
         return first is second
-    keys = FORMATS[-1].schema
-    pairs = zip(_by_key(first, keys).values(), _by_key(second, keys).values(), strict=True)
+    pairs = zip(_describe_schema(first).values(), _describe_schema(second).values(), strict=True)
     return all(np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b for a, b in pairs)
 
 
-def _upgrade(name: str, state: State, version: int) -> State:
-    """The state in the latest version, with every parameter. Its members are left as they are."""
-    for form in FORMATS[version - 1 :]:
-        if form.version > version and form.upgrade:
-            state = form.upgrade(name, state)
-        state = {**form.parameters.get(name, {}), **state}
-    return state
-
-
-def _restore(model: Any, state: State, version: int, shared: State) -> None:
+def _restore(model: Any, state: State, shared: State) -> None:
     """`shared` has the attributes that follow from the schema of an enclosing model."""
-    name, form, attributes = _own_name(model), FORMATS[-1], vars(model)
-    attributes.update(shared | _upgrade(name, state, version))
+    attributes, defaults = vars(model), default_parameters(_own_class(model))
+    attributes.update(defaults | shared | state)
     if SCHEMA in attributes:
-        model._set_schema(Schema(**_by_attribute(attributes.pop(SCHEMA), form.schema)))
+        model._set_schema(Schema(**attributes.pop(SCHEMA)))
         shared = {key: attributes[key] for key in _FROM_SCHEMA if key in attributes}
     if tree := attributes.pop(TREE, None):
-        attributes["tree_"] = _restore_tree(tree, form)
-    for key, stored in form.wrappers.get(name, {}).items():
-        if stored.attribute and key in attributes:
-            attributes[stored.attribute] = attributes.pop(key)
-    if name == "SymbolicEncoder":
-        older = state.get(OUTPUT_IN_VERSION_1, {}).get("transform")
-        if output := attributes.pop(OUTPUT, older):
-            model.set_output(transform=output)
+        attributes["_ensemble"] = Ensemble((_restore_tree(tree),), Link(attributes.pop(LINK)))
+        fitted_with = attributes.get("_fitted_with", {})
+        attributes["_fitted_with"] = {x: attributes[x] for x in layout.FITTED_WITH} | fitted_with
+    if output := attributes.pop(OUTPUT, None):
+        model.set_output(transform=output)
     if MEMBERS in attributes:
         classes = {cls.__name__: cls for cls in model._member_types}
         members = attributes["estimators_"] = list(attributes.pop(MEMBERS))
-        for place, member in enumerate(members):
+        for index, member in enumerate(members):
             if isinstance(member, dict):
-                members[place] = object.__new__(classes[member["class"]])
-                _restore(members[place], member["state"], version, shared)
+                members[index] = object.__new__(classes[member["class"]])
+                _restore(members[index], member["state"], shared)

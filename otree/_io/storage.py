@@ -8,9 +8,10 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from otree._io.formats import FORMATS, State, find_format
-from otree._io.json_models import read_model, write_model
+from otree._io.json_models import Names, read_model, write_model
 from otree._io.json_values import FormatError, as_json, expect, read_record
+from otree._io.layout import VERSION, State
+from otree._io.migrations import migrate_document, refuse_newer
 from otree._version import __version__
 
 _FORMAT = "otree-learn model"
@@ -18,11 +19,11 @@ _MAX_BYTES = 2**30  # parsing takes about ten times as much memory
 _BYTES_AROUND = 256  # more than the entries before the model take
 
 
-def serialise(name: str, state: State, left_out: dict[str, str]) -> list[bytes]:
+def serialise(name: str, state: State, names: Names, left_out: dict[str, str]) -> list[bytes]:
     """The file's bytes, in parts. `left_out` gets the parameters that JSON cannot hold."""
     try:
-        record = write_model(name, state, left_out)
-        read_model(record, FORMATS[-1])  # never write a file that would not load
+        record = write_model(name, state, names, left_out)
+        read_model(record, names)  # never write a file that would not load
     except FormatError as error:
         raise ValueError(f"This {name} cannot be saved: {error}. Use pickle or joblib.") from None
     parts, digest, size = [], hashlib.sha256(), _BYTES_AROUND
@@ -36,14 +37,14 @@ def serialise(name: str, state: State, left_out: dict[str, str]) -> list[bytes]:
             )
     head = {
         "format": _FORMAT,
-        "version": FORMATS[-1].version,
+        "version": VERSION,
         "written_by": __version__,
         "sha256": digest.hexdigest(),
     }
     return [json.dumps(head).removesuffix("}").encode(), b',\n"model": ', *parts, b"}\n"]
 
 
-def read_file(file: Path) -> tuple[str, State]:
+def read_file(file: Path, names: Names) -> tuple[str, State]:
     """The name of the model's class, and its checked state."""
     try:
         document = _parse(file)
@@ -51,9 +52,9 @@ def read_file(file: Path) -> tuple[str, State]:
         expect(is_ours, f"its format is not {_FORMAT!r}")
         version = document.get("version")
         expect(type(version) is int and version > 0, "its version is not a number from 1")
-        form = find_format(version, str(file))
+        refuse_newer(version, str(file))
         read_record(document, ("format", "version", "model"), ("written_by", "sha256"))
-        name, state = read_model(document["model"], form)
+        name, state = read_model(migrate_document(document["model"], version), names)
         if "sha256" in document:
             expect(
                 hashlib.sha256(_canonical(document["model"])).hexdigest() == document["sha256"],

@@ -1,6 +1,7 @@
-from typing import Final
+from collections.abc import Callable
+from typing import Final, final
 
-from otree._typing import Floats
+from otree._typing import Array, Floats, Ints
 
 LEAF: Final[int]
 KEEP_ALL: Final[int]
@@ -10,9 +11,28 @@ UNCONSTRAINED: Final[int]
 ALIGNED: Final[int]
 UPHILL: Final[int]
 AVOIDED: Final[int]
-IDENTITY: Final[int]
-LOGIT: Final[int]
-SOFTMAX: Final[int]
-LOG: Final[int]
 
 def aligned(n_rows: int, width: int) -> Floats: ...
+
+@final
+class Monitor:
+    def __init__(
+        self,
+        report: Callable[[float], None] | None = ...,
+        pool_map: Callable[..., object] | None = ...,
+    ) -> None: ...
+    def check(self) -> int: ...
+
+@final
+class Sorter:
+    def __init__(self, capacity: int, monitor: Monitor) -> None: ...
+
+def shortest(low: Floats, high: Floats, near: Floats) -> Floats: ...
+def split_penalties(
+    penalty: dict[str, float],
+    n_terms: Ints,
+    n_classes: Floats,
+    evidence: Floats,
+    is_inherited: Array,
+) -> Floats: ...
+def effective_classes(expected_rows: Floats) -> Floats: ...

@@ -1,5 +1,4 @@
 cc = meson.get_compiler('c')
-fs = import('fs')
 
 # A compiler that fused multiply-adds at will would make sums differ between builds.
 # -fopenmp-simd reads the vectorisation hints in simd.c and needs no OpenMP runtime.
@@ -41,19 +40,19 @@ simd = static_library(
   gnu_symbol_visibility: 'hidden',
 )
 
-# Every .pyx file below this folder is a module. No two may have the same name.
-found = run_command(py, '-c', list_files, meson.current_source_dir(), '*.pyx', check: true)
-foreach source : found.stdout().split()
-  folder = fs.parent(source)
+# A module joins the .pxi files that it includes, because each module costs seconds to compile,
+# however short it is. The largest come first, so that no core waits for them at the end.
+modules = ['growing', 'moments', 'scorecard', 'criteria', 'data', 'predict', 'common', 'pruning']
+foreach name : modules
   py.extension_module(
-    fs.stem(source),
-    source,
+    name,
+    name + '.pyx',
     c_args: c_args,
     cython_args: cython_args,
     include_directories: '.',
     link_with: simd,
     dependencies: libm,
     install: true,
-    subdir: folder == '.' ? 'otree/_kernels' : 'otree/_kernels' / folder,
+    subdir: 'otree/_kernels',
   )
 endforeach

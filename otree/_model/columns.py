@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from otree._kernels.data.columns import TYPES, ColumnReader
+from otree._kernels.data import TYPES, ColumnReader
 from otree._typing import Array, Floats, Ints
 
 # Rows side by side are read sooner than columns, so a block is copied if that costs this little.
@@ -17,7 +17,7 @@ _IS_MISSING = np.array([1, np.inf, -np.inf, 0, 1])
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class ColumnBlock:
     """An array of any numeric type and stride for each feature, with a rule for reading it.
 
     A rule is (fill, low, high, middle, scale). NaN gives `fill`, a value outside [low, high] gives
@@ -52,11 +52,11 @@ class Columns:
         places = list(features)
         return replace(self, arrays=tuple(self.arrays[j] for j in places), rules=self.rules[places])
 
-    def filled(self, fill: Floats, gappy: Ints) -> Self:
-        """With the gaps filled, and after all the values a flag for the gaps of each of `gappy`."""
-        rules = np.concatenate([self.rules, _IS_MISSING[None].repeat(len(gappy), axis=0)])
+    def filled(self, fill: Floats, with_missing: Ints) -> Self:
+        """With missing cells filled, and after the values an indicator for each of `with_missing`."""
+        rules = np.concatenate([self.rules, _IS_MISSING[None].repeat(len(with_missing), axis=0)])
         rules[: len(fill), 0] = fill
-        arrays = *self.arrays, *(self.arrays[j] for j in gappy.tolist())
+        arrays = *self.arrays, *(self.arrays[j] for j in with_missing.tolist())
         return replace(self, arrays=arrays, rules=rules)
 
     def cleaned(self, wild: Ints, low: Floats, high: Floats, middle: Floats, scale: Floats) -> Self:
@@ -74,15 +74,15 @@ def is_small(shape: tuple[int, int]) -> bool:
     return shape[0] * shape[1] <= _MAX_COPIED_CELLS
 
 
-def as_columns(block: Floats | Columns) -> Columns:
-    return block if isinstance(block, Columns) else Columns.of(block.T, len(block))
+def as_columns(block: Floats | ColumnBlock) -> ColumnBlock:
+    return block if isinstance(block, ColumnBlock) else ColumnBlock.of(block.T, len(block))
 
 
 def in_memory(block: Any) -> Any:
-    """An array in place of `Columns`. An array or a sparse matrix stays as it is."""
-    return block[:] if isinstance(block, Columns) else block
+    """An array in place of `ColumnBlock`. An array or a sparse matrix stays as it is."""
+    return block[:] if isinstance(block, ColumnBlock) else block
 
 
 def read_features(block: Any, features: Iterable[int]) -> Any:
     """A few features of any numeric block, as an array or a sparse matrix."""
-    return block.pick(features)[:] if isinstance(block, Columns) else block[:, list(features)]
+    return block.pick(features)[:] if isinstance(block, ColumnBlock) else block[:, list(features)]

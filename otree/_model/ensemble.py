@@ -1,94 +1,94 @@
-"""A fitted tree or forest without its estimator. Every export starts from this."""
+"""The one form of model: link(base + offset + scale * sum of members)."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from otree._kernels.monitor import Monitor
-from otree._kernels.predict.router import add_leaf_values
-from otree._model.schema import Encoded, Schema
+from otree._kernels.common import Monitor
+from otree._kernels.predict import add_leaf_values
+from otree._model.links import Link
+from otree._model.schema import Encoded
+from otree._model.skeleton import Arrays, Skeleton
+from otree._model.terms import Term, TermKind, Terms
 from otree._model.tree import FlatTree
-from otree._parallel.threads import ThreadPool, count_threads
-from otree._typing import Array, Floats, Ints
-
-_WORK_FOR_A_THREAD = 20_000  # rows times trees
-
-
-@dataclass(frozen=True)
-class Decision:
-    """Of two classes, `positive` is predicted where its probability is at least `threshold`."""
-
-    threshold: float
-    positive: int  # a place in the classes, 0 or 1
+from otree._typing import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
-class Output:
-    """One of several targets."""
+class Ensemble(Arrays):
+    """Trees whose scores are added up before the link. A single tree is an ensemble of one."""
 
-    name: str
-    classes: Array | None  # None for numbers
+    members: tuple[FlatTree, ...]
+    link: Link = Link.IDENTITY
+    base: Floats | None = None  # for each score; None is zero
+    offset: int | None = None  # a numeric feature that is added to the only score
+    scale: float = 1.0
 
-
-@dataclass(frozen=True, eq=False)
-class Ensemble:
-    """Trees over one schema, which predict their mean. An estimator's `_as_ensemble` makes it."""
-
-    name: str  # of the estimator's class, for messages
-    schema: Schema
-    trees: tuple[FlatTree, ...]
-    classes: Array | None  # None for a regressor, and for several outputs
-    is_single_tree: bool  # false for a forest, even if it has one member
-    n_jobs: int | None
-    criterion: str  # which says what the trees' `impurity` is
-    decision: Decision | None = None  # None predicts the most probable class
-    outputs: tuple[Output, ...] = ()  # empty unless there are several
-
-    @property
-    def has_classes(self) -> bool:
-        return (self.outputs[0] if self.outputs else self).classes is not None
-
-    def output(self, place: int) -> "Ensemble":
-        """The same splits as a model of one of the outputs."""
-        trees = tuple(tree.output(place) for tree in self.trees)
-        return replace(self, trees=trees, classes=self.outputs[place].classes, outputs=())
-
-    def choose_classes(self, probabilities: Floats) -> Ints:
-        """The number of the class that is predicted for each row of probabilities."""
-        if self.decision is None:
-            best: Ints = probabilities.argmax(axis=1)
-            return best
-        positive = self.decision.positive
-        passes = probabilities[:, positive] >= self.decision.threshold
-        return np.where(passes, positive, 1 - positive)
-
-    def average(self, table: Encoded) -> Floats:
-        """Each row adds the trees in their order, so the sum is the same for any `n_jobs`."""
-        trees = self.trees
-        total = np.zeros((table.n_rows, trees[0].width))
-        n_parts = min(
-            count_threads(self.n_jobs), 1 + table.n_rows * len(trees) // _WORK_FOR_A_THREAD
+    @cached_property
+    def start(self) -> FlatTree | None:
+        """base + offset as a tree of one leaf, so that exports and explanations need no more."""
+        if self.base is None and self.offset is None:
+            return None
+        base, one = np.zeros(self.members[0].n_scores), np.ones(1)
+        base = base if self.base is None else self.base
+        terms = None
+        if self.offset is not None:
+            terms = Terms.from_lists([[Term(TermKind.SLOPE, 1.0, self.offset, mean=0.0)]])
+        sizes = dict.fromkeys(("weighted_n_node_samples", "n_node_samples", "evidence"), one)
+        rest = {"compact_value": base[None], "impurity": 0 * one, "margin": 0 * one}
+        return FlatTree.of(
+            Skeleton.leaf(), **sizes, **rest, compact_constant=base[None], terms=terms
         )
-        with ThreadPool(n_parts) as pool:
 
-            def add_part(rows: Ints) -> None:
-                monitor = pool.monitor()  # for all trees, since one alone may never reach a check
-                for tree in trees:
-                    add_predictions(tree, table, rows, total, self.has_classes, monitor)
+    @cached_property
+    def is_single_tree(self) -> bool:
+        return len(self.members) == 1 and self.start is None and self.scale == 1
 
-            pool.map(add_part, np.array_split(np.arange(table.n_rows, dtype=np.int32), n_parts))
-        return total / len(trees)
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether it is one tree, whose leaves hold the predictions themselves."""
+        tree = self.members[0]
+        return self.is_single_tree and self.link is Link.IDENTITY and tree.terms is None
 
+    def scores(self, table: Encoded, rows: Ints, leaves: Sequence[Ints]) -> Floats:
+        """Before the link, for rows that reach `leaves[m]` in member m."""
+        first, *others = zip(self.members, leaves, strict=True)
+        total = first[0].scores(table, rows, first[1])
+        for member, leaf in others:
+            total += member.scores(table, rows, leaf)
+        total *= self.scale
+        if self.start is not None:
+            total += self.start.scores(table, rows, np.zeros(len(rows), np.int32))
+        return total
 
-def add_predictions(
-    tree: FlatTree, table: Encoded, rows: Ints, total: Floats, has_classes: bool, monitor: Monitor
-) -> None:
-    """Add one tree's probabilities or values to these rows of `total`."""
-    leaf = np.empty(table.n_rows, np.int32)
-    tree.router.route(table.kernel(), rows, leaf, monitor)
-    if (outputs := tree.model_outputs(table, rows, leaf[rows])) is not None:
-        total[rows] += outputs
-    else:
-        own = leaf[rows]
-        values, place = tree.probability_table(own) if has_classes else (tree.value, own)
-        add_leaf_values(values, place, rows, total)
+    def predict(self, table: Encoded, n_jobs: int | None = 1) -> Floats:
+        """Rows by classes, numeric outputs or indicator columns."""
+        leaves = [member.apply(table, n_jobs) for member in self.members]
+        if self.is_plain:
+            return self.members[0].constants(leaves[0])
+        return self.link.inverse(self.scores(table, np.arange(table.n_rows), leaves))
+
+    def predict_classes(self, table: Encoded, n_jobs: int | None = 1) -> Ints:
+        """The index of each row's most probable class."""
+        if self.is_plain:
+            return self.members[0].majority[self.members[0].apply(table, n_jobs)]
+        best: Ints = self.predict(table, n_jobs).argmax(axis=1)
+        return best
+
+    def add_predictions(self, table: Encoded, rows: Ints, total: Floats, monitor: Monitor) -> None:
+        """Add what `predict` gives for these rows to the same rows of `total`."""
+        leaf, leaves = np.empty(table.n_rows, np.int32), []
+        for member in self.members:
+            member.router.route(table.kernel(), rows, leaf, monitor)
+            leaves.append(leaf[rows])
+        if self.is_plain:
+            add_leaf_values(*self.members[0].constant_table(leaves[0]), rows, total)
+        else:
+            total[rows] += self.link.inverse(self.scores(table, rows, leaves))
+
+    def importances(self, column_of: Ints, n_columns: int) -> Floats:
+        """Each input column's share of the members' gains. They sum to 1, or are all 0."""
+        total: Floats = np.sum([member.gains(column_of, n_columns) for member in self.members], 0)
+        return total / total.sum() if total.any() else total

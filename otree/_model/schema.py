@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from otree._kernels.data.table import Table
+from otree._kernels.data import Table
 from otree._typing import Floats, Ints, Level, Mask
 
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
@@ -24,7 +24,7 @@ class Kind(IntEnum):
     ZONED_DATETIME = 3
     DURATION = 4
     ORDERED = 5
-    SYMBOL = 6
+    CATEGORICAL = 6
     EMPTY = 7  # every cell is missing
 
 
@@ -59,21 +59,21 @@ class Feature(NamedTuple):
 class Schema:
     """Features come in three runs, and a split adds its terms in this order.
 
-    1. The value of each column that is not symbolic, with `fill` for a missing cell. An ordered
+    1. The value of each column that is not categorical, with `fill` for a missing cell. An ordered
        column's value is the place of its level, and an unseen level counts as missing.
     2. "Is missing", for those of them that had gaps in training.
-    3. The levels of each symbolic column. If the column had gaps, its last level is None. An
+    3. The levels of each categorical column. If the column had gaps, its last level is None. An
        unseen level turns on no feature.
     """
 
     labels: tuple[str, ...] | None  # the training frame's column labels, as text
     is_named: bool  # some label is text, so scikit-learn takes them for feature names
     kinds: Ints  # a Kind for each column
-    levels: dict[int, tuple[Level, ...]]  # by symbolic or ordered column
+    levels: dict[int, tuple[Level, ...]]  # by categorical or ordered column
     fill: Floats  # the training median of each value feature
     minimum: Floats
     maximum: Floats
-    gappy: Ints  # the value features that have an "is missing" feature
+    with_missing: Ints  # the value features that have an "is missing" feature
 
     @property
     def n_columns(self) -> int:
@@ -81,7 +81,7 @@ class Schema:
 
     @property
     def n_numeric(self) -> int:
-        return len(self.fill) + len(self.gappy)
+        return len(self.fill) + len(self.with_missing)
 
     @property
     def n_features(self) -> int:
@@ -89,11 +89,11 @@ class Schema:
 
     @cached_property
     def value_columns(self) -> Ints:
-        return np.flatnonzero(self.kinds != Kind.SYMBOL.value)
+        return np.flatnonzero(self.kinds != Kind.CATEGORICAL.value)
 
     @cached_property
-    def symbolic_columns(self) -> Ints:
-        return np.flatnonzero(self.kinds == Kind.SYMBOL.value)
+    def categorical_columns(self) -> Ints:
+        return np.flatnonzero(self.kinds == Kind.CATEGORICAL.value)
 
     @cached_property
     def is_plain(self) -> bool:
@@ -107,15 +107,15 @@ class Schema:
 
     @cached_property
     def level_start(self) -> Ints:
-        """The first feature of each symbolic column, and the end of the last."""
-        sizes = [len(self.levels[column]) for column in self.symbolic_columns.tolist()]
+        """The first feature of each categorical column, and the end of the last."""
+        sizes = [len(self.levels[column]) for column in self.categorical_columns.tolist()]
         return np.cumsum([self.n_numeric, *sizes]).astype(np.int32)
 
     @cached_property
     def column_of(self) -> Ints:
         """The input column of each feature."""
-        levels = np.repeat(self.symbolic_columns, np.diff(self.level_start))
-        runs = self.value_columns, self.value_columns[self.gappy], levels
+        levels = np.repeat(self.categorical_columns, np.diff(self.level_start))
+        runs = self.value_columns, self.value_columns[self.with_missing], levels
         return np.concatenate(runs).astype(np.int32)
 
     @cached_property
@@ -160,7 +160,7 @@ class Schema:
         column = int(self.column_of[index])
         if index < self.n_numeric:
             return Feature(column, "value" if index < len(self.fill) else "missing")
-        first = self.level_start[np.searchsorted(self.symbolic_columns, column)]
+        first = self.level_start[np.searchsorted(self.categorical_columns, column)]
         level = self.levels[column][index - first]
         return Feature(column, "missing" if level is None else "level", level)
 
@@ -185,8 +185,10 @@ class Schema:
 class Encoded:
     """A table in the features of a schema."""
 
-    numeric: Any  # runs 1 and 2: a C-ordered float64 array, a CSR matrix or `Columns`, all finite
-    codes: Ints | None  # run 3: the feature that each symbolic cell turns on, or n_features
+    numeric: (
+        Any  # runs 1 and 2: a C-ordered float64 array, a CSR matrix or `ColumnBlock`, all finite
+    )
+    codes: Ints | None  # run 3: the feature that each categorical cell turns on, or n_features
     level_start: Ints
 
     @property

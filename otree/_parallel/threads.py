@@ -17,7 +17,7 @@ import joblib
 from joblib.parallel import get_active_backend
 from tqdm.auto import tqdm
 
-from otree._kernels.monitor import Monitor
+from otree._kernels.common import Monitor
 from otree._parameters import is_whole
 
 Result = TypeVar("Result")

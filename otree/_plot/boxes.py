@@ -8,6 +8,7 @@ import numpy as np
 from otree._describe.outline import Entry
 from otree._describe.rules import RuleWriter
 from otree._describe.words import group_terms, wrap
+from otree._model.terms import TermKind
 from otree._plot.colours import node_colour
 
 _LINE_LENGTH = 32  # in characters
@@ -34,15 +35,12 @@ def _wrap(pieces: list[str], length: int = _LINE_LENGTH) -> list[str]:
 
 def _scorecard_lines(rules: RuleWriter, node: int) -> list[str]:
     """The columns that a node's own terms read, from the greatest gain down."""
-    if (card := rules.tree.scorecard) is None:
+    terms = [term for term in rules.terms(node) if term.kind != TermKind.INTERCEPT]
+    if not (rules.tree.is_scorecard and terms):
         return []
-    terms = card.terms(node)
-    columns, place = np.unique(
-        rules.schema.column_of[card.term_feature[terms]], return_inverse=True
-    )
-    if not len(columns):
-        return []
-    order = np.argsort(-np.bincount(place, card.term_gain[terms]), kind="stable")
+    read = rules.schema.column_of[[term.feature for term in terms]]
+    columns, index = np.unique(read, return_inverse=True)
+    order = np.argsort(-np.bincount(index, [term.gain for term in terms]), kind="stable")
     names = [f"{rules.words.name(column)}," for column in columns[order[:_COLUMNS_IN_A_BOX]]]
     names[-1] = names[-1][:-1]
     more = [f"and {len(columns) - len(names)} more"] * (len(columns) > len(names))

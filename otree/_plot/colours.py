@@ -54,7 +54,7 @@ def node_colour(rules: RuleWriter, node: int) -> str:
     if rules.tree.n_outputs > 1:
         return RATE_COLOURS[1]
     if not rules.classes:
-        value = rules.tree.value[:, 0]
+        value = rules.tree.typical[:, 0]
         return class_colour(0, 0.08 + 0.45 * (value[node] - value.min()) / (np.ptp(value) or 1.0))
     rates = rules.rates(node)
     if len(rates) == 2:

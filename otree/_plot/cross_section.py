@@ -1,14 +1,16 @@
 """A tree's cut through two of its features, with all the others held still."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from otree._describe.effects import path_to, ramps_of
-from otree._model.scorecard import Scorecard
-from otree._model.tree import FlatTree, LinearLeaves
+from otree._model.links import Link
+from otree._model.schema import Encoded
+from otree._model.tree import FlatTree
 from otree._typing import Floats, Ints
+
+_CELLS = 2**22  # evaluated at once
 
 
 @dataclass(frozen=True)
@@ -16,25 +18,26 @@ class CrossSection:
     """Points are (u, v) in the unit square, so that no column's unit or origin matters."""
 
     tree: FlatTree
+    link: Link
     features: list[int]
     corner: Floats  # all the features at (0, 0)
     span: Floats  # of the two features, over the square
 
-    def _forms(self, sums: FlatTree | LinearLeaves, constant: Floats) -> Floats:
-        """Each node's sum plus a constant, as the factors of u, v and 1."""
-        n = self.tree.node_count
-        node = np.repeat(np.arange(n), np.diff(sums.term_start))
+    def _forms(self) -> Floats:
+        """Each split's sum less its threshold, as the factors of u, v and 1."""
+        tree, n = self.tree, self.tree.node_count
+        node = np.repeat(np.arange(n), np.diff(tree.term_start))
         steps = [
-            np.bincount(node, sums.term_weight * (sums.term_feature == feature), n) * span
+            np.bincount(node, tree.term_weight * (tree.term_feature == feature), n) * span
             for feature, span in zip(self.features, self.span, strict=True)
         ]
-        at_corner = np.bincount(node, sums.term_weight * self.corner[sums.term_feature], n)
-        return np.column_stack([*steps, at_corner + constant])
+        at_corner = np.bincount(node, tree.term_weight * self.corner[tree.term_feature], n)
+        return np.column_stack([*steps, at_corner - tree.threshold])
 
     def regions(self) -> Iterator[tuple[int, Floats]]:
         """Each leaf that the square meets, and the corners of its part."""
         tree = self.tree
-        forms = self._forms(tree, -tree.threshold)
+        forms = self._forms()
         stack = [(0, np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]]))]
         while stack:
             node, polygon = stack.pop()
@@ -49,34 +52,26 @@ class CrossSection:
 
     def predict(self, points: Floats) -> Floats:
         """A scorecard's probabilities at each point, or one column with a predicted target."""
-        tree, leaves = self.tree, self.tree.linear_leaves
+        tree = self.tree
         points = np.column_stack([points, np.ones(len(points))])
-        forms = self._forms(tree, -tree.threshold)
+        forms = self._forms()
         node: Ints = np.zeros(len(points), np.intp)
         while len(moving := np.flatnonzero(tree.is_split[node])):
             at = node[moving]
             is_left = (forms[at] * points[moving]).sum(axis=1) <= 0
             node[moving] = np.where(is_left, tree.children_left[at], tree.children_right[at])
-        if (card := tree.scorecard) is not None:
-            return card.invert_link(self._scores(card, points, node))
-        if leaves is None:
-            return np.take(tree.value, node, axis=0)
-        sums = (self._forms(leaves, leaves.intercept)[node] * points).sum(axis=1)
-        values: Floats = sums.clip(leaves.low[node], leaves.high[node])
-        return values[:, None]
-
-    def _scores(self, card: Scorecard, points: Floats, leaf: Ints) -> Floats:
-        scores = np.empty((len(points), card.intercept.shape[1]))
-        for node in np.unique(leaf).tolist():
-            path, inside = path_to(self.tree, node), leaf == node
-            moving = self.corner[self.features] + points[inside, :2] * self.span
-            value_of = dict(zip(self.features, moving.T, strict=True))
-            total = np.tile(card.intercept[path].sum(axis=0), (len(moving), 1))
-            for feature, output, low, high, weight in ramps_of(card, path):
-                value = value_of.get(feature, self.corner[feature])
-                total[:, output] += np.interp(value, [low, high], [0, weight])
-            scores[inside] = total
-        return scores
+        if tree.terms is None:
+            return tree.constants(node)
+        # The points become a table of only those features that the terms read.
+        used = np.union1d(self.features, tree.terms.feature[tree.terms.has_feature])
+        renumbered = used.searchsorted(tree.terms.feature).astype(np.int32)
+        tree, parts = replace(tree, terms=replace(tree.terms, feature=renumbered)), []
+        for rows in np.array_split(np.arange(len(node)), 1 + len(node) * len(used) // _CELLS):
+            numeric = np.tile(self.corner[used], (len(rows), 1))
+            numeric[:, used.searchsorted(self.features)] += points[rows, :2] * self.span
+            table = Encoded(numeric, None, np.array([len(used)], np.int32))
+            parts.append(tree.scores(table, np.arange(len(rows)), node[rows]))
+        return self.link.inverse(np.concatenate(parts))
 
 
 def _below_zero(polygon: Floats, height: Floats) -> Floats:

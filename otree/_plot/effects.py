@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from otree._describe.effects import Effect, Ramp, gather, path_to, ramps_of
+from otree._describe.effects import Effect, gather
 from otree._describe.facts import Bound
 from otree._describe.models import column_names, one_tree
 from otree._describe.rules import RuleWriter
 from otree._describe.words import printable
 from otree._extras import require
+from otree._model.links import Link
 from otree._model.schema import Schema
-from otree._model.scorecard import LINK_NAMES
-from otree._model.tree import FlatTree
+from otree._model.terms import Terms
 from otree._plot.axes import find_column
 from otree._plot.colours import class_colour
 from otree._plot.panels import Segment, draw_bars, draw_curves, listed
@@ -74,8 +74,14 @@ def plot_effects(
         )
     rules = RuleWriter(fitted, feature_names, class_names)
     tree, schema, names = rules.tree, rules.schema, column_names(fitted, feature_names)
-    by_leaf = _leaf_effects(tree, schema)
-    keys = _ranked(tree, schema)
+    if (terms := tree.terms) is None:
+        raise ValueError(
+            "plot_effects draws leaf models, and this tree has constant leaves. Fit it with "
+            "leaf_model='additive' or 'linear', or use plot_tree."
+        )
+    leaves = np.flatnonzero(~tree.is_split).tolist()
+    by_leaf = {leaf: gather(schema, terms.of(tree.path(leaf))) for leaf in leaves}
+    keys = _ranked(terms, schema)
     shown = keys[:_MOST_PANELS] if features is None else _chosen(keys, features, names)
     style = plain_style(rules.all_texts())
     across = min(len(shown), _PANELS_ACROSS)
@@ -100,7 +106,7 @@ def plot_effects(
             ax.legend(handles, labels, fontsize=7, framealpha=0.6, handlelength=1.2)
     if max(map(len, panels)) > _MOST_IN_A_LEGEND and len(by_leaf) <= _MOST_IN_THE_KEY:
         _add_key(figure, list(by_leaf))
-    if tree.scorecard is not None:
+    if tree.distribution is not None:
         figure.supxlabel("Grey shows where the training rows lie.", size=8, color="#666666")
     title = f"What each column adds to {_score_name(rules)}"
     if features is None and len(shown) < len(keys):
@@ -110,42 +116,19 @@ def plot_effects(
 
 
 def _score_name(rules: RuleWriter) -> str:
-    if rules.tree.scorecard is None:
+    if not rules.tree.is_scorecard:
         return "the prediction, against its lowest value and before a leaf's limits"
-    link = LINK_NAMES[rules.tree.scorecard.link]
-    if link == "logit":
+    if rules.link is Link.LOGIT:
         return f"the log odds of {rules.classes[1]}"
-    names = {"softmax": "the score of a class", "log": "the logarithm of the prediction"}
-    return names.get(link, "the prediction")
+    names = {Link.SOFTMAX: "the score of a class", Link.LOG: "the logarithm of the prediction"}
+    return names.get(rules.link, "the prediction")
 
 
-def _leaf_effects(tree: FlatTree, schema: Schema) -> dict[int, dict[tuple[int, int], Effect]]:
-    leaves = np.flatnonzero(~tree.is_split).tolist()
-    if (card := tree.scorecard) is not None:
-        return {leaf: gather(schema, ramps_of(card, path_to(tree, leaf))) for leaf in leaves}
-    if (linear := tree.linear_leaves) is None:
-        raise ValueError(
-            "plot_effects draws leaf models, and this tree has constant leaves. Fit it with "
-            "leaf_model='additive' or 'linear', or use plot_tree."
-        )
-    low, high = np.zeros(schema.n_features), np.ones(schema.n_features)
-    low[: len(schema.fill)], high[: len(schema.fill)] = schema.minimum, schema.maximum
-    ramps = [
-        Ramp(f, 0, float(low[f]), float(high[f]), float(weight * (high[f] - low[f])))
-        for f, weight in zip(linear.term_feature.tolist(), linear.term_weight, strict=True)
-    ]
-    return {
-        leaf: gather(schema, ramps[slice(*linear.term_start[leaf : leaf + 2])]) for leaf in leaves
-    }
-
-
-def _ranked(tree: FlatTree, schema: Schema) -> list[tuple[int, int]]:
+def _ranked(terms: Terms, schema: Schema) -> list[tuple[int, int]]:
     """The outputs and columns that have terms, from the greatest gain down."""
-    terms: Any = tree.scorecard or tree.linear_leaves
-    columns = schema.column_of[terms.term_feature].tolist()
-    outputs = tree.scorecard.term_output.tolist() if tree.scorecard else [0] * len(columns)
+    arrays = terms.output, schema.column_of[terms.feature], terms.gain
     gains: dict[tuple[int, int], float] = {}
-    for output, column, gain in zip(outputs, columns, terms.term_gain.tolist(), strict=True):
+    for output, column, gain in zip(*(x[terms.has_feature].tolist() for x in arrays), strict=True):
         gains[output, column] = gains.get((output, column), 0.0) + gain
     if not gains:
         raise ValueError("plot_effects has nothing to draw: no leaf model reads any column.")
@@ -170,7 +153,7 @@ def _reach(rules: RuleWriter, leaves: list[int], column: int) -> tuple[float, fl
     for leaf in leaves:
         bounds = [
             fact
-            for node, child in itertools.pairwise(path_to(rules.tree, leaf))
+            for node, child in itertools.pairwise(rules.tree.path(leaf))
             for fact in rules.split(node).facts[child != rules.split(node).yes]
             if isinstance(fact, Bound) and fact.column == column
         ]

@@ -49,8 +49,8 @@ def tree_as_html(model: Any) -> str:
     """The estimator and its rules, of which only the most important are unfolded."""
     rules = rule_writer(one_tree(model, "A notebook"))
     tree, ranked = rules.tree, by_importance(rules.tree, _MOST_SPLITS)
-    card, unfolded = tree.scorecard, set(ranked[:_OPEN_SPLITS])
-    tables = None if card is None else TableWriter(rules, card, ScoreScale(rules, card))
+    unfolded = set(ranked[:_OPEN_SPLITS])
+    tables = TableWriter(rules, ScoreScale(rules)) if tree.is_scorecard else None
     entries, body, n_open = outline(rules, _DEEPEST, set(ranked)), [], 0
     for entry in entries:
         node, seen = entry.node, " ".join(rules.summary(entry.node))

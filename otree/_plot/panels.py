@@ -54,10 +54,10 @@ def listed(words: list[str], n_lines: int = 1) -> str:
 
 def _spread(tree: FlatTree, feature: int) -> Floats | None:
     """A value feature's quantiles or a flag's share, if the model has kept them."""
-    card = tree.scorecard
-    if card is None or feature not in card.spread_feature:
+    kept = tree.distribution
+    if kept is None or feature not in kept.feature:
         return None
-    spread: Floats = card.spread[np.searchsorted(card.spread_feature, feature)]
+    spread: Floats = kept.quantiles[np.searchsorted(kept.feature, feature)]
     return spread
 
 
@@ -83,18 +83,18 @@ def draw_curves(
         ax.stairs(heights, edges / unit + shift, fill=True, color=_GREY, **where)
     ax.axhline(0, color="#999999", linewidth=0.5)
     start, end = low / unit + shift, high / unit + shift
-    beside, has_gaps, handles = end + 0.1 * (end - start), feature in schema.gappy, []
+    beside, has_missing, handles = end + 0.1 * (end - start), feature in schema.with_missing, []
     for segment in segments:
         x, y = segment.curve(low, high)
         width = 1.6 if len(segments) <= _MOST_THICK_CURVES else 1.0
         handles += ax.plot(x / unit + shift, y, color=segment.colour, linewidth=width)
-        if has_gaps:
+        if has_missing:
             ax.plot(beside, segment.effect.missing, "D", color=segment.colour, markersize=4)
-    if has_gaps:
+    if has_missing:
         ax.text(
             beside, 1, "missing", transform=ax.get_xaxis_transform(), size=7, ha="center", va="top"
         )
-    ax.set_xlim(start - 0.02 * (end - start), end + (0.2 if has_gaps else 0.02) * (end - start))
+    ax.set_xlim(start - 0.02 * (end - start), end + (0.2 if has_missing else 0.02) * (end - start))
     return handles
 
 
@@ -117,14 +117,17 @@ def draw_bars(
 ) -> list[Any]:
     schema, kind = rules.schema, rules.schema.kinds[column]
     levels = schema.levels.get(column, (False, True) if kind == Kind.BOOLEAN else ("present",))
-    if kind != Kind.SYMBOL and np.searchsorted(schema.value_columns, column) in schema.gappy:
+    if (
+        kind != Kind.CATEGORICAL
+        and np.searchsorted(schema.value_columns, column) in schema.with_missing
+    ):
         levels = (*levels, None)
     # Levels share a bar if they are alike in every segment.
     groups: dict[tuple[float, ...], list[Level]] = {}
     for level in levels:
         amounts = (e.missing if level is None else e.levels.get(level, 0.0) for e, *_ in segments)
         groups.setdefault(tuple(amounts), []).append(level)
-    rows = sorted(groups, reverse=True) if kind == Kind.SYMBOL else list(groups)
+    rows = sorted(groups, reverse=True) if kind == Kind.CATEGORICAL else list(groups)
     if len(rows) > _MOST_BARS:
         largest = set(sorted(rows, key=lambda row: -max(map(abs, row)))[:_MOST_BARS])
         ax.set_xlabel(f"{len(rows) - _MOST_BARS} smaller effects are left out", size=7)

@@ -13,7 +13,7 @@ from otree._extras import require
 from otree._input.encoding import check_columns, finish, value_block
 from otree._input.reading import read_table
 from otree._model.columns import read_features
-from otree._model.ensemble import Ensemble
+from otree._model.fitted import FittedModel
 from otree._model.schema import Encoded, Kind, Schema
 from otree._model.tree import FlatTree
 from otree._plot.axes import find_column, label_axis
@@ -62,7 +62,7 @@ def plot_regions(
     y : array-like or None, default=None
         The targets that colour the dots. None leaves them grey.
     features : pair of str or int, or None, default=None
-        The columns across and up, by name or number. They must not be symbolic. None takes the
+        The columns across and up, by name or number. They must not be categorical. None takes the
         two that are most important to the tree, in the order of the table.
     feature_names, class_names
         As in `export_text`.
@@ -113,7 +113,7 @@ def plot_regions(
     border = 0.05 * np.ptp(dots, axis=0)
     border = np.where(border > 0, border, np.maximum(0.05 * np.abs(dots[0]), 0.5))
     corner[pair], span = dots.min(axis=0) - border, np.ptp(dots, axis=0) + 2 * border
-    section = CrossSection(tree, pair, corner, span)
+    section = CrossSection(tree, fitted.ensembles[0].link, pair, corner, span)
 
     axes = pyplot.subplots(layout="constrained")[1] if ax is None else ax
     levels = [str(level) for column in columns for level in schema.levels.get(column, ())]
@@ -137,9 +137,9 @@ def plot_regions(
         rules = RuleWriter(fitted, feature_names, class_names)
         shown, palette = np.arange(2), palette[:: 1 if rules.focus else -1]
         _draw_rates(axes, rules, section, extent, style)
-        if tree.scorecard is None:
+        if not tree.is_scorecard:
             colours = [node_colour(rules, leaf) for leaf in leaves]
-    elif classes and tree.scorecard is None:
+    elif classes and not tree.is_scorecard:
         shown = tree.majority[list(leaves)]
         colours = [class_colour(k, 0.3) for k in shown.tolist()]
     elif classes:  # the class changes within a leaf
@@ -171,13 +171,15 @@ def plot_regions(
     return axes
 
 
-def _choose_columns(fitted: Ensemble, features: Any, names: list[str]) -> list[int]:
+def _choose_columns(fitted: FittedModel, features: Any, names: list[str]) -> list[int]:
     schema = fitted.schema
-    usable = np.flatnonzero(~np.isin(schema.kinds, (Kind.SYMBOL, Kind.EMPTY)))
+    usable = np.flatnonzero(~np.isin(schema.kinds, (Kind.CATEGORICAL, Kind.EMPTY)))
     if features is None:
         if len(usable) < 2:
-            raise ValueError("plot_regions needs a model with two columns that are not symbolic.")
-        importances = fitted.trees[0].importances(schema.column_of, schema.n_columns)
+            raise ValueError(
+                "plot_regions needs a model with two columns that are not categorical."
+            )
+        importances = fitted.ensembles[0].importances(schema.column_of, schema.n_columns)
         order = np.argsort(-importances[usable], kind="stable")
         return sorted(usable[order[:2]].tolist())
     if isinstance(features, str) or not hasattr(features, "__len__") or len(features) != 2:
@@ -187,7 +189,7 @@ def _choose_columns(fitted: Ensemble, features: Any, names: list[str]) -> list[i
         column = find_column(item, names)
         if column not in usable:
             raise ValueError(
-                f"features names {item!r}, which is symbolic or empty: it has no axis."
+                f"features names {item!r}, which is categorical or empty: it has no axis."
             )
         columns.append(column)
     if columns[0] == columns[1]:
@@ -198,10 +200,10 @@ def _choose_columns(fitted: Ensemble, features: Any, names: list[str]) -> list[i
 def _typical_row(schema: Schema, table: Encoded, tree: FlatTree) -> Floats:
     """Medians of the numbers that the tree reads, none of them missing, and commonest levels."""
     row = np.zeros(schema.n_features + 1)
-    used = np.union1d(
-        tree.term_feature, (tree.scorecard or tree.linear_leaves or tree).term_feature
-    )
-    for feature in used[used < len(schema.fill)].tolist():
+    used = tree.term_feature
+    if tree.terms is not None:
+        used = np.r_[used, tree.terms.feature[tree.terms.has_feature]]
+    for feature in np.unique(used[used < len(schema.fill)]).tolist():
         values = read_features(table.numeric, [feature])
         values = values.toarray() if sp.issparse(values) else values
         row[feature] = np.quantile(values, 0.5, method="lower")
@@ -250,7 +252,7 @@ def _draw_rates(
         "cmap": LinearSegmentedColormap.from_list("rates", RATE_COLOURS),
         "norm": Normalize(-RATE_REACH, RATE_REACH),
     }
-    if rules.tree.scorecard is not None:
+    if rules.tree.is_scorecard:
         rates = _on_grid(section)[:, :, rules.focus]
         ax.imshow(rate_position(rules, rates), extent=extent, **_IMAGE, **scale)
     title, keys = legend(rules)

@@ -12,7 +12,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from otree._base import TableEstimator
+from otree._estimators.base import TableEstimator
 from otree._input.labels import read_labels
 from otree._input.weights import read_weights
 from otree._parallel.tasks import map_shared

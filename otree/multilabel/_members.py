@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, softmax
 from sklearn import config_context, get_config
 
-from otree._kernels.monitor import Monitor
+from otree._kernels.common import Monitor
 from otree._model.schema import Encoded
 from otree._parallel.threads import ThreadPool, count_threads
 from otree._typing import Floats, Ints
@@ -76,9 +76,9 @@ class Members:
         if member is None:
             return np.ones((len(rows), n_outcomes))
         if self.is_encoded and _has_constant_leaves(member):
-            return member.tree_.probabilities(self._leaves(member, rows))  # type: ignore[no-any-return]
+            return member.tree_.constants(self._leaves(member, rows))  # type: ignore[no-any-return]
         if self.is_encoded:
-            support: Floats = member._as_ensemble().average(self._take(rows))
+            support: Floats = member._as_model().predict(self._take(rows))
         else:
             support = self._ask(index, rows)
         if not np.isfinite(support).all():
@@ -121,7 +121,7 @@ class Members:
 
 
 def _has_constant_leaves(member: Any) -> bool:
-    return hasattr(member, "tree_") and member.tree_.scorecard is None
+    return hasattr(member, "tree_") and member._ensemble.is_plain
 
 
 def take(X: Any, rows: Ints) -> Any:

@@ -54,7 +54,7 @@ def test_each_time_lands_in_its_own_column(run, monkeypatch):
     monkeypatch.setattr(speed, "find_spec", lambda name: name)
     monkeypatch.setattr(speed, "import_module", lambda _: SimpleNamespace(LGBMRegressor=OneTree))
     tables = run()
-    names = ["tall", "wide", "sparse", "symbolic", "mixed, noisy", "many classes"]
+    names = ["tall", "wide", "sparse", "categorical", "mixed, noisy", "many classes"]
     assert list(tables["Data"]) == names
     for title, expected in {
         "Fit on one thread": [1000, 8000, 0.125],

@@ -7,10 +7,10 @@ from functools import cache
 
 import numpy as np
 from export_cases import awkward_table, classes_of, mixed_table
+from otree._model.scorecard import LINK_NAMES, Scorecard
 from rule_reader import RuleReader
 
 from otree import ObliqueTreeClassifier, ObliqueTreeRegressor
-from otree._model.scorecard import LINK_NAMES, Scorecard
 
 LINKS = {name: number for number, name in LINK_NAMES.items()}
 

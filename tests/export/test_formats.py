@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from otree._io.formats import FORMATS, SCHEMA, TREE, VERSION_1, VERSION_2, Stored
+from otree._model.scorecard import Scorecard
 from sklearn.base import clone
 from stored_models import RECIPES, RECIPES_1, RECIPES_2, fitted
 
 from otree import ObliqueTreeClassifier, load, save
 from otree._io import formats, state
-from otree._io.formats import FORMATS, SCHEMA, TREE, VERSION_1, VERSION_2, Stored
 from otree._model.indicators import Indicators
 from otree._model.schema import Schema
-from otree._model.scorecard import Scorecard
 from otree._model.tree import FlatTree, LinearLeaves
 
 FILES = Path(__file__).parent / "version-1"

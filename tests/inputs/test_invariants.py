@@ -20,7 +20,7 @@ prunings = st.sampled_from(["auto", "pessimistic", None])
 
 @st.composite
 def tables(draw, symbols=True):
-    """Numbers with ties, zeros, gaps and sentinels, perhaps a symbolic column, and a score."""
+    """Numbers with ties, zeros, gaps and sentinels, perhaps a categorical column, and a score."""
     random = np.random.default_rng(draw(st.integers(0, 10**6)))
     shape = draw(st.integers(2, 150)), draw(st.integers(1, 5))
     steps = draw(st.sampled_from([2, 16, 4096]))

@@ -14,8 +14,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from otree import ObliqueTreeClassifier, ObliqueTreeRegressor
 from otree._input.summary import summarise
-from otree._kernels.data.table import is_finite
-from otree._kernels.predict.smoothing import smooth
+from otree._kernels.data import is_finite
+from otree._kernels.predict import smooth
 
 RIDGE = 3  # rows' worth, on standardised features
 quick = settings(max_examples=60, deadline=None, derandomize=True)
@@ -186,7 +186,7 @@ def test_summary_has_the_weighted_median_and_extremes(seed, container):
     X = random.integers(-3, 4, (9, 5)) * (random.random((9, 5)) < 0.7) * 1.0
     X[1:][random.random((8, 5)) < 0.2] = np.nan
     w = random.integers(1, 4, 9)
-    summary = summarise(container(X), w.astype(float), has_gaps=True)
+    summary = summarise(container(X), w.astype(float), has_missing=True)
     np.testing.assert_array_equal(summary.median, np.nanmedian(X.repeat(w, axis=0), axis=0))
     np.testing.assert_array_equal(summary.minimum, np.nanmin(X, axis=0))
     np.testing.assert_array_equal(summary.maximum, np.nanmax(X, axis=0))
@@ -195,7 +195,7 @@ def test_summary_has_the_weighted_median_and_extremes(seed, container):
 def test_bulk_leaves_out_sentinels_and_keeps_a_long_tail():
     tail = np.random.default_rng(0).lognormal(size=1000)
     X = np.c_[tail, np.r_[tail[:400], [-999] * 300, [1e30] * 300]]
-    summary = summarise(X, None, has_gaps=False)
+    summary = summarise(X, None, has_missing=False)
     assert summary.low.tolist() == [tail.min(), tail[:400].min()]
     assert summary.high.tolist() == [tail.max(), tail[:400].max()]
 

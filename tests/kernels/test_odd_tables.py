@@ -36,9 +36,9 @@ def test_any_table_gives_a_sound_tree(seed):
     def pick(*choices):
         return choices[random.integers(len(choices))]
 
-    n, n_symbolic = pick(1, 2, 3, 9, 33, 70, 200), pick(0, 0, 1, 3)
-    columns = [random.integers(0, pick(1, 2, 6, 40), n) * 1.0 for _ in range(n_symbolic)]
-    columns += [odd_column(random, n) for _ in range(pick(0, 1, 2, 5, 9, 70) or not n_symbolic)]
+    n, n_categorical = pick(1, 2, 3, 9, 33, 70, 200), pick(0, 0, 1, 3)
+    columns = [random.integers(0, pick(1, 2, 6, 40), n) * 1.0 for _ in range(n_categorical)]
+    columns += [odd_column(random, n) for _ in range(pick(0, 1, 2, 5, 9, 70) or not n_categorical)]
     X = np.column_stack(columns)
     w = pick(None, None, random.integers(1, 4, n), np.exp(random.normal(size=n) * pick(1, 30)))
     y = random.integers(0, pick(2, 3, 30), n)
@@ -54,7 +54,7 @@ def test_any_table_gives_a_sound_tree(seed):
         max_terms=pick(None, None, 1, 2),
         max_features=pick(None, None, 1, 0.5),
         prune=pick(None, None, "pessimistic", "cv", "reduced_error"),
-        categorical_features=list(range(n_symbolic)),
+        categorical_features=list(range(n_categorical)),
         random_state=0,
         **limits,
     )

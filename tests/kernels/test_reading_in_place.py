@@ -136,8 +136,8 @@ def test_a_histogram_gives_the_summary_that_sorting_gives(
     x[:n_far] = x.max() + np.ptp(x) * distance * (1 + random.random(n_far) / 100)
     x[-5:] = np.nan
     column = sign * x[:, None]
-    found = summarise(column, None, has_gaps=True)
-    expected = summarise(column, np.ones(len(x)), has_gaps=True)  # weights are always sorted
+    found = summarise(column, None, has_missing=True)
+    expected = summarise(column, np.ones(len(x)), has_missing=True)  # weights are always sorted
     assert found.median == np.nanmedian(column)
     if (found.low, found.high) == (found.minimum, found.maximum):
         found = found._replace(middle=expected.middle)  # which nothing reads

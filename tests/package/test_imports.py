@@ -59,7 +59,7 @@ def test_exports_and_inputs_know_no_estimator(name):
         for each in imported
         if layer(module) == f"otree.{name}"
     }
-    estimators = {"tree", "forest", "encoder", "multilabel", "_base", "_tree_base", "_forest_base"}
+    estimators = {"tree", "forest", "encoder", "multilabel", "_estimators"}
     assert not used & {*estimators, "_fitting"}
 
 

@@ -35,7 +35,7 @@ PATIENCE = 120
 @cache
 def table(form, n_rows=N_ROWS):
     """X, classes and a numeric target."""
-    if form == "symbolic":
+    if form == "categorical":
         return mixed(n_rows)
     X, y, score = mostly_zeros(n_rows, width=12)
     return sp.csr_array(X) if form == "sparse" else X, y, score
@@ -66,16 +66,16 @@ def own_threads():
 @pytest.mark.parametrize(
     ("form", "tree"),
     [
-        *((form, ObliqueTreeClassifier(prune=None)) for form in ("dense", "sparse", "symbolic")),
-        *((form, ObliqueTreeRegressor(max_depth=8)) for form in ("dense", "sparse", "symbolic")),
+        *((form, ObliqueTreeClassifier(prune=None)) for form in ("dense", "sparse", "categorical")),
+        *((form, ObliqueTreeRegressor(max_depth=8)) for form in ("dense", "sparse", "categorical")),
         ("dense", ObliqueTreeClassifier(max_features=3)),
-        ("symbolic", ObliqueTreeClassifier(max_leaf_nodes=40)),
+        ("categorical", ObliqueTreeClassifier(max_leaf_nodes=40)),
         *(
             ("dense", ObliqueTreeClassifier(splitter="random-projection", max_depth=depth))
             for depth in (5, 6, 7)
         ),
-        ("symbolic", ObliqueTreeClassifier(max_depth=5, refine=2, prune="reduced_error")),
-        ("symbolic", ObliqueTreeRegressor(max_depth=5, leaf_model="linear")),
+        ("categorical", ObliqueTreeClassifier(max_depth=5, refine=2, prune="reduced_error")),
+        ("categorical", ObliqueTreeRegressor(max_depth=5, leaf_model="linear")),
     ],
     ids=lambda value: "".join(str(value).split()),
 )
@@ -94,7 +94,7 @@ def test_a_tree_is_the_same_on_any_number_of_threads(started, form, tree):
     assert not own_threads()
 
 
-@pytest.mark.parametrize("form", ["dense", "sparse", "symbolic"])
+@pytest.mark.parametrize("form", ["dense", "sparse", "categorical"])
 @pytest.mark.parametrize("kind", [ObliqueForestClassifier, ObliqueForestRegressor])
 def test_a_forest_is_the_same_on_any_number_of_threads(started, form, kind):
     X, y, score = table(form, 500)
@@ -113,7 +113,7 @@ def test_a_forest_is_the_same_on_any_number_of_threads(started, form, kind):
 
 @pytest.mark.parametrize("backend", ["loky", "threading", "sequential"])
 def test_a_forest_is_the_same_on_any_joblib_backend(backend):
-    X, y, _ = table("symbolic", 500)
+    X, y, _ = table("categorical", 500)
     forest = ObliqueForestClassifier(4, random_state=0)
     expected = output(clone(forest).fit(X, y), X)
     with joblib.parallel_config(backend=backend, n_jobs=2):
@@ -142,9 +142,9 @@ def test_negative_n_jobs_count_back_from_the_cores(monkeypatch):
     "model", [ObliqueTreeClassifier(n_jobs=2), ObliqueForestClassifier(5, n_jobs=2)], ids=str
 )
 def test_a_fresh_model_predicts_from_several_threads_at_once(model):
-    X, y, _ = table("symbolic", 2000)
+    X, y, _ = table("categorical", 2000)
     fresh, used = (clone(model).set_params(random_state=0).fit(X, y) for _ in range(2))
-    parts = [table("symbolic")[0][start:] for start in range(0, N_ROWS, 3300)]
+    parts = [table("categorical")[0][start:] for start in range(0, N_ROWS, 3300)]
     barrier = threading.Barrier(len(parts))
 
     def predict(part):
@@ -158,7 +158,7 @@ def test_a_fresh_model_predicts_from_several_threads_at_once(model):
 
 def test_fits_at_the_same_time_do_not_disturb_each_other():
     def fit(seed):
-        X, y, _ = table(["dense", "sparse", "symbolic"][seed % 3], 3000)
+        X, y, _ = table(["dense", "sparse", "categorical"][seed % 3], 3000)
         return ObliqueTreeClassifier(max_features=4, n_jobs=2, random_state=seed).fit(X, y)
 
     with ThreadPoolExecutor(6) as pool:

@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeClassifier
 from otree import ObliqueTreeClassifier, ObliqueTreeRegressor
 from otree._fitting.holdout import folds
 from otree._fitting.training_set import read_training_set
-from otree._kernels.growing.prune import cheapest_subtree, error_bounds
+from otree._kernels.pruning import cheapest_subtree, error_bounds
 
 X, LABELS, SCORE = mixed(1000)
 NEW, NEW_LABELS, NEW_SCORE = mixed(3000, seed=1)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from made_up import mixed, plane
 
 from otree import ObliqueTreeClassifier, ObliqueTreeRegressor, export_text
-from otree._kernels.decimals import shortest
+from otree._kernels.common import shortest
 
 quick = settings(max_examples=30, deadline=None, derandomize=True, database=None)
 

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
-Columns: TypeAlias = dict[str, str]  # expressions by their aliases
-Steps: TypeAlias = dict[str, Columns]  # by name, in order. Each may read those before it.
+Expressions: TypeAlias = dict[str, str]  # expressions by their aliases
+Steps: TypeAlias = dict[str, Expressions]  # by name, in order. Each may read those before it.
 
 NO_DATE = "0.5"  # equals no level that is a date, since those are whole microseconds
 _REFERENCE = re.compile(r"""'[^']*'|"[^"]*"|\b(t\.(?:"[^"]*")+|[a-z]\w*)""")
@@ -75,7 +75,12 @@ class Dialect(ABC):
         return self._fail(self.text(f"Column {self.name(name)} {complaint}"), self.cell(name))
 
     def query(
-        self, table: tuple[str, ...], keys: Columns, cells: Columns, steps: Steps, final: list[str]
+        self,
+        table: tuple[str, ...],
+        keys: Expressions,
+        cells: Expressions,
+        steps: Steps,
+        final: list[str],
     ) -> str:
         """`keys` and `cells` read the table as `t`, and `final` has the columns of the result."""
         source = ".".join(map(self.name, table))
@@ -139,7 +144,7 @@ class Dialect(ABC):
         """A date or its ISO text as microseconds since 1970, and NO_DATE for any other text."""
 
 
-def spell(columns: Columns) -> list[str]:
+def spell(columns: Expressions) -> list[str]:
     return [f"{expression} AS {alias}" for alias, expression in columns.items()]
 
 

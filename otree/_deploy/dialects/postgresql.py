@@ -1,6 +1,6 @@
 """PostgreSQL."""
 
-from otree._deploy.dialects.base import Columns, Steps, references, spell
+from otree._deploy.dialects.base import Expressions, Steps, references, spell
 from otree._deploy.dialects.typed import TypedDialect
 
 # The planner decides on compiling before the query starts, so the query cannot switch it off.
@@ -34,12 +34,17 @@ class PostgreSQL(TypedDialect):
         return f"{value!r}::FLOAT8"
 
     def query(
-        self, table: tuple[str, ...], keys: Columns, cells: Columns, steps: Steps, final: list[str]
+        self,
+        table: tuple[str, ...],
+        keys: Expressions,
+        cells: Expressions,
+        steps: Steps,
+        final: list[str],
     ) -> str:
         """The steps are joined to each row, so a filter on a kept column can still use an index."""
         aliases = {alias for columns in (cells, *steps.values()) for alias in columns}
 
-        def join(name: str, columns: Columns) -> str:
+        def join(name: str, columns: Expressions) -> str:
             select, mentions = self._select(spell(columns), "  "), references(columns.values())
             mentions = [x for x in mentions if x in aliases or x.startswith("t.")]
             if len(mentions) > _MOST_MENTIONS:

@@ -12,14 +12,15 @@ from otree._fitting.training_set import TrainingSet
 from otree._input.partitions import task_maker
 from otree._input.survey import Survey
 from otree._input.weights import Weights
-from otree._model.tree import FlatTree, Skeleton
+from otree._model.ensemble import Ensemble
+from otree._model.skeleton import Skeleton
 
-FitMember = Callable[[TrainingSet, int], FlatTree]
+FitMember = Callable[[TrainingSet, int], Ensemble]
 
 
 def fit_partitioned_members(
     source: Source, fit: FitMember, seeds: Sequence[int], *, keep_rows_apart: bool
-) -> list[FlatTree]:
+) -> list[Ensemble]:
     """One pass draws for as many trees as make up the table's size, which bounds the shuffle."""
     root, found = Skeleton.leaf(), source.survey
     totals, prepare = source.totals(root), partial(_training_set, found, keep_rows_apart)
@@ -28,7 +29,7 @@ def fit_partitioned_members(
         (whole,) = piece_tasks(source, root, totals, [Order(0, 0)], prepare)
         make = task_maker(partial(_fit_on_whole, fit), "grow")
         return source.partitions.compute([make(whole, seed) for seed in seeds], "Growing the trees")
-    trees: list[FlatTree] = []
+    trees: list[Ensemble] = []
     for first in range(0, len(seeds), n_at_once):
         orders = [Order(0, seed) for seed in seeds[first : first + n_at_once]]
         tasks = piece_tasks(source, root, totals, orders, partial(_fit_on_piece, fit, prepare))
@@ -44,9 +45,9 @@ def _training_set(found: Survey, keep_rows_apart: bool, piece: Piece) -> Trainin
     return replace(training, weights=Weights(evidence, evidence, piece.weights.count))
 
 
-def _fit_on_whole(fit: FitMember, whole: list[TrainingSet], seed: int) -> FlatTree:
+def _fit_on_whole(fit: FitMember, whole: list[TrainingSet], seed: int) -> Ensemble:
     return fit(whole[0], seed)
 
 
-def _fit_on_piece(fit: FitMember, prepare: Callable[[Piece], Any], piece: Piece) -> FlatTree:
+def _fit_on_piece(fit: FitMember, prepare: Callable[[Piece], Any], piece: Piece) -> Ensemble:
     return fit(prepare(piece), piece.order.seed)

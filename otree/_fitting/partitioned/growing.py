@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from otree._fitting import automatic
 from otree._fitting.config import FitConfig
 from otree._fitting.growing import grow
 from otree._fitting.partitioned.pieces import Order, Piece, piece_tasks
 from otree._fitting.partitioned.source import Source, Totals
+from otree._fitting.penalty import stopping_early
 from otree._fitting.training_set import TrainingSet
 from otree._input.survey import Survey
-from otree._kernels.common import IDENTITY, LEAF
-from otree._model.tree import Skeleton
+from otree._kernels.common import LEAF
+from otree._model.skeleton import Skeleton
 from otree._parallel.threads import ThreadPool
 from otree._typing import Floats, Ints, Mask
 
@@ -61,11 +61,8 @@ class Grower:
     def __call__(self, piece: Piece) -> Growth:
         assert self.depth is not None
         training = self.training_set(piece)
-        config = self.config_for(piece, training)
-        has_far_targets = config.loss.link == IDENTITY and training.without_far_targets()
-        stops_early = config.prune == "auto" and not has_far_targets
-        if stops_early:
-            config = automatic.stopping_early(config, self.evidence)
+        config = stopping_early(self.config_for(piece, training), self.evidence)
+        stops_early = config.prune == "auto"
         options = dict(config.options)
         options["max_depth"] -= int(self.depth[piece.order.leaf])
         options["root_evidence"] *= piece.rate
@@ -78,11 +75,11 @@ class Grower:
             grown = grow(training, replace(config, options=options), piece.order.seed, pool)
         grown = grown.in_preorder()
         # A sample of its own would show little more of a leaf that has half of this one.
-        share = grown.evidence / grown.evidence[0]
+        share = grown.costs.evidence / grown.costs.evidence[0]
         is_seen = stops_early & (share > max(0.5, self.piece_rows / piece.stands_for.sum()))
         is_open = ~grown.skeleton.is_split & ~is_seen & (not is_final)
         is_open[0] = False
-        return Growth(grown.skeleton, grown.is_inherited, is_open)
+        return Growth(grown.skeleton, grown.costs.is_inherited, is_open)
 
 
 def grow_in_rounds(source: Source, grower: Grower, totals: Totals) -> tuple[Growth, Totals]:
@@ -104,12 +101,12 @@ def grow_in_rounds(source: Source, grower: Grower, totals: Totals) -> tuple[Grow
 
 def _leaves_to_grow(source: Source, grower: Grower, growth: Growth, totals: Totals) -> list[int]:
     skeleton, leaf = growth.skeleton, totals.cell // source.width
-    if source.loss.has_classes:
+    if totals.spread is None:
         has_weight = 1 if grower.class_factors is None else grower.class_factors > 0
         counts = np.broadcast_to(has_weight, source.width)[totals.cell % source.width]
         is_impure = np.bincount(leaf, counts, skeleton.node_count) > 1
     else:
-        is_impure = np.bincount(leaf, totals.spreads[0].squares, skeleton.node_count) > 0
+        is_impure = np.bincount(leaf, totals.spread.squares, skeleton.node_count) > 0
     may_split = is_impure & (skeleton.depth < grower.config.options["max_depth"])
     leaves: list[int] = np.flatnonzero(growth.is_open & may_split).tolist()
     return leaves

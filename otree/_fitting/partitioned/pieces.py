@@ -14,9 +14,9 @@ from otree._input.partitions import Part, task_maker
 from otree._input.survey import Survey
 from otree._input.training import prepare_piece
 from otree._input.weights import Weights
-from otree._model.columns import Columns
+from otree._model.columns import ColumnBlock
 from otree._model.schema import Encoded
-from otree._model.tree import Skeleton
+from otree._model.skeleton import Skeleton
 from otree._typing import Floats, Ints
 
 
@@ -102,7 +102,7 @@ def _empty_frame(found: Survey) -> Any:
     types |= {"y": np.int32 if len(found.classes) else float}
     types |= dict.fromkeys(("weight", "stands_for"), float)
     types |= {f"number {j}": float for j in range(schema.n_numeric)}
-    types |= {f"code {j}": np.int32 for j in range(len(schema.symbolic_columns))}
+    types |= {f"code {j}": np.int32 for j in range(len(schema.categorical_columns))}
     columns = {name: np.empty(0, dtype) for name, dtype in types.items()}
     return require("pandas", "dask").DataFrame(columns)
 
@@ -151,7 +151,7 @@ def _piece(found: Survey, order: Order, frame: Any, rows: Ints) -> Piece:
     def named(prefix: str) -> list[Any]:
         return [frame[name].to_numpy() for name in frame.columns if name.startswith(prefix)]
 
-    numeric = Columns.of(named("number"), len(frame))[rows]
+    numeric = ColumnBlock.of(named("number"), len(frame))[rows]
     codes = np.column_stack([each[rows] for each in named("code")]) if named("code") else None
     y, weight, stands_for = (frame[name].to_numpy()[rows] for name in ("y", "weight", "stands_for"))
     count = weight if found.totals.are_counts(found.weight_type) else np.ones(len(rows))

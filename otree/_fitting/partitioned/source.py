@@ -7,12 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from otree._fitting.criteria import Loss, check_criterion, check_range
+from otree._fitting.config import TableSize, configure
+from otree._fitting.guards import learn_guard, needs_guard, warn_of_mistyped
 from otree._fitting.node_statistics import narrowest, route_rows
+from otree._fitting.training_set import TrainingSet
 from otree._input.partitions import Part, Partitions
 from otree._input.survey import Reading, Rows, Survey, count_piece_rows, survey
+from otree._input.training import prepare_piece
 from otree._input.weights import WEIGHT_TYPES
-from otree._model.tree import Skeleton
+from otree._loss.base import Loss
+from otree._loss.losses import find_loss
+from otree._model.skeleton import Skeleton
 from otree._parallel.threads import ThreadPool
 from otree._parameters import check_choice, check_verbose, draw_seed
 from otree._typing import Floats, Ints
@@ -41,7 +46,7 @@ class Totals(NamedTuple):
     evidence: Floats
     n_counted: Floats  # in the limits on sizes
     n_events: Floats  # the evidence of the targets above zero
-    spreads: tuple[Spread, ...]  # of a numeric target, and again without its far outliers
+    spread: Spread | None  # of a numeric target
     gap: Floats  # by node, as from `route`
 
 
@@ -81,13 +86,29 @@ def open_source(X: Any, y: Any, sample_weight: Any, estimator: Any, *, has_class
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     check_choice("weight_type", estimator.weight_type, WEIGHT_TYPES)
-    loss = check_criterion(estimator.criterion, has_classes=has_classes)
+    loss = find_loss(estimator.criterion, has_classes=has_classes)
     partitions = Partitions.of(X, y, sample_weight, check_verbose(estimator.verbose))
     seed, piece_rows = draw_seed(estimator.random_state), count_piece_rows(X.shape[1])
-    check = None if has_classes else partial(check_range, estimator.criterion)
+    check = None if has_classes else loss.check_targets
     reading = Reading(estimator.categorical_features, estimator.weight_type, check, seed)
-    found = Source(partitions, survey(partitions, reading, piece_rows), loss, piece_rows, seed)
-    return replace(found, piece_rows=count_piece_rows(X.shape[1] + len(found.survey.schema.gappy)))
+    found, sample = survey(partitions, reading, piece_rows)
+    weight, n_classes = found.totals.total(estimator.weight_type), len(found.classes)
+    size = TableSize(found.schema, has_classes, n_classes, 1, weight, weight)
+    config = configure(estimator, size)  # report a bad parameter before any further pass
+    if needs_guard(config):
+        found = _guarded(found, sample, weight)
+    piece_rows = count_piece_rows(X.shape[1] + len(found.schema.with_missing))
+    return Source(partitions, found, config.loss, piece_rows, seed)
+
+
+def _guarded(found: Survey, sample: Rows, evidence: float) -> Survey:
+    """The survey's sample holds the most extreme targets of the whole table."""
+    y, weights = sample.y, sample.weights
+    table = prepare_piece(found.schema, sample.table, weights.weight, y, keep_rows_apart=False)
+    if (guard := learn_guard(TrainingSet(y, 0, weights, table), evidence)) is None:
+        return found
+    warn_of_mistyped("y", [f"{value:g}" for value in y[guard.mistyped(y, weights.evidence)]])
+    return replace(found, correct_targets=guard.apply)
 
 
 def find_cells(found: Survey, skeleton: Skeleton, rows: Rows) -> tuple[Ints, Floats]:
@@ -102,24 +123,23 @@ def _count(found: Survey, loss: Loss, skeleton: Skeleton, part: Part) -> Totals 
     if (rows := found.read(part)) is None:
         return None
     cell, gap = find_cells(found, skeleton, rows)
-    targets = [] if loss.has_classes else [rows.y]
-    targets += [rows.y.clip(*found.bulk)] if found.bulk else []
     ones, zeros, weights = np.ones(len(cell)), np.zeros(len(cell)), rows.weights
-    spreads = tuple(Spread(y, zeros, zeros) for y in targets)
+    spread = None if loss.has_classes else Spread(rows.y, zeros, zeros)
     events = weights.evidence * (rows.y > 0)
-    return _merge(loss, [Totals(cell, ones, weights.evidence, weights.count, events, spreads, gap)])
+    return _merge(loss, [Totals(cell, ones, weights.evidence, weights.count, events, spread, gap)])
 
 
 def _merge(loss: Loss, parts: Sequence[Totals]) -> Totals:
     cells, *sums, spreads, gaps = zip(*parts, strict=True)
     cell = np.unique(np.concatenate(cells))
-    place = cell.searchsorted(np.concatenate(cells))
-    n_rows, evidence, count, n_events = (np.bincount(place, np.concatenate(each)) for each in sums)
+    index = cell.searchsorted(np.concatenate(cells))
+    n_rows, evidence, count, n_events = (np.bincount(index, np.concatenate(each)) for each in sums)
     weight = np.concatenate([part.evidence for part in parts])
-    pooled = tuple(
-        _pool(loss, place, weight, Spread(*map(np.concatenate, zip(*each, strict=True))))
-        for each in zip(*spreads, strict=True)
-    )
+    pooled = None
+    if not loss.has_classes:
+        pooled = _pool(
+            loss, index, weight, Spread(*map(np.concatenate, zip(*spreads, strict=True)))
+        )
     return Totals(cell, n_rows, evidence, count, n_events, pooled, narrowest(gaps))  # type: ignore[arg-type]
 
 
@@ -138,5 +158,5 @@ def between(loss: Loss, weight: Floats, own: Floats, common: Floats) -> tuple[Fl
 
     Each loss here is a Bregman divergence, so that depends on a group's mean alone.
     """
-    losses = loss.kernel(0).losses(np.ascontiguousarray(own), np.ascontiguousarray(common))
+    losses = loss.deviance(own, common[:, None])
     return weight * (own - common) ** 2, weight * np.where(own == common, 0, losses)

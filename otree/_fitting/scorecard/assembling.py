@@ -10,16 +10,17 @@ import numpy as np
 
 import otree._constants as constants
 from otree._fitting.scorecard.terms import NodeModel, TermFitter
-from otree._kernels.scorecard.design import NO_GROUP, RAMP, Design
-from otree._kernels.scorecard.likelihood import Likelihood
+from otree._kernels.data import Targets
+from otree._kernels.scorecard import CANDIDATE, NO_GROUP, Design
+from otree._loss.base import Loss
 from otree._model.columns import read_features
 from otree._model.schema import Schema
-from otree._model.scorecard import Scorecard
-from otree._model.tree import Skeleton
+from otree._model.skeleton import Skeleton
+from otree._model.terms import Term, TermKind, Terms
+from otree._model.tree import Distribution
 from otree._typing import Array, Floats, Ints, Mask
 
 _MOST_JOINT_TERMS = 1200  # the solver takes the cube of their number
-_STORED = "feature", "output", "low", "high", "weight"
 
 
 class Measured(NamedTuple):
@@ -35,7 +36,8 @@ Measure = Callable[[TermFitter, Skeleton, Array, Ints], Measured]
 
 def measure_leaves(
     design: Design,
-    likelihood: Likelihood,
+    loss: Loss,
+    targets: Targets,
     start: Floats,
     skeleton: Skeleton,
     rows_by_leaf: dict[int, Ints],
@@ -45,19 +47,21 @@ def measure_leaves(
     is_on_path = skeleton.paths(np.array(list(rows_by_leaf), np.int32)).toarray() > 0
     states = []
     for rows, is_on in zip(rows_by_leaf.values(), is_on_path, strict=True):
-        places = np.flatnonzero(is_on[node])
-        scores = design.scores(rows, terms[places], np.tile(start, (len(rows), 1)))
-        states.append((rows, places, likelihood.at(rows, scores)))
+        indices = np.flatnonzero(is_on[node])
+        scores = design.scores(rows, terms[indices], np.tile(start, (len(rows), 1)))
+        states.append((rows, indices, loss.derivatives(targets, rows, scores)))
 
     def derivatives() -> tuple[Floats, Floats]:
         gradient, hessian = np.zeros(len(terms)), np.zeros((len(terms), len(terms)))
-        for rows, places, found in states:
-            parts = design.derivatives(rows, terms[places], *found[2:])
-            gradient[places] += parts[0]
-            hessian[np.ix_(places, places)] += parts[1]
+        for rows, indices, found in states:
+            parts = design.derivatives(
+                rows, terms[indices], found.gradient, found.hessian, found.coupling
+            )
+            gradient[indices] += parts[0]
+            hessian[np.ix_(indices, indices)] += parts[1]
         return gradient, hessian
 
-    return Measured(sum(found[0] for *_, found in states), derivatives)
+    return Measured(sum(found.loss for *_, found in states), derivatives)
 
 
 def refit_jointly(
@@ -72,9 +76,10 @@ def refit_jointly(
         return [model.terms for model in models]
     node = np.repeat(np.arange(len(models)), [len(model.terms) for model in models])
     by_node = [fitter.penalties(model, model.terms) for model in models]
-    ridge, charge = np.concatenate(by_node, axis=1)
+    ridge, penalty = np.concatenate(by_node, axis=1)
     rows = {leaf: models[leaf].rows for leaf in np.flatnonzero(~skeleton.is_split).tolist()}
-    own = partial(measure_leaves, fitter.design, fitter.likelihood, fitter.start, skeleton, rows)
+    common = fitter.design, fitter.loss, fitter.targets, fitter.start
+    own = partial(measure_leaves, *common, skeleton, rows)
     at = own if measure is None else partial(measure, fitter, skeleton)
 
     def evaluate(kept: Array, is_kept: Mask) -> tuple[Measured, float]:
@@ -84,63 +89,61 @@ def refit_jointly(
     state = at(terms, node)
     for _ in range(constants.JOINT_ROUNDS):
         n = len(terms)
-        step = fitter.newton(terms, state.derivatives(), (ridge, charge), n, (n, n))
+        step = fitter.newton(terms, state.derivatives(), (ridge, penalty), n, (n, n))
         if (moved := step.take(state.loss, evaluate)) is None:
             break
         state, terms, is_kept, saved = moved
-        node, ridge, charge = node[is_kept], ridge[is_kept], charge[is_kept]
-        if saved < constants.CONVERGED_NATS * models[0].dispersion:
+        node, ridge, penalty = node[is_kept], ridge[is_kept], penalty[is_kept]
+        if saved < constants.CONVERGED_NATS * models[0].state.dispersion:
             break
     return [terms[node == each] for each in range(len(models))]
 
 
-def assemble(fitter: TermFitter, models: list[NodeModel], by_node: list[Array]) -> Scorecard:
+def assemble(fitter: TermFitter, models: list[NodeModel], by_node: list[Array]) -> Terms:
     """`by_node` has the final terms of the nodes whose first fits are `models`."""
-    decimals = None
-    if fitter.config.options["weight_digits"]:
+    config, n_scores, decimals = fitter.config, fitter.loss.n_scores, None
+    if config.options["weight_digits"] and not config.has_leaf_equations:
         decimals = constants.SCORE_DECIMALS - math.floor(math.log10(fitter.scale))
-    intercept = np.array([terms["weight"][: fitter.n_outputs] for terms in by_node])
-    intercept[0] += fitter.start
-    parts, means, gains = [], [], []
-    weight = fitter.training.weights.weight
+    lists = []
     for model, terms in zip(models, by_node, strict=True):
-        ramps = _disjoint(fitter, terms[fitter.n_outputs :])
+        intercepts = _rounded(terms["weight"][:n_scores] + fitter.start * model.is_root, decimals)
+        ramps = _disjoint(fitter, terms[n_scores:])
         ramps["weight"] = _rounded(ramps["weight"], decimals)
-        _round_gaps(ramps, fitter.training.table.schema, decimals)
+        _round_missing(ramps, config.schema, decimals)
         ramps = ramps[ramps["weight"] != 0]
-        mean, spread = fitter.design.moments(model.rows, ramps, weight)
+        means, spread = fitter.design.moments(model.rows, ramps, fitter.training.weights.weight)
         size = abs(ramps["weight"]) * spread
-        saved = max(fitter.likelihood.at(model.rows, model.offset)[0] - model.loss, 0)
-        parts.append(ramps)
-        means.append(mean)
-        gains.append(size / (size.sum() or 1) * saved * fitter.impurity_of_loss)
-    ramps = np.concatenate(parts)
-    spread_feature, spread = _spread(fitter, ramps["feature"])
-    return Scorecard(
-        fitter.link,
-        _rounded(intercept, decimals),
-        np.cumsum([0, *map(len, parts)], dtype=np.int64),
-        **{f"term_{name}": ramps[name].copy() for name in _STORED},
-        term_mean=np.concatenate(means),
-        term_gain=np.concatenate(gains),
-        spread_feature=spread_feature,
-        spread=spread,
-    )
+        before = fitter.loss.derivatives(fitter.targets, model.rows, model.offset).loss
+        saved = max(before - model.state.loss, 0) / fitter.loss.loss_per_impurity
+        gains = size / (size.sum() or 1) * saved
+        own = zip(_as_terms(ramps, config.schema), means, gains, strict=True)
+        lists.append(
+            [Term(TermKind.INTERCEPT, weight, output=k) for k, weight in enumerate(intercepts)]
+            + [term._replace(mean=mean, gain=gain) for term, mean, gain in own]
+        )
+    return Terms.from_lists(lists)
+
+
+def _as_terms(ramps: Array, schema: Schema) -> list[Term]:
+    """The kernels treat an indicator as a ramp from 0 to 1."""
+    fields = ramps[["weight", "feature", "output", "low", "high"]].tolist()
+    is_value = ramps["feature"] < len(schema.fill)
+    kinds = np.where(is_value, TermKind.RAMP, TermKind.INDICATOR).tolist()
+    return [Term(kind, *each) for kind, each in zip(kinds, fields, strict=True)]
 
 
 def _rounded(weights: Floats, decimals: int | None) -> Floats:
     return weights if decimals is None or decimals > 300 else np.round(weights, decimals) + 0.0
 
 
-def _round_gaps(ramps: Array, schema: Schema, decimals: int | None) -> None:
-    """A gap gets its flag's weight and the line's height at the fill. Their sum is printed."""
+def _round_missing(ramps: Array, schema: Schema, decimals: int | None) -> None:
+    """Round the effect of a missing value: its indicator's weight plus the effect of the fill."""
     flag = ramps["feature"] - len(schema.fill)
-    for place in np.flatnonzero((flag >= 0) & (flag < len(schema.gappy))):
-        feature = schema.gappy[flag[place]]
-        line = ramps[(ramps["feature"] == feature) & (ramps["output"] == ramps["output"][place])]
-        within = schema.fill[feature].clip(line["low"], line["high"]) - line["low"]
-        height = (line["weight"] * (within / (line["high"] - line["low"]))).sum()
-        ramps["weight"][place] += _rounded(height, decimals) - height
+    for index in np.flatnonzero((flag >= 0) & (flag < len(schema.with_missing))):
+        feature = schema.with_missing[flag[index]]
+        line = ramps[(ramps["feature"] == feature) & (ramps["output"] == ramps["output"][index])]
+        height = np.sum([term.at(schema.fill[feature]) for term in _as_terms(line, schema)])
+        ramps["weight"][index] += _rounded(height, decimals) - height
 
 
 def _disjoint(fitter: TermFitter, terms: Array) -> Array:
@@ -161,11 +164,11 @@ def _disjoint(fitter: TermFitter, terms: Array) -> Array:
         for start, end in pairwise(knots):
             rise = sum(w * ((end - start) / (b - a)) for a, b, w in line if a <= start < b)
             pieces.append((feature, output, 0, 0, NO_GROUP, start, end, 0.0, rise))
-    return np.array(pieces, RAMP)
+    return np.array(pieces, CANDIDATE)
 
 
-def _spread(fitter: TermFitter, used: Ints) -> tuple[Ints, Floats]:
-    """How the training data lie in each feature of the columns that have terms."""
+def distribution(fitter: TermFitter, terms: Terms) -> Distribution:
+    used = terms.feature[terms.has_feature]
     training, quantiles = fitter.training, fitter.binned.quantiles
     schema = training.table.schema
     features = np.flatnonzero(np.isin(schema.column_of, schema.column_of[used])).astype(np.int32)
@@ -176,8 +179,8 @@ def _spread(fitter: TermFitter, used: Ints) -> tuple[Ints, Floats]:
     flags = features[~is_value & (features < schema.n_numeric)]
     for flag in flags:
         shares[[flag]] = weight @ read_features(table.numeric, [flag])
-    for place in np.flatnonzero(np.isin(schema.symbolic_columns, schema.column_of[used])):
+    for index in np.flatnonzero(np.isin(schema.categorical_columns, schema.column_of[used])):
         assert table.codes is not None
-        shares += np.bincount(table.codes[:, place], weight, len(shares))
+        shares += np.bincount(table.codes[:, index], weight, len(shares))
     spread[~is_value] = (shares[features[~is_value], None] / weight.sum()).clip(0, 1)
-    return features, spread
+    return Distribution(features, spread)

@@ -7,58 +7,67 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import otree._constants as constants
+from otree._fitting.penalty import Penalty
 from otree._fitting.scorecard.splits import Cut, CutFinder
 from otree._fitting.scorecard.terms import NodeModel, TermFitter
 from otree._kernels.common import LEAF
-from otree._kernels.growing.builder import TERM
-from otree._model.tree import Skeleton
+from otree._kernels.growing import TERM
+from otree._model.skeleton import Skeleton
 from otree._typing import Array, Ints, Mask
 
 
 @dataclass
-class _Node:
+class _GrowingNode:
     model: NodeModel
     depth: int
     path: list[NodeModel]  # from the root to its parent
     seed: int
     cut: Cut | None = None
-    children: list["_Node"] = field(default_factory=list)
+    children: list["_GrowingNode"] = field(default_factory=list)
 
 
 def grow_scorecard(
-    fitter: TermFitter, seed: int, share_charged: float
+    fitter: TermFitter, seed: int, penalty_share: float
 ) -> tuple[Skeleton, list[NodeModel]]:
-    """Best first. A split must pay `share_charged` of its charge. Nodes come in preorder."""
+    """Best first. A split must pay `penalty_share` of its penalty. Nodes come in preorder."""
     options, finder = fitter.config.options, CutFinder(fitter)
     start = fitter.begin(fitter.training.rows, None)
-    root = _Node(fitter.improve(start, constants.ROOT_ROUNDS), 0, [], seed)
-    evidence = fitter.training.weights.evidence.sum()
-    nats = constants.NATS_FOR_LOG_ROWS * math.log(max(evidence, 1)) + fitter.doubt
-    explained = start.loss - root.model.loss
-    waiting: list[tuple[float, int, _Node, Cut, list[NodeModel]]] = []
+    root = _GrowingNode(fitter.improve(start, constants.ROOT_ROUNDS), 0, [], seed)
+    parts = Penalty.of(fitter.config, fitter.training.weights.evidence.sum())
+    least_share = constants.SEGMENT_SHARE * math.exp(fitter.config.strictness / 2)
+    explained = start.state.loss - root.model.state.loss
+    waiting: list[tuple[float, int, _GrowingNode, Cut, list[NodeModel]]] = []
     n_leaves, n_seen, fresh = 1, 0, [root]
     while n_leaves != options["max_leaf_nodes"]:
         for node in fresh:
             n_seen += 1
-            if node.depth < options["max_depth"] and (found := _best_split(node, fitter, finder)):
+            if node.depth < options["max_depth"] and (
+                found := _best_split(node, fitter, finder, parts)
+            ):
                 cut, sides, saved = found
-                n_further = len(cut.terms) - 1
-                charge = node.model.dispersion * (nats + constants.NATS_FOR_A_TERM * n_further)
-                charge += constants.SEGMENT_SHARE * explained * math.exp(fitter.doubt / 2)
-                fall = node.model.loss - sides[0].loss - sides[1].loss
-                if saved > share_charged * max(charge, 0) and fall >= fitter.least_fall:
+                penalty = _penalty(parts, fitter, node.model, len(cut.terms))
+                penalty += least_share * explained
+                fall = node.model.state.loss - sides[0].state.loss - sides[1].state.loss
+                if saved > penalty_share * max(penalty, 0) and fall >= fitter.least_fall:
                     heapq.heappush(waiting, (-saved, n_seen, node, cut, sides))
         if not waiting:
             break
         _, _, node, node.cut, sides = heapq.heappop(waiting)
-        explained += node.model.loss - sides[0].loss - sides[1].loss
+        explained += node.model.state.loss - sides[0].state.loss - sides[1].state.loss
         seeds = np.random.SeedSequence(node.seed).generate_state(2).tolist()
         fresh = node.children = [
-            _Node(side, node.depth + 1, [*node.path, node.model], seed)
+            _GrowingNode(side, node.depth + 1, [*node.path, node.model], seed)
             for side, seed in zip(sides, seeds, strict=True)
         ]
         n_leaves += 1
     return _flatten(root)
+
+
+def _penalty(parts: Penalty, fitter: TermFitter, node: NodeModel, n_terms: int) -> float:
+    """In units of the loss. More classes add nothing here, because their terms pay for them."""
+    evidence = fitter.training.weights.evidence[node.rows].sum(keepdims=True)
+    nats = parts.of_splits(np.array([n_terms]), np.zeros(1), evidence, np.zeros(1, bool))
+    return nats.item() * node.state.dispersion
 
 
 def _sides(fitter: TermFitter, parent: NodeModel, is_left: Mask) -> list[NodeModel]:
@@ -66,15 +75,15 @@ def _sides(fitter: TermFitter, parent: NodeModel, is_left: Mask) -> list[NodeMod
 
 
 def _best_split(
-    node: _Node, fitter: TermFitter, finder: CutFinder
+    node: _GrowingNode, fitter: TermFitter, finder: CutFinder, parts: Penalty
 ) -> tuple[Cut, list[NodeModel], float] | None:
     """Each cut is judged by one round of selection, and the winner's sides get the other rounds."""
-    best, most = None, 0.0
+    best, most, of_one_term = None, 0.0, _penalty(parts, fitter, node.model, 1)
     for cut in finder.find(node.model, node.path, node.seed):
         starts = _sides(fitter, node.model, cut.is_left)
         proposals = [fitter.propose(start) for start in starts]
         promise = proposals[0].promise + proposals[1].promise
-        promise -= constants.NATS_FOR_A_TERM * (len(cut.terms) - 1) * node.model.dispersion
+        promise -= _penalty(parts, fitter, node.model, len(cut.terms)) - of_one_term
         if promise > most * (1 + constants.TIE):
             best, most = (cut, starts, proposals), promise
     if best is None:
@@ -85,15 +94,15 @@ def _best_split(
         for start, proposal in zip(starts, proposals, strict=True)
     ]
     left = sum(fitter.penalised(side) for side in sides)
-    return cut, sides, node.model.loss - left
+    return cut, sides, node.model.state.loss - left
 
 
-def _flatten(root: _Node) -> tuple[Skeleton, list[NodeModel]]:
+def _flatten(root: _GrowingNode) -> tuple[Skeleton, list[NodeModel]]:
     nodes, stack = [], [root]
     while stack:
         nodes.append(stack.pop())
         stack += nodes[-1].children[::-1]
-    number = {id(node): place for place, node in enumerate(nodes)}
+    number = {id(node): index for index, node in enumerate(nodes)}
     children = [[number[id(child)] for child in node.children] or [LEAF, LEAF] for node in nodes]
     by_node: list[Array] = [node.cut.terms if node.cut else np.empty(0, TERM) for node in nodes]
     terms = np.concatenate(by_node)

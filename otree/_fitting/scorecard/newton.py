@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 from otree._constants import MAX_STEP_HALVINGS
-from otree._kernels.scorecard.design import INTERCEPT
+from otree._kernels.scorecard import NO_FEATURE
 from otree._typing import Array, Floats, Mask
 
 State = TypeVar("State")
@@ -17,12 +17,12 @@ class Move(NamedTuple, Generic[State]):
     saved: float
 
 
-class Step(NamedTuple):
+class NewtonStep(NamedTuple):
     terms: Array  # with their present weights; a candidate has none
     weights: Floats  # the best on the quadratic model of the loss
     promise: float  # what they save on that model, after all penalties
     ridge: Floats
-    charge: Floats
+    penalty: Floats
     weights_without_drops: Callable[[], Floats]
 
     def take(
@@ -32,11 +32,11 @@ class Step(NamedTuple):
         old = self.terms["weight"]
         before = loss + (self.ridge * old**2).sum() / 2
         for weights in self._tries():
-            is_kept = (weights != 0) | (self.terms["feature"] == INTERCEPT)
+            is_kept = (weights != 0) | (self.terms["feature"] == NO_FEATURE)
             kept = self.terms[is_kept]
             kept["weight"] = weights[is_kept]
             state, reached = evaluate(kept, is_kept)
-            refund = self.charge[~is_kept & (old != 0)].sum()
+            refund = self.penalty[~is_kept & (old != 0)].sum()
             saved = float(before + refund - reached - (self.ridge * weights**2).sum() / 2)
             if saved > 0:
                 return Move(state, kept, is_kept, saved)

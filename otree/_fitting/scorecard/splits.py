@@ -6,10 +6,9 @@ import numpy as np
 
 import otree._constants as constants
 from otree._fitting.scorecard.terms import NodeModel, TermFitter
-from otree._kernels.growing.builder import TERM, Builder
-from otree._kernels.predict.router import Planes, evaluate
-from otree._kernels.scorecard.design import INTERCEPT
-from otree._kernels.scorecard.interactions import Interactions
+from otree._kernels.growing import TERM, Builder
+from otree._kernels.predict import Planes, evaluate
+from otree._kernels.scorecard import NO_FEATURE, Interactions
 from otree._typing import Array, Floats, Mask
 
 _HISTOGRAM_NUMBERS = 2**24  # a wide table is searched for the interactions of fewer terms
@@ -87,17 +86,16 @@ class CutFinder:
         is_allowed = (drawn[schema.column_of] < self._options["max_features"]) & (
             fitter.config.sign == 0
         )
-        pull, curvature, _ = node.derivatives
         saved, threshold = self._interactions.find(
             node.rows,
-            pull,
-            curvature,
+            node.state.gradient,
+            node.state.hessian,
             self._strongest_terms(node, path),
             is_allowed.view(np.uint8),
-            2 * fitter.nats_for_a_term * node.dispersion,
+            2 * fitter.nats_for_a_term * node.state.dispersion,
             fitter.ridge(node),
         )
-        order = np.argsort(-(saved / node.dispersion).astype(np.float32), kind="stable")
+        order = np.argsort(-(saved / node.state.dispersion).astype(np.float32), kind="stable")
         order = order[: np.count_nonzero(saved)]
         first_of_column = np.sort(np.unique(schema.column_of[order], return_index=True)[1])
         best = order[first_of_column[: constants.N_INTERACTION_CUTS]]
@@ -106,7 +104,7 @@ class CutFinder:
     def _strongest_terms(self, node: NodeModel, path: list[NodeModel]) -> Array:
         """Of the model so far, by the spread of their effects among some of the node's rows."""
         terms = np.concatenate([each.terms for each in (*path, node)])
-        terms = terms[terms["feature"] != INTERCEPT]
+        terms = terms[terms["feature"] != NO_FEATURE]
         spread = self._fitter.design.moments(node.rows, terms, self._training.weights.weight)[1]
         size = (abs(terms["weight"]) / self._fitter.scale * spread).astype(np.float32)
         room = max(_HISTOGRAM_NUMBERS // self._fitter.binned.bins.n_bins // 3, 1)

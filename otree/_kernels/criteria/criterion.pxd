@@ -2,7 +2,7 @@ from libc.math cimport log
 from libc.stdint cimport int32_t, uint64_t
 
 from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data.sample cimport Node, Sample, Targets
+from otree._kernels.data cimport Node, Sample, Targets
 
 cdef enum:
     N_TABULATED = 16384
@@ -31,6 +31,11 @@ cdef class Criterion:
         self, const float64_t* sums, intp_t n_classes, float64_t weight
     ) noexcept nogil
     cdef float64_t loss(self, float64_t target, float64_t prediction) noexcept nogil
+    # One that leaf models can be fitted by also writes this.
+    cdef float64_t differentiate(
+        self, float64_t target, const float64_t* score, intp_t n_scores, float64_t* gradient,
+        float64_t* hessian,
+    ) noexcept nogil
     # These follow from `purity`. A criterion may write quicker ones.
     cdef void score_cuts(
         self, Sample sample, const int32_t[::1] order, intp_t n, float64_t[::1] left,

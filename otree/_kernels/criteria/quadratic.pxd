@@ -1,5 +1,2 @@
-from otree._kernels.criteria.criterion cimport Criterion
-
-
 cdef class Quadratic(Criterion):
     pass

@@ -1,8 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, uint64_t
 
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.monitor cimport Monitor
+from otree._kernels.common cimport Monitor, float64_t, intp_t
 
 
 @cython.final

@@ -2,7 +2,6 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data.columns cimport ColumnReader
 
 
 cdef struct Matrix:
@@ -19,8 +18,8 @@ cdef inline const float64_t* row_of(Matrix matrix, intp_t row) noexcept nogil:
 @cython.final
 cdef class Table:
     # Features below n_numeric are the numeric block, which is always finite.
-    # The others are the levels of the symbolic columns, column by column.
-    cdef readonly intp_t n_rows, n_numeric, n_symbolic, n_features
+    # The others are the levels of the categorical columns, column by column.
+    cdef readonly intp_t n_rows, n_numeric, n_categorical, n_features
     cdef bint is_sparse
     cdef const float64_t[:, ::1] array
     cdef ColumnReader columns  # in place of an array, or None
@@ -31,7 +30,7 @@ cdef class Table:
     cdef const int32_t[::1] indices  # ascending within a row
     cdef const int64_t[::1] indptr
     cdef const int32_t[:, ::1] codes  # the feature that a cell turns on, or n_features for none
-    cdef const int32_t[::1] level_start  # the first feature of each symbolic column, and the end
+    cdef const int32_t[::1] level_start  # the first feature of each categorical column, and the end
     cdef intp_t row_cost  # about how many numbers a row holds
 
     cdef int hold(self, const int32_t[::1] rows) except -1 nogil
@@ -39,7 +38,7 @@ cdef class Table:
         self, const int32_t* rows, intp_t n, float64_t* buffer, const float64_t** out
     ) noexcept nogil
     cdef float64_t cell(self, int32_t row, intp_t feature) noexcept nogil
-    cdef intp_t symbolic_column(self, intp_t feature) noexcept nogil
+    cdef intp_t categorical_column(self, intp_t feature) noexcept nogil
     cdef intp_t count_levels(self, intp_t column) noexcept nogil
     cdef void gather(
         self, intp_t feature, const int32_t[::1] rows, float64_t[::1] out

@@ -1,8 +1,6 @@
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.criteria.criterion cimport Criterion
-from otree._kernels.data.sample cimport Node, Sample
-from otree._kernels.directions.direct cimport DirectSearch
-from otree._kernels.sorting cimport Sorter
+from otree._kernels.common cimport Sorter, float64_t, intp_t
+from otree._kernels.criteria cimport Criterion
+from otree._kernels.data cimport Node, Sample
 
 
 cdef class HillClimb(DirectSearch):

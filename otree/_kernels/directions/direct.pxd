@@ -1,11 +1,8 @@
 from libc.stdint cimport uint64_t
 
 from otree._kernels.common cimport float64_t
-from otree._kernels.context cimport Options
-from otree._kernels.data.sample cimport Node
-from otree._kernels.directions.direction cimport Direction
-from otree._kernels.directions.support cimport Support
-from otree._kernels.splitting.threshold cimport Scanner
+from otree._kernels.data cimport Node
+from otree._kernels.moments cimport Options
 
 
 cdef class DirectSearch(Direction):

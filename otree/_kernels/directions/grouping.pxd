@@ -1,11 +1,9 @@
 cimport cython
 from libc.stdint cimport int32_t, uint8_t
 
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data.sample cimport Node
-from otree._kernels.moments.moments cimport Moments
-from otree._kernels.moments.stepwise cimport Stepwise
-from otree._kernels.monitor cimport Monitor
+from otree._kernels.common cimport Monitor, float64_t, intp_t
+from otree._kernels.data cimport Node
+from otree._kernels.moments cimport Moments, Stepwise
 
 
 @cython.final

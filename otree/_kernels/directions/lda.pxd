@@ -1,9 +1,6 @@
 from libc.stdint cimport uint8_t
 
 from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.directions.direction cimport Direction
-from otree._kernels.directions.grouping cimport Grouping
-from otree._kernels.directions.response cimport Response
 
 
 cdef class Discriminant(Direction):

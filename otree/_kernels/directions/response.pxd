@@ -1,9 +1,8 @@
 cimport cython
 
 from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data.sample cimport Node
-from otree._kernels.moments.moments cimport Moments
-from otree._kernels.moments.stepwise cimport Stepwise
+from otree._kernels.data cimport Node
+from otree._kernels.moments cimport Moments, Stepwise
 
 
 @cython.final

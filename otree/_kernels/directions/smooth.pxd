@@ -1,7 +1,5 @@
 from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data.sample cimport Node
-from otree._kernels.directions.lda cimport Discriminant
-from otree._kernels.directions.support cimport Support
+from otree._kernels.data cimport Node
 
 
 cdef class SmoothFit(Discriminant):

@@ -1,10 +1,7 @@
 cimport cython
 
 from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data.sample cimport Node
-from otree._kernels.data.table cimport Table
-from otree._kernels.moments.feature_statistics cimport FeatureStatistics
-from otree._kernels.moments.moments cimport Moments
+from otree._kernels.data cimport Node, Table
 
 
 @cython.final

@@ -1,10 +1,8 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data.sample cimport BlockJob, Node
-from otree._kernels.data.table cimport Table
-from otree._kernels.monitor cimport Monitor
+from otree._kernels.common cimport Monitor, float64_t, intp_t
+from otree._kernels.data cimport BlockJob, Node, Table
 
 
 cdef struct Explained:
@@ -33,7 +31,7 @@ cdef class FeatureStatistics(BlockJob):
     cdef int32_t[::1] varying
     cdef float64_t[::1] mean, variance  # the variance of any other feature is zero
     cdef float64_t[::1] score  # the share of the variance that the target explains
-    # By symbolic column:
+    # By categorical column:
     cdef int32_t[::1] n_levels  # present in the node
     cdef float64_t[::1] column_score  # Pearson's chi-squared over the weight
 

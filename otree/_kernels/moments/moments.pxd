@@ -1,11 +1,8 @@
 cimport cython
 from libc.stdint cimport int32_t, uint64_t
 
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data.sample cimport BlockJob, Node
-from otree._kernels.data.table cimport Table
-from otree._kernels.moments.feature_statistics cimport FeatureStatistics
-from otree._kernels.monitor cimport Monitor
+from otree._kernels.common cimport Monitor, float64_t, intp_t
+from otree._kernels.data cimport BlockJob, Node, Table
 
 
 @cython.final
@@ -25,8 +22,8 @@ cdef class Moments(BlockJob):
     cdef float64_t[:, ::1] grams, tiles, pieces  # by block, and by class + block
     cdef float64_t[:, ::1] weight_sums  # by block; of weight * z, if `adds_weights`
     cdef bint adds_weights
-    cdef intp_t n_symbolic
-    cdef int32_t[::1] symbolic  # the columns that have a candidate
+    cdef intp_t n_categorical
+    cdef int32_t[::1] categorical  # the columns that have a candidate
     cdef int32_t[:, ::1] on_level, on_row  # by block: each candidate that a tile's rows turn on
     cdef uint64_t[:, ::1] masks  # by block and level: a bit for each row that is not yet counted
 
@@ -44,7 +41,7 @@ cdef class Moments(BlockJob):
     cdef void _add_pairs(
         self, Node node, intp_t block, intp_t start, intp_t n, intp_t n_on
     ) noexcept nogil
-    cdef void _list_symbolic(self) noexcept nogil
+    cdef void _list_categorical(self) noexcept nogil
     cdef intp_t _list_lines(
         self, Node node, intp_t start, intp_t n, const float64_t** lines
     ) noexcept nogil

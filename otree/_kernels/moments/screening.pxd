@@ -1,12 +1,7 @@
 cimport cython
 
 from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data.sample cimport Node
-from otree._kernels.data.table cimport Features
-from otree._kernels.moments.cache cimport MomentCache
-from otree._kernels.moments.feature_statistics cimport FeatureStatistics
-from otree._kernels.moments.moments cimport Moments
-from otree._kernels.moments.shortlist cimport Shortlist
+from otree._kernels.data cimport Features, Node
 
 
 cdef struct Term:

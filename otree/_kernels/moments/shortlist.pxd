@@ -2,11 +2,8 @@ cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.stdint cimport int8_t, int32_t, uint64_t
 
-from otree._kernels.common cimport COARSE, float64_t, intp_t
-from otree._kernels.data.sample cimport Node
-from otree._kernels.data.table cimport Table
-from otree._kernels.moments.feature_statistics cimport FeatureStatistics
-from otree._kernels.sorting cimport Sorter
+from otree._kernels.common cimport COARSE, Sorter, float64_t, intp_t
+from otree._kernels.data cimport Node, Table
 
 
 @cython.final

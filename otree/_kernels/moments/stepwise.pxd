@@ -2,8 +2,6 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.context cimport Options
-from otree._kernels.moments.moments cimport Moments
 
 
 @cython.final

@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data.table cimport Table
+from otree._kernels.data cimport Table
 
 
 cdef struct Plane:
@@ -19,7 +19,7 @@ cdef class Projector:
     cdef Plane plane
     cdef intp_t n_numeric_terms, n_columns
     cdef float64_t[::1] weight_of  # by feature; zero outside aim ... release
-    cdef int32_t[::1] columns  # the symbolic columns that the plane reads
+    cdef int32_t[::1] columns  # the categorical columns that the plane reads
 
     cdef void project(self, Plane plane, const int32_t[::1] rows, float64_t[::1] out) noexcept nogil
     cdef float64_t project_row(self, Plane plane, int32_t row) noexcept nogil

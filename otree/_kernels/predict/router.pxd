@@ -2,7 +2,6 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.predict.projection cimport Plane
 
 
 @cython.final

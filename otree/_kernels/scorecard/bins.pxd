@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data.table cimport Table
+from otree._kernels.data cimport Table
 
 
 @cython.final
@@ -13,7 +13,7 @@ cdef class Bins:
     cdef const float64_t[::1] knots
     cdef uint8_t[::1] codes  # by cell of a dense table, or by entry of a sparse one
     cdef uint8_t[::1] zero_code  # by feature
-    cdef float64_t[::1] place  # by bin: its rows' mean, from 0 at the knot below to 1 at its own
+    cdef float64_t[::1] position  # by bin: its rows' mean, from 0 at the knot below to 1 at its own
 
     cdef intp_t first_bin(self, intp_t feature) noexcept nogil
     cdef intp_t count_knots(self, intp_t feature) noexcept nogil

@@ -1,12 +1,11 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data.table cimport Table
-from otree._kernels.monitor cimport Monitor
+from otree._kernels.common cimport Monitor, float64_t, intp_t
+from otree._kernels.data cimport Table
 
 cpdef enum:
-    INTERCEPT = -1  # as a term's feature
+    NO_FEATURE = -1  # of an intercept
     NO_GROUP = -1
 
 cdef enum:

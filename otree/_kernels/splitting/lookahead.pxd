@@ -1,12 +1,9 @@
 cimport cython
 from libc.stdint cimport int8_t, int32_t, uint16_t
 
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data.sample cimport Node
-from otree._kernels.data.table cimport Table
-from otree._kernels.moments.feature_statistics cimport FeatureStatistics
-from otree._kernels.moments.shortlist cimport Shortlist
-from otree._kernels.monitor cimport Monitor
+from otree._kernels.common cimport Monitor, float64_t, intp_t
+from otree._kernels.data cimport Node, Table
+from otree._kernels.moments cimport FeatureStatistics, Shortlist
 
 
 @cython.final

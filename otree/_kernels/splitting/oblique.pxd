@@ -1,18 +1,10 @@
 cimport cython
 from libc.stdint cimport int8_t, int32_t
 
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.context cimport Options
-from otree._kernels.data.sample cimport BlockJob, Node
-from otree._kernels.data.table cimport Table
-from otree._kernels.directions.direction cimport Direction
-from otree._kernels.moments.feature_statistics cimport FeatureStatistics
-from otree._kernels.moments.screening cimport Term
-from otree._kernels.monitor cimport Monitor
-from otree._kernels.predict.projection cimport Plane, Projector
-from otree._kernels.splitting.simplifying cimport Simplifier
-from otree._kernels.splitting.split cimport SplitRecord
-from otree._kernels.splitting.threshold cimport Scanner
+from otree._kernels.common cimport Monitor, float64_t, intp_t
+from otree._kernels.data cimport BlockJob, Node, Table
+from otree._kernels.moments cimport FeatureStatistics, Options, Term
+from otree._kernels.predict cimport Plane, Projector
 
 
 @cython.final

@@ -1,14 +1,10 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from otree._kernels.common cimport float64_t
-from otree._kernels.data.sample cimport Node
-from otree._kernels.moments.moments cimport Moments
-from otree._kernels.moments.stepwise cimport Stepwise
-from otree._kernels.monitor cimport Monitor
-from otree._kernels.predict.projection cimport Projector
-from otree._kernels.sorting cimport Sorter
-from otree._kernels.splitting.threshold cimport Scanner
+from otree._kernels.common cimport Monitor, Sorter, float64_t
+from otree._kernels.data cimport Node
+from otree._kernels.moments cimport Moments, Stepwise
+from otree._kernels.predict cimport Projector
 
 
 @cython.final

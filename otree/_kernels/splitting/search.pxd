@@ -1,23 +1,10 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.context cimport Options
-from otree._kernels.data.sample cimport Node
-from otree._kernels.data.table cimport Features, Table
-from otree._kernels.moments.feature_statistics cimport FeatureStatistics
-from otree._kernels.moments.screening cimport Screening
-from otree._kernels.moments.shortlist cimport Shortlist
-from otree._kernels.monitor cimport Monitor
-from otree._kernels.predict.projection cimport Projector
-from otree._kernels.sorting cimport Sorter
-from otree._kernels.splitting.groups cimport IndicatorGroups
-from otree._kernels.splitting.lookahead cimport Lookahead
-from otree._kernels.splitting.oblique cimport ObliqueSearch, RowReader
-from otree._kernels.splitting.residuals cimport LinearResiduals
-from otree._kernels.splitting.split cimport SplitRecord
-from otree._kernels.splitting.threshold cimport Scanner
-from otree._kernels.splitting.univariate cimport UnivariateSearch
+from otree._kernels.common cimport Monitor, Sorter, float64_t, intp_t
+from otree._kernels.data cimport Features, Node, Table
+from otree._kernels.moments cimport FeatureStatistics, Options, Screening, Shortlist
+from otree._kernels.predict cimport Projector
 
 
 @cython.final

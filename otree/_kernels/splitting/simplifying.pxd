@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int8_t, int32_t
 
 from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.moments.moments cimport Moments
+from otree._kernels.moments cimport Moments
 
 
 @cython.final

@@ -2,8 +2,8 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data.table cimport Table
-from otree._kernels.predict.projection cimport Plane
+from otree._kernels.data cimport Table
+from otree._kernels.predict cimport Plane
 
 
 @cython.final

@@ -1,12 +1,8 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data.sample cimport Node, Sample
-from otree._kernels.data.table cimport Table
-from otree._kernels.sorting cimport Sorter
-from otree._kernels.splitting.split cimport SplitRecord
-from otree._kernels.splitting.threshold cimport Scanner
+from otree._kernels.common cimport Sorter, float64_t, intp_t
+from otree._kernels.data cimport Node, Sample, Table
 
 
 @cython.final

@@ -1,11 +1,9 @@
 cimport cython
 
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.context cimport Options
-from otree._kernels.criteria.criterion cimport Criterion
-from otree._kernels.data.sample cimport Sample
-from otree._kernels.monitor cimport Monitor
-from otree._kernels.sorting cimport Sorter
+from otree._kernels.common cimport Monitor, Sorter, float64_t, intp_t
+from otree._kernels.criteria cimport Criterion
+from otree._kernels.data cimport Sample
+from otree._kernels.moments cimport Options
 
 
 cdef struct Bucket:

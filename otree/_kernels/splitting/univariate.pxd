@@ -1,17 +1,10 @@
 cimport cython
 from libc.stdint cimport int8_t, int32_t, int64_t
 
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.criteria.criterion cimport Criterion
-from otree._kernels.data.sample cimport Node, Sample
-from otree._kernels.data.table cimport Table
-from otree._kernels.moments.feature_statistics cimport FeatureStatistics
-from otree._kernels.moments.shortlist cimport Shortlist
-from otree._kernels.monitor cimport Monitor
-from otree._kernels.sorting cimport Sorter
-from otree._kernels.splitting.split cimport SplitRecord
-from otree._kernels.splitting.subset cimport SubsetSearch
-from otree._kernels.splitting.threshold cimport Scanner
+from otree._kernels.common cimport Monitor, Sorter, float64_t, intp_t
+from otree._kernels.criteria cimport Criterion
+from otree._kernels.data cimport Node, Sample, Table
+from otree._kernels.moments cimport FeatureStatistics, Shortlist
 
 
 @cython.final

@@ -1,0 +1,1 @@
+"""What the estimators share. Their parameters stand in the public modules."""

@@ -1,1 +1,0 @@
-"""Trees with several outputs."""

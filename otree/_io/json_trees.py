@@ -1,0 +1,212 @@
+"""A tree in a saved file. Reading checks all that the kernels and the exports take on trust."""
+
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from otree._io.json_schemas import count_features
+from otree._io.json_values import expect, inside, read_arrays, read_record, write_array
+from otree._io.layout import TREE_ARRAYS, TREE_MATRICES, TREE_RECORDS, State
+from otree._model.indicators import columns_by_output
+from otree._model.links import Link
+from otree._model.terms import TermKind
+from otree._typing import Array
+
+
+def write_tree(tree: State) -> Any:
+    return {
+        key: write_tree(x) if isinstance(x, dict) else write_array(x) for key, x in tree.items()
+    }
+
+
+def count_outputs(tree: State) -> int:
+    if "indicators" in tree:
+        return len(tree["indicators"]["output_start"]) - 1
+    return int(tree["output_impurity"].shape[1]) if "output_impurity" in tree else 1
+
+
+def read_tree(data: Any, link: Any, schema: State, classes: Array | list[Array] | None) -> State:
+    """`classes` is a list for several outputs, and None for a regression tree."""
+    read_record(data, TREE_ARRAYS, [*TREE_MATRICES, *TREE_RECORDS])
+    tree = read_arrays(data, TREE_ARRAYS | {x: y for x, y in TREE_MATRICES.items() if x in data})
+    for key in data.keys() & TREE_RECORDS:
+        with inside(key):
+            tree[key] = read_arrays(read_record(data[key], TREE_RECORDS[key]), TREE_RECORDS[key])
+    n_nodes = check_splits(tree, count_features(schema))
+    for key in tree.keys() & TREE_MATRICES:
+        expect(len(tree[key]) == n_nodes, f"{key} has {len(tree[key])} rows, not {n_nodes}")
+    for first, second in (("value", "sparse_value"), ("constant", "shrinkage")):
+        expect((first in tree) != (second in tree), f"a tree has either {first} or {second}")
+    if isinstance(classes, list):
+        _check_indicators(tree, classes)
+    elif classes is not None:
+        check_class_weights(tree, len(classes))
+    else:
+        _check_numbers(tree)
+    _check_leaves(tree, link, schema, classes)
+    return tree
+
+
+def check_splits(tree: State, n_features: int) -> int:
+    """Check the arrays that every tree has, and return the number of nodes."""
+    left, right = tree["children_left"], tree["children_right"]
+    n_nodes, n_terms = len(left), len(tree["term_feature"])
+    for key in TREE_ARRAYS.keys() - {"term_start"}:
+        size = n_terms if key.startswith("term_") else n_nodes
+        expect(len(tree[key]) == size, f"{key} has {len(tree[key])} entries, not {size}")
+    _check_entries(tree["term_start"], tree["term_feature"], n_nodes, n_features, "term_feature")
+    splits = np.flatnonzero(left != -1)
+    expect(np.array_equal(left == -1, right == -1), "a node has one child")
+    children = np.stack([left[splits], right[splits]])
+    expect((children > splits).all(), "a child comes before its parent, so there may be a cycle")
+    is_whole = n_nodes and np.array_equal(np.sort(children, axis=None), np.arange(1, n_nodes))
+    expect(is_whole, "every node but the root must be the child of exactly one node")
+    has_terms = np.diff(tree["term_start"]) > 0
+    expect(np.array_equal(has_terms, left != -1), "a split has no terms, or a leaf has some")
+    for key in ("impurity", "n_node_samples", "evidence", "margin"):
+        expect((tree[key] >= 0).all(), f"{key} is negative")
+    expect((tree["weighted_n_node_samples"] > 0).all(), "a node has no weight")
+    return n_nodes
+
+
+def nodes_of(start: Array, n_nodes: int, n_entries: int) -> Array:
+    """Check where each node's entries start, and return the node of each entry."""
+    expect(len(start) == n_nodes + 1, "start needs an entry for each node, and one more")
+    is_rising = start[0] == 0 and start[-1] == n_entries and (start[:-1] <= start[1:]).all()
+    expect(is_rising, "start must rise from 0 to the number of entries")
+    return np.arange(n_nodes, dtype=np.int32).repeat(np.diff(start))
+
+
+def _check_entries(start: Array, column: Array, n_nodes: int, width: int, name: str) -> Array:
+    """Check compressed rows, and return the node of each entry."""
+    node = nodes_of(start, n_nodes, len(column))
+    expect(((column >= 0) & (column < width)).all(), f"{name} is out of range")
+    is_rising = (column[:-1] < column[1:]) | (node[:-1] < node[1:])
+    expect(is_rising.all(), f"{name} must rise within each node")
+    return node
+
+
+def _check_counts(counts: State, n_nodes: int, width: int) -> Array:
+    size, column = len(counts["weight"]), counts["column"]
+    expect(size == len(column), f"weight has {size} entries, not {len(column)}")
+    return _check_entries(counts["start"], column, n_nodes, width, "column")
+
+
+def _lacks(tree: State, keys: tuple[str, ...], what: str) -> None:
+    for key in keys:
+        expect(key not in tree, f"{what} has no {key}")
+
+
+def check_class_weights(tree: State, n_classes: int) -> None:
+    _lacks(tree, ("indicators", "output_impurity", "limits"), "a classifier of one output")
+    shape = len(tree["evidence"]), n_classes
+    with np.errstate(all="ignore"):
+        if counts := tree.get("sparse_value"):
+            with inside("sparse_value"):
+                is_fitting = counts["shape"].tolist() == list(shape)
+                expect(is_fitting, "the shape must be that of the nodes and the classes")
+                node, weight = _check_counts(counts, *shape), counts["weight"]
+            total = np.bincount(node, weight, shape[0])
+        else:
+            weight, total = tree["value"], tree["value"].sum(axis=1)
+            expect(weight.shape == shape, "value must have a column for each class")
+        is_usable = (weight >= 0).all() and np.isfinite([total, 1 / total]).all()
+    expect(is_usable, "the class weights of a node are negative, zero or too large")
+
+
+def _check_numbers(tree: State) -> None:
+    _lacks(tree, ("indicators", "sparse_value", "shrinkage"), "a regressor")
+    if (own := tree.get("output_impurity")) is None:
+        expect(tree["value"].shape[1] == 1, "value must have one column")
+        return
+    _lacks(tree, ("terms", "limits"), "a tree with several outputs")
+    is_fitting = own.shape == tree["value"].shape and own.shape[1] > 1
+    expect(is_fitting, "value and output_impurity must have a column for each output")
+    expect((own >= 0).all(), "output_impurity is negative")
+
+
+def _check_indicators(tree: State, classes: list[Array]) -> None:
+    others = "terms", "limits", "constant", "sparse_value", "output_impurity"
+    _lacks(tree, others, "a classifier with several outputs")
+    expect("indicators" in tree and not tree["value"].size, "value must be empty beside indicators")
+    counts, edges, total = (
+        tree["indicators"],
+        columns_by_output(classes),
+        tree["weighted_n_node_samples"],
+    )
+    with inside("indicators"):
+        is_fitting = np.array_equal(counts["output_start"], edges)
+        expect(is_fitting, "output_start does not fit the classes")
+        node, weight = _check_counts(counts, len(total), edges[-1]), counts["weight"]
+        is_part = (weight >= 0) & (weight * (1 - 1e-6) <= total[node])  # sums are rounded
+        expect(is_part.all(), "a weight is negative, or above that of its node")
+
+
+def _check_leaves(tree: State, link: Any, schema: State, classes: Any) -> None:
+    """Text and `get_leaves` know three forms: constants, equations with limits, and scorecards."""
+    n_nodes, terms, limits = len(tree["evidence"]), tree.get("terms"), tree.get("limits")
+    links = [Link.IDENTITY]
+    if terms and limits is None:
+        links = [Link.IDENTITY, Link.LOG] if classes is None else [Link.SOFTMAX]
+        links += [Link.LOGIT] * (classes is not None and len(classes) == 2)
+    expect(link in links, f"link must be {' or '.join(links)} in this model")
+    if shrinkage := tree.get("shrinkage"):
+        _lacks(tree, ("terms",), "a tree with shrinkage")
+        share, count = shrinkage["from_parent"], shrinkage["pseudo_count"]
+        is_usual = len(share) == len(count) == n_nodes and ((share >= 0) & (share <= 1)).all()
+        expect(is_usual and (count > 0).all(), "shrinkage needs a share and a count for each node")
+        return
+    constant, width = tree["constant"], count_outputs(tree) if classes is None else len(classes)
+    n_scores = 1 if link == Link.LOGIT else width
+    expect(constant.shape[1] == n_scores, "constant must have a column for each score")
+    if classes is not None and not terms:
+        is_usual = (constant >= 0).all() and np.allclose(constant.clip(0, 2).sum(axis=1), 1)
+        expect(is_usual, "constant must hold probabilities")
+    if limits is not None:
+        expect(terms and limits.shape[1] == 2, "limits need terms, and two columns")
+        expect((limits[:, 0] <= limits[:, 1]).all(), "a lower limit is above the upper")
+    if terms:
+        with inside("terms"):
+            _check_terms(tree, terms, schema, n_scores)
+    if kept := tree.get("distribution"):
+        feature, quantiles = kept["feature"], kept["quantiles"]
+        is_in_range = ((feature >= 0) & (feature < count_features(schema))).all()
+        expect(is_in_range and (np.diff(feature) > 0).all(), "distribution must rise by feature")
+        has_rows = len(quantiles) == len(feature) and (quantiles.shape[1] > 1 or not len(feature))
+        expect(has_rows, "distribution must have a row of quantiles for each feature")
+
+
+def _check_terms(tree: State, terms: State, schema: State, n_scores: int) -> None:
+    kind, feature, output, low, high = itemgetter("kind", "feature", "output", "low", "high")(terms)
+    for key in terms.keys() - {"start"}:
+        expect(
+            len(terms[key]) == len(kind), f"{key} has {len(terms[key])} entries, not {len(kind)}"
+        )
+    node, n_features = (
+        nodes_of(terms["start"], len(tree["evidence"]), len(kind)),
+        count_features(schema),
+    )
+    expect(((output >= 0) & (output < n_scores)).all(), "output is out of range")
+    expect(((feature >= -1) & (feature < n_features)).all(), "feature is out of range")
+    expect((terms["gain"] >= 0).all(), "gain is negative")
+    expect((low < high).all(), "low must be below high")
+    of_values = TermKind.SLOPE if "limits" in tree else TermKind.RAMP
+    right_kind = np.where(feature < len(schema["fill"]), of_values, TermKind.INDICATOR)
+    right_kind[feature < 0] = TermKind.INTERCEPT
+    expect(np.array_equal(kind, right_kind), "the kind of a term does not fit its feature")
+    step = np.diff((node.astype(np.int64) * (n_features + 1) + feature) * n_scores + output)
+    is_apart = (step == 0) & (kind[1:] == TermKind.RAMP) & (high[:-1] <= low[1:])
+    expect(
+        ((step > 0) | is_apart).all(),
+        "a node's terms must be in order of feature, output and low, and must not overlap",
+    )
+    if "limits" in tree:
+        is_in_a_leaf = tree["children_left"][node] == -1
+        expect((is_in_a_leaf & (feature >= 0)).all(), "with limits, only leaves have terms")
+        return
+    is_scorecard = (feature < 0).any() and not tree["constant"].any()
+    expect(is_scorecard, "without limits, there must be intercepts in place of constants")
+    with np.errstate(over="ignore"):
+        expect(np.isfinite(high - low).all(), "a ramp is too wide for a number to hold")
+        expect(np.isfinite(2 * np.abs(terms["weight"]).sum()), "the scores could overflow")

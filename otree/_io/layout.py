@@ -1,0 +1,82 @@
+"""What the stored state of a model holds today. Pickles and JSON files both follow these tables.
+
+Users keep such files, so a change to a released version needs a new `VERSION` and a migration.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+State: TypeAlias = dict[str, Any]
+
+VERSION = 3
+
+# The entries of a state that stand in for private attributes.
+VERSION_KEY, SCHEMA, MEMBERS, OUTPUT = (
+    "otree.version",
+    "otree.schema",
+    "otree.members",
+    "otree.output",
+)
+TREE, LINK = "otree.tree", "otree.link"
+
+TREES = ("ObliqueTreeClassifier", "ObliqueTreeRegressor")
+FORESTS = ("ObliqueForestClassifier", "ObliqueForestRegressor")
+WRAPPERS = ("BinaryRelevance", "LabelPowerset", "OutputCodes", "PairwiseRanking", "RandomLabelsets")
+MODELS = (*TREES, *FORESTS, "SymbolicEncoder", *WRAPPERS)
+# What a fitted tree shows must not follow a later `set_params`, so it keeps its own copy of these.
+FITTED_WITH = "categorical_features", "criterion", "max_features"
+
+
+class Stored(NamedTuple):
+    """The array that lies under one key."""
+
+    dtype: Any
+    ndim: int = 1
+
+
+Keys: TypeAlias = Mapping[str, Stored]
+
+_FLOATS, _INDICES, _STARTS = Stored(float), Stored(np.int32), Stored(np.int64)
+_MATRIX = Stored(float, 2)
+
+SCHEMA_ARRAYS = {
+    "kinds": Stored(np.int8),
+    **dict.fromkeys(("fill", "minimum", "maximum"), _FLOATS),
+    "with_missing": Stored(np.intp),
+}
+TREE_ARRAYS = {
+    **dict.fromkeys(("children_left", "children_right", "term_feature"), _INDICES),
+    "term_start": _STARTS,
+    **dict.fromkeys(("threshold", "term_weight", "term_mean", "term_spread"), _FLOATS),
+    **dict.fromkeys(("weighted_n_node_samples", "n_node_samples", "evidence"), _FLOATS),
+    **dict.fromkeys(("impurity", "margin"), _FLOATS),
+}
+# A tree has `value` or `sparse_value`, and `constant` or `shrinkage`. The others are optional.
+TREE_MATRICES = dict.fromkeys(("value", "constant", "limits", "output_impurity"), _MATRIX)
+_ENTRIES = {"start": _STARTS, "column": _INDICES, "weight": _FLOATS}
+TREE_RECORDS = {
+    "sparse_value": _ENTRIES | {"shape": _STARTS},
+    "shrinkage": dict.fromkeys(("from_parent", "pseudo_count"), _FLOATS),
+    "terms": {
+        "start": _STARTS,
+        "kind": Stored(np.int8),
+        **dict.fromkeys(("feature", "output"), _INDICES),
+        **dict.fromkeys(("weight", "low", "high", "mean", "gain"), _FLOATS),
+    },
+    "distribution": {"feature": _INDICES, "quantiles": _MATRIX},
+    "indicators": _ENTRIES | {"output_start": _STARTS},
+}
+
+# The fitted arrays of each multilabel wrapper. A file drops the final underscore.
+_FREQUENCY, _LABEL_SETS = {"label_frequency_": _FLOATS}, {"label_sets_": Stored(bool, 2)}
+WRAPPER_ARRAYS = {
+    "BinaryRelevance": _FREQUENCY,
+    "LabelPowerset": _FREQUENCY | _LABEL_SETS,
+    "OutputCodes": _FREQUENCY
+    | _LABEL_SETS
+    | {"code_": Stored(np.int8, 2), "label_set_prior_": _FLOATS},
+    "PairwiseRanking": _FREQUENCY | {"pairs_": Stored(np.intp, 2)},
+    "RandomLabelsets": _FREQUENCY | {"labelsets_": Stored(np.intp, 2)},
+}

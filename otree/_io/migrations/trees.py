@@ -1,0 +1,185 @@
+"""The trees of formats 1 and 2, which had four kinds of leaf, in today's one form.
+
+Both had today's arrays of splits and statistics, and `value`: the weights of the classes, or a
+regressor's predictions. Beside these:
+
+- `linear_leaves`: null, or slopes for each leaf, with an intercept that is added last, and limits.
+- From format 2, `scorecard`: null, or an intercept and ramps for each node, and the link.
+- From format 2, `shrinkage` and `monotone_rate`: a number for each node, or empty. A classifier
+  with neither smoothed its probabilities as `_smoothing` describes.
+- From format 2, for several outputs: `indicators` and `output_impurity`, as today.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from otree._io.json_trees import check_class_weights, check_splits, nodes_of, write_tree
+from otree._io.json_values import expect, inside, read_arrays, read_record
+from otree._io.layout import TREE_ARRAYS, TREE_RECORDS, State, Stored
+from otree._model.terms import TermKind
+from otree._typing import Array, Floats
+
+_FLOATS, _MATRIX = Stored(float), Stored(float, 2)
+_TERMS = {
+    f"term_{key}": TREE_RECORDS["terms"][key]
+    for key in ("start", "feature", "weight", "mean", "gain")
+}
+_RECORDS = {
+    "linear_leaves": _TERMS | dict.fromkeys(("intercept", "low", "high"), _FLOATS),
+    "scorecard": _TERMS
+    | {"term_output": Stored(np.int32), "term_low": _FLOATS, "term_high": _FLOATS}
+    | {"intercept": _MATRIX, "spread_feature": Stored(np.int32), "spread": _MATRIX},
+    "indicators": TREE_RECORDS["indicators"],
+}
+_ADDED_IN_2 = {"shrinkage": _FLOATS, "monotone_rate": _FLOATS}
+_PSEUDO_COUNT = 0.3  # of shrunk probabilities
+_TIE = 1e-9
+_CELLS_AT_ONCE = 2**19
+
+
+def migrate_written_tree(
+    data: Any, version: int, n_values: int, has_classes: bool
+) -> tuple[Any, Any]:
+    """As `migrate_tree`, for a file. Only what the migration relies on is checked here."""
+    keys, records = TREE_ARRAYS | (_ADDED_IN_2 if version > 1 else {}), ["linear_leaves"]
+    records += ["scorecard"] * (version > 1)
+    read_record(data, [*keys, *records, "value"], ["indicators", "output_impurity"] * (version > 1))
+    old = read_arrays(
+        data, keys | ({"output_impurity": _MATRIX} if "output_impurity" in data else {})
+    )
+    if version > 1 and isinstance(data["value"], dict) and "start" in data["value"]:
+        with inside("value"):
+            sparse = TREE_RECORDS["sparse_value"]
+            old["value"] = read_arrays(read_record(data["value"], sparse), sparse)
+    else:
+        old |= read_arrays(data, {"value": _MATRIX})
+    n_nodes = check_splits(old, 2**31)
+    for key, own in _RECORDS.items():
+        if (part := data.get(key)) is not None:
+            with inside(key):
+                read_record(part, [*own, *["link"] * (key == "scorecard")])
+                old[key] = part | read_arrays(part, own)
+                if key != "indicators":
+                    _check_lengths(old[key], n_nodes)
+    expect(not (old.get("scorecard") and old.get("linear_leaves")), "a tree has one leaf model")
+    tree, link = migrate_tree(old, n_values, has_classes)
+    return write_tree(tree), link
+
+
+def _check_lengths(part: State, n_nodes: int) -> None:
+    n_terms = len(nodes_of(part["term_start"], n_nodes, len(part["term_feature"])))
+    for key in part.keys() - {"term_start", "link", "spread", "spread_feature"}:
+        size = n_terms if key.startswith("term_") else n_nodes
+        expect(len(part[key]) == size, f"{key} has {len(part[key])} entries, not {size}")
+    expect((part["term_feature"] >= 0).all(), "term_feature is out of range")
+
+
+def migrate_tree(old: State, n_values: int, has_classes: bool) -> tuple[State, Any]:
+    """Return the tree and the name of its link. The schema has `n_values` value features."""
+    tree = {key: old[key] for key in TREE_ARRAYS}
+    if isinstance(value := old["value"], dict):
+        tree["sparse_value"] = value | {"shape": np.array(value["shape"])}
+    else:
+        tree["value"] = value
+    if old.get("indicators"):
+        tree["indicators"] = old["indicators"]
+    if np.size(old.get("output_impurity", ())):
+        tree["output_impurity"] = old["output_impurity"]
+    if card := old.get("scorecard"):
+        return tree | _scorecard(card, n_values), card["link"]
+    if leaves := old.get("linear_leaves"):
+        tree |= _linear_leaves(tree, leaves, n_values)
+    elif not has_classes:
+        expect("value" in tree, "a regressor has no sparse value")
+        tree["constant"] = value
+    elif len(rate := old.get("monotone_rate", ())):
+        tree["constant"] = np.column_stack([1 - rate, rate])
+    elif len(share := old.get("shrinkage", ())):
+        tree["shrinkage"] = {
+            "from_parent": share,
+            "pseudo_count": np.full(len(share), _PSEUDO_COUNT),
+        }
+    else:
+        tree["shrinkage"] = _smoothing(tree)
+    return tree, "identity"
+
+
+def _terms(part: State, kind_of_values: TermKind, n_values: int) -> State:
+    terms = {key.removeprefix("term_"): each for key, each in part.items() if "term_" in key}
+    kind = np.where(terms["feature"] < n_values, kind_of_values, TermKind.INDICATOR)
+    return terms | {"kind": kind.astype(np.int8)}
+
+
+def _linear_leaves(tree: State, leaves: State, n_values: int) -> State:
+    """A split's constant is the mean of its rows, as in a tree of constant leaves."""
+    mean, is_leaf = tree.get("value", ()), tree["children_left"][:, None] == -1
+    expect(np.shape(mean) == is_leaf.shape, "linear_leaves need one column of values")
+    terms, zeros = _terms(leaves, TermKind.SLOPE, n_values), np.zeros(len(leaves["term_feature"]))
+    return {
+        "terms": terms | {"output": zeros.astype(np.int32), "low": zeros, "high": zeros + 1},
+        "constant": np.where(is_leaf, leaves["intercept"][:, None], mean),
+        "limits": np.where(is_leaf, np.column_stack([leaves["low"], leaves["high"]]), mean),
+    }
+
+
+def _scorecard(card: State, n_values: int) -> State:
+    """Each node's intercepts go before its other terms, which is the order they were added in."""
+    terms, (n_nodes, n_scores) = _terms(card, TermKind.RAMP, n_values), card["intercept"].shape
+    start, is_step = terms.pop("start"), (terms["low"] == 0) & (terms["high"] == 1)
+    expect(is_step[terms["feature"] >= n_values].all(), "an indicator must go from 0 to 1")
+    added: State = {
+        "kind": TermKind.INTERCEPT,
+        "feature": -1,
+        "low": 0,
+        "high": 1,
+        "mean": 1,
+        "gain": 0,
+    }
+    added |= {"weight": card["intercept"].ravel(), "output": np.tile(np.arange(n_scores), n_nodes)}
+    terms = {x: np.insert(each, start[:-1].repeat(n_scores), added[x]) for x, each in terms.items()}
+    return {
+        "terms": terms | {"start": start + n_scores * np.arange(n_nodes + 1)},
+        "constant": np.zeros((n_nodes, n_scores)),
+        "distribution": {"feature": card["spread_feature"], "quantiles": card["spread"]},
+    }
+
+
+def _smoothing(tree: State) -> State:
+    """Each node got one more row: a share `trust` of it as in its parent, and the rest evenly.
+
+    That share was a half, or less where the parent would have halved the lead of the node's
+    commonest class. It is worked out here from the root down, a batch of nodes at a time.
+    """
+    counts: Any = tree.get("value")
+    sparse, evidence = tree.get("sparse_value"), tree["evidence"]
+    check_class_weights(tree, int(sparse["shape"][-1:].sum()) if sparse else counts.shape[1])
+    if sparse:
+        counts = sp.csr_array(
+            (sparse["weight"], sparse["column"], sparse["start"]), tuple(sparse["shape"])
+        )
+
+    def rows(nodes: Array) -> Floats:
+        return np.asarray(counts[nodes].toarray() if sparse else counts[nodes])
+
+    is_seen, trust = rows(np.zeros(1, int)) > 0, np.empty(len(evidence))
+    even, step = is_seen / is_seen.sum(), max(_CELLS_AT_ONCE // counts.shape[1], 1)
+    stack = [(np.zeros(1, np.intp), even)]
+    while stack:
+        nodes, parent = stack.pop()
+        own, added = rows(nodes), 1 / (evidence[nodes, None] + 1)
+        major = (own * (1 + _TIE) >= own.max(axis=1, keepdims=True)).argmax(axis=1)[:, None]
+        factor = (1 - added) / own.sum(axis=1, keepdims=True)
+        lead = factor * (np.take_along_axis(own, major, 1) - own).clip(0)
+        excess = added * (parent - np.take_along_axis(parent, major, 1))
+        share = 0.5 * np.divide(lead, excess, out=np.ones(lead.shape), where=excess > lead)
+        share = share.min(axis=1, keepdims=True)
+        trust[nodes] = share[:, 0]
+        found = factor * own + added * (share * parent + (1 - share) * even)
+        is_split = tree["children_left"][nodes] != -1
+        children = np.r_[tree["children_left"][nodes], tree["children_right"][nodes]]
+        children, found = children[np.tile(is_split, 2)], np.tile(found[is_split], (2, 1))
+        stack += [(children[i : i + step], found[i : i + step]) for i in range(0, len(found), step)]
+    trust[0] = 0
+    return {"from_parent": trust / (evidence + 1), "pseudo_count": 1 - trust}

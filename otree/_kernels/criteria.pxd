@@ -1,0 +1,2 @@
+include "criteria/criterion.pxd"
+include "criteria/quadratic.pxd"

@@ -1,1 +1,0 @@
-"""What depends on the loss: the statistics of a row, the score of a cut, the value of a leaf."""

@@ -1,6 +1,0 @@
-from typing import final
-
-from otree._kernels.criteria.quadratic import Quadratic
-
-@final
-class AbsoluteError(Quadratic): ...

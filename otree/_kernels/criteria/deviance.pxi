@@ -1,0 +1,85 @@
+"""Half the Poisson and the gamma deviance, for counts and for positive amounts."""
+
+cimport cython
+from libc.math cimport exp, log
+
+from otree._kernels.common cimport ROUNDING, clip, float64_t, intp_t
+from otree._kernels.data cimport Node
+
+cdef float64_t LARGEST_LOG = 300  # the square of its exponential is finite
+
+
+cdef class Deviance(Criterion):
+    """Masses are residuals, so the purity of a side is taken against the last described node.
+
+    Gains are turned into nats by Pearson's dispersion, which allows for overdispersed counts.
+    """
+
+    cdef float64_t mean
+
+    cdef bint has_residual_masses(self):
+        return True
+
+    cdef float64_t variance(self, float64_t mean) noexcept nogil:
+        """Of a target around `mean`, up to the dispersion."""
+        return 0
+
+    cdef float64_t differentiate(
+        self, float64_t target, const float64_t* score, intp_t n_scores, float64_t* gradient,
+        float64_t* hessian,
+    ) noexcept nogil:
+        cdef float64_t mean = exp(clip(score[0], -LARGEST_LOG, LARGEST_LOG))
+        hessian[0] = mean * (mean / self.variance(mean))
+        gradient[0] = hessian[0] * (1 - target / mean)
+        return self.loss(target, mean)
+
+    cdef void describe(self, Node node) noexcept nogil:
+        cdef intp_t i
+        cdef float64_t cost = 0
+        predict_mean(node)
+        self.mean = node.prediction
+        for i in range(0 if node.is_pure else node.n):
+            cost += node.weight[i] * self.loss(node.targets.value[node.rows[i]], self.mean)
+        node.error = node.cost = cost
+        node.nat = 0 if node.is_pure else node.norm[0] / self.variance(self.mean) / node.evidence
+
+    cdef float64_t purity(
+        self, const float64_t* sums, intp_t n_classes, float64_t weight
+    ) noexcept nogil:
+        """What a side saves by predicting its own mean is that mean's loss against the node's."""
+        if not weight > 0:
+            return 0
+        cdef float64_t mean = max(self.mean + sums[0] / weight, ROUNDING * self.mean)
+        return weight * self.loss(mean, self.mean)
+
+
+cdef inline float64_t excess_over_log(float64_t ratio) noexcept nogil:
+    """ratio - 1 - ln(ratio), by its series where that difference would be all rounding."""
+    cdef float64_t x = ratio - 1
+    if -1e-3 < x < 1e-3:
+        return x * x * (0.5 - x * (1.0 / 3 - x * (0.25 - x / 5)))
+    return x - log(ratio)
+
+
+@cython.final
+cdef class Poisson(Deviance):
+    """The variance grows with the mean."""
+
+    cdef float64_t variance(self, float64_t mean) noexcept nogil:
+        return mean
+
+    cdef float64_t loss(self, float64_t target, float64_t prediction) noexcept nogil:
+        if target <= ROUNDING * ROUNDING * prediction:
+            return prediction
+        return target * excess_over_log(max(prediction / target, ROUNDING * ROUNDING))
+
+
+@cython.final
+cdef class Gamma(Deviance):
+    """The standard deviation grows with the mean."""
+
+    cdef float64_t variance(self, float64_t mean) noexcept nogil:
+        return mean * mean
+
+    cdef float64_t loss(self, float64_t target, float64_t prediction) noexcept nogil:
+        return excess_over_log(target / prediction)

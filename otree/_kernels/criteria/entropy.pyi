@@ -1,6 +1,0 @@
-from typing import final
-
-from otree._kernels.criteria.criterion import Criterion
-
-@final
-class Entropy(Criterion): ...

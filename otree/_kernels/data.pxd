@@ -1,0 +1,3 @@
+include "data/columns.pxd"
+include "data/sample.pxd"
+include "data/table.pxd"

@@ -1,1 +1,0 @@
-"""The table, the targets and the rows of a node, as the kernels read them."""

@@ -1,3 +1,0 @@
-from otree._typing import Floats
-
-def shortest(low: Floats, high: Floats, near: Floats) -> Floats: ...

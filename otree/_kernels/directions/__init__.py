@@ -1,1 +1,0 @@
-"""One module for each way of fitting the weights of a split."""

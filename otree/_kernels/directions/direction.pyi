@@ -1,5 +1,0 @@
-from otree._kernels.context import Context
-from otree._kernels.moments.moments import Moments
-
-class Direction:
-    def __init__(self, context: Context, moments: Moments) -> None: ...

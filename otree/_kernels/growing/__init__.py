@@ -1,1 +1,0 @@
-"""Passes over a whole tree while it is fitted."""

@@ -1,0 +1,384 @@
+"""The loop that grows a tree."""
+
+cimport cython
+from libc.math cimport ilogb
+from libc.stdint cimport int16_t, int32_t, uint64_t
+from libc.stdlib cimport free, realloc
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+import otree._constants as constants
+
+from otree._kernels.common cimport LEAF, TIE, Monitor, effective_class, float64_t, intp_t, mix
+from otree._kernels.criteria cimport Criterion, xlogx
+from otree._kernels.data cimport Node, Table, Targets
+from otree._kernels.moments cimport Context, MomentCache, Options, Screening, Term
+from otree._kernels.predict cimport Plane, partition
+from otree._kernels.simd cimport neighbours
+
+cdef intp_t CACHED_ROWS = 150  # a smaller node is read sooner than its moments are subtracted
+cdef intp_t MAX_CACHED_CLASSES = 256
+cdef intp_t MAX_CACHED_LEAVES = 256  # best-first growth keeps the moments of every leaf
+cdef float64_t ROWS_FOR_A_FULL_SCAN = constants.ROWS_FOR_A_FULL_SCAN
+cdef intp_t DEPTH_FOR_A_FULL_SCAN = constants.DEPTH_FOR_A_FULL_SCAN
+
+
+cdef struct Record:
+    int32_t left, right
+    int32_t start, middle, end  # its rows, and where those of the right child begin
+    int32_t depth
+    int32_t parent_order, order  # of magnitude: the binary logarithm of the count
+    int32_t n_terms, n_inherited
+    int16_t is_deferred, is_cached
+    int16_t slot  # of the cache
+    int16_t is_inherited  # it cuts the inherited sum again
+    uint64_t seed
+    float64_t threshold, gain
+    float64_t below, above  # the nearest sums on either side of the threshold
+    float64_t weight, evidence, error, prediction, nat
+    float64_t log_loss  # of its classes' shares, by evidence
+    float64_t n_classes  # that could gain by chance at its split
+    intp_t first_term, first_inherited  # the latter of the last sum that an ancestor fitted
+
+
+cdef Record _record
+cdef Term _term
+RECORD = np.asarray(<Record[:1]>&_record).dtype
+TERM = np.asarray(<Term[:1]>&_term).dtype
+
+
+cdef int reserve(void** block, intp_t* capacity, intp_t needed, size_t item_size) except -1 nogil:
+    cdef void* larger
+    if needed > capacity[0]:
+        larger = realloc(block[0], 2 * needed * item_size)
+        if larger == NULL:
+            raise MemoryError()
+        block[0], capacity[0] = larger, 2 * needed
+    return 0
+
+
+cdef object copy_out(const void* block, intp_t n, dtype):
+    array = np.empty(n, dtype)
+    cdef unsigned char[::1] raw = array.view(np.uint8)
+    if n:
+        memcpy(&raw[0], block, raw.shape[0])
+    return array
+
+
+@cython.final
+cdef class Builder:
+    """Grows trees, one at a time. A node is a slice of one array of rows, grouped by class.
+
+    A node's split depends on its rows and its seed alone, so subtrees can grow in any order.
+    """
+
+    cdef Table table, cleaned
+    cdef Criterion criterion
+    cdef Options options
+    cdef Monitor monitor
+    cdef Node node
+    cdef SplitSearch search
+    cdef Screening screening
+    cdef ObliqueSearch oblique
+    cdef bint inherits  # whether a node may cut an ancestor's sum again
+    cdef SplitRecord best
+    cdef MomentCache cache
+    cdef dict entries  # of the deferred nodes, from the cache
+    cdef int32_t[::1] rows, scratch
+    cdef intp_t max_candidates
+    cdef intp_t held_start, held_end  # the rows that the tables hold
+    cdef Record* records
+    cdef Term* terms
+    cdef int32_t* pending  # a stack of nodes to visit, or a heap of nodes by gain
+    cdef intp_t n_records, n_terms, n_pending, max_records, max_terms, max_pending
+
+    def __init__(self, Context context, Targets targets, make_direction):
+        self.criterion, self.monitor = context.criterion, context.monitor
+        self.options = context.options
+        self.node = context.criterion.new_node(targets, context.max_rows)
+        self.search = SplitSearch(context, make_direction)
+        self.screening, self.best = self.search.screening, self.search.best
+        self.oblique, self.table = self.search.oblique, context.features.raw
+        self.cleaned, self.max_candidates = context.features.cleaned, context.max_candidates
+        self.inherits = (
+            self.search.is_oblique
+            and self.options.has_short_splits
+            and not self.options.has_linear_leaves  # whose slopes follow a sum with no second cut
+        )
+        self.scratch = np.empty(context.max_rows, np.int32)
+        if self._suits_a_cache(context):
+            self.cache = MomentCache(context, self.screening.statistics, self.screening.moments)
+            self.screening.cache = self.cache
+
+    cdef bint _suits_a_cache(self, Context context):
+        return (
+            self.search.is_oblique
+            and context.max_rows >= CACHED_ROWS
+            and not self.table.is_sparse
+            and self.table.n_features <= context.max_candidates
+            # Only whole counts show for sure that a level has left a node.
+            and (self.node.is_unweighted or not self.table.n_categorical)
+            and (self.node.mass_is_weight or self.criterion.has_residual_masses())
+            and context.max_classes <= MAX_CACHED_CLASSES
+            and self.options.max_features >= context.features.n_columns
+            and self.options.max_leaf_nodes <= MAX_CACHED_LEAVES
+        )
+
+    def __dealloc__(self):
+        free(self.records)
+        free(self.terms)
+        free(self.pending)
+
+    def grow(self, int32_t[::1] rows, stub, inherited, entry, intp_t defer_below=0):
+        """Grow a tree on `rows`, which are in ascending order of class and get reordered.
+
+        `stub` gives the root's depth, parent_order and seed, `inherited` its inherited terms, and
+        `entry` its cached moments or None. Nodes of fewer than `defer_below` rows are only marked,
+        to be grown by another call. Returns the nodes and the terms as structured arrays, and the
+        marked nodes' entries.
+        """
+        if not 0 < rows.shape[0] <= self.scratch.shape[0]:
+            raise ValueError("The rows do not fit the buffers.")
+        self.rows = rows
+        self.n_records = self.n_terms = self.n_pending = 0
+        self.entries = {}
+        self._add_node(0, rows.shape[0], stub["depth"], stub["parent_order"], stub["seed"])
+        self.records[0].n_inherited = len(inherited)
+        for term in inherited.tolist():
+            self._add_term(Term(term[0], term[1], term[2], term[3]))
+        if entry is not None:
+            self.records[0].is_cached = True
+            np.asarray(self.cache.entries)[0] = entry
+        with nogil:
+            if self.options.max_leaf_nodes:
+                self._grow_best_first()
+            else:
+                self._grow_depth_first(defer_below)
+            self._hold(0, 0)
+        self.monitor.check()
+        return (
+            copy_out(self.records, self.n_records, RECORD),
+            copy_out(self.terms, self.n_terms, TERM),
+            self.entries,
+        )
+
+    cdef int _grow_depth_first(self, intp_t defer_below) except -1 nogil:
+        cdef intp_t index, small
+        self._push(0)
+        while self.n_pending:
+            self.n_pending -= 1
+            index = self.pending[self.n_pending]
+            if self._size(index) < defer_below:
+                self.records[index].is_deferred = True
+                if self.records[index].is_cached:
+                    with gil:
+                        entry = self.cache.entries[self.records[index].slot]
+                        self.entries[index] = np.array(entry)
+            elif self._visit(index):
+                self._add_children(index)
+                small = self._divide(index, self.records[index].slot + 1)
+                self._push(self.records[index].left + self.records[index].right - small)
+                self._push(small)
+        return 0
+
+    cdef intp_t _divide(self, intp_t index, intp_t free_slot) except -1 nogil:
+        """Share a node's cached moments between its children, and return the smaller child."""
+        cdef Record* parent = &self.records[index]
+        cdef intp_t small = parent.left, large = parent.right
+        if self._size(small) > self._size(large):
+            small, large = large, small
+        self.records[small].slot, self.records[large].slot = free_slot, parent.slot
+        if (
+            self.cache is not None
+            and self._size(large) >= CACHED_ROWS
+            and self.records[large].depth < self.options.max_depth
+        ):
+            self._hold(self.records[small].start, self.records[small].end)
+            self._load(small)
+            self.cache.divide(self.node, parent.slot, free_slot)
+            self.records[large].is_cached = True
+            self.records[small].is_cached = self._size(small) >= CACHED_ROWS
+        return small
+
+    cdef inline intp_t _size(self, intp_t index) noexcept nogil:
+        return self.records[index].end - self.records[index].start
+
+    cdef int _grow_best_first(self) except -1 nogil:
+        cdef intp_t index, child, n_leaves = 1
+        if self._visit(0):
+            self._push(0)
+        while self.n_pending and n_leaves < self.options.max_leaf_nodes:
+            index = self._pop_best()
+            self._add_children(index)
+            self._divide(index, n_leaves)
+            n_leaves += 1
+            for child in range(self.n_records - 2, self.n_records):
+                if self._visit(child):
+                    self._push(child)
+                    self._sift_up()
+        return 0
+
+    cdef int _visit(self, intp_t index) except -1 nogil:
+        """Describe a node. If it should split, store the split, partition, and return 1."""
+        cdef Record* record = &self.records[index]
+        cdef intp_t k, n = self._size(index)
+        self._load(index)
+        record.weight, record.evidence = self.node.total_weight, self.node.evidence
+        record.error, record.prediction = self.node.error, self.node.prediction
+        record.nat, record.log_loss = self.node.nat, xlogx(self.node.evidence)
+        for k in range(self.node.n_classes):
+            record.log_loss -= xlogx(self.node.class_evidence[k])
+        record.order = ilogb(self.node.total_count * (1 + TIE))
+        self.monitor.tick(2000 + 5 * n)
+        if not (self._may_split(record.depth) and self._find_split(record)):
+            self.monitor.progress += n
+            return 0
+        self._store_split(record, self.best.plane)
+        record.gain = self.best.gain
+        neighbours(&self.search.projection[0], n, record.threshold, &record.below, &record.above)
+        record.middle = record.start + partition(
+            self.rows[record.start:record.end], self.search.projection, record.threshold,
+            self.scratch,
+        )
+        record.n_classes = self._count_classes(record)
+        return 1
+
+    cdef float64_t _count_classes(self, const Record* record) noexcept nogil:
+        """The effective number of classes for the penalty. Numeric outputs count in full."""
+        cdef intp_t i, k
+        cdef float64_t left = record.middle - record.start, total = 0, share
+        if self.node.n_classes <= 2 or not self.node.mass_is_weight:
+            return self.node.n_classes
+        if not self.node.is_unweighted:
+            left = 0
+            for i in range(record.start, record.middle):
+                left += self.node.targets.evidence[self.rows[i]]
+        share = max(min(left, record.evidence - left), 0) / record.evidence
+        for k in range(self.node.n_classes):
+            total += effective_class(share * self.node.class_evidence[k])
+        return total
+
+    cdef void _load(self, intp_t index) noexcept nogil:
+        cdef Record* record = &self.records[index]
+        self.criterion.load(self.node, self.rows[record.start:record.end], record.seed)
+
+    cdef int _hold(self, intp_t start, intp_t end) except -1 nogil:
+        """Make sure that the tables can read these rows. With none, they can read any again."""
+        if self.held_start <= start < end <= self.held_end:
+            return 0
+        cdef bint is_held = self.table.hold(self.rows[start:end])
+        if self.cleaned is not self.table:
+            is_held |= self.cleaned.hold(self.rows[start:end])
+        self.held_start, self.held_end = start, end if is_held else start
+        return 0
+
+    cdef int _find_split(self, const Record* record) except -1 nogil:
+        self._hold(record.start, record.end)
+        if self.cache is not None:
+            self.cache.slot = -1
+            if self.node.n >= CACHED_ROWS:
+                self.cache.open(self.node, record.slot, record.is_cached)
+        # Every column may be scanned once each time the rows have halved, so that a chain of small
+        # cuts through noise stays cheap.
+        cdef bint may_look_further = record.order != record.parent_order and (
+            self.node.evidence > ROWS_FOR_A_FULL_SCAN or record.depth < DEPTH_FOR_A_FULL_SCAN
+        )
+        if self.inherits:
+            self.oblique.inherit(self.terms + record.first_inherited, record.n_inherited)
+        if not self.search.find(self.node, may_look_further):
+            return 0
+        if self.search.is_idle(self.node) and not self.search.open_interaction(self.node):
+            return 0
+        return not self.options.min_gain or self.best.gain >= self.options.min_gain
+
+    cdef int _store_split(self, Record* record, Plane plane) except -1 nogil:
+        cdef intp_t t
+        record.threshold = plane.threshold
+        record.first_term, record.n_terms = self.n_terms, plane.n_terms
+        record.is_inherited = self.search.is_inherited
+        if self.best.is_sum(self.table) and not record.is_inherited and (
+            plane.n_terms <= self.max_candidates  # a group of indicators is not cut again
+        ):
+            record.first_inherited, record.n_inherited = record.first_term, record.n_terms
+        for t in range(plane.n_terms):
+            self._add_term(self.screening.term(plane.feature[t], plane.weight[t]))
+        return 0
+
+    cdef int _add_term(self, Term term) except -1 nogil:
+        reserve(<void**>&self.terms, &self.max_terms, self.n_terms + 1, sizeof(Term))
+        self.terms[self.n_terms] = term
+        self.n_terms += 1
+        return 0
+
+    cdef bint _may_split(self, intp_t depth) noexcept nogil:
+        return not (
+            self.node.is_pure
+            or depth >= self.options.max_depth
+            or self.node.total_count < self.options.min_count_split
+            or self.node.total_count < 2 * self.options.min_count_leaf
+            or self.node.total_weight < 2 * self.options.min_weight_leaf
+            # Not even a perfect fit of so few numbers could pay the least charge.
+            or (
+                not self.node.mass_is_weight
+                and self.node.cost < IDLE_PENALTY * self.options.penalty.base * self.node.nat
+            )
+        )
+
+    cdef int _add_node(
+        self, intp_t start, intp_t end, int depth, int parent_order, uint64_t seed
+    ) except -1 nogil:
+        reserve(<void**>&self.records, &self.max_records, self.n_records + 1, sizeof(Record))
+        cdef Record* record = &self.records[self.n_records]
+        memset(record, 0, sizeof(Record))
+        record.left = record.right = LEAF
+        record.start, record.middle, record.end = start, end, end
+        record.depth, record.parent_order, record.seed = depth, parent_order, seed
+        self.n_records += 1
+        return 0
+
+    cdef int _add_children(self, intp_t index) except -1 nogil:
+        # A seed comes from the parent's alone, so the order of growth does not matter.
+        cdef Record parent = self.records[index]
+        self.records[index].left, self.records[index].right = self.n_records, self.n_records + 1
+        cdef int depth = parent.depth + 1
+        self._add_node(parent.start, parent.middle, depth, parent.order, mix(parent.seed, 0))
+        self._add_node(parent.middle, parent.end, depth, parent.order, mix(parent.seed, 1))
+        for index in range(self.n_records - 2, self.n_records):
+            self.records[index].first_inherited = parent.first_inherited
+            self.records[index].n_inherited = parent.n_inherited
+        return 0
+
+    cdef int _push(self, intp_t index) except -1 nogil:
+        reserve(<void**>&self.pending, &self.max_pending, self.n_pending + 1, sizeof(int32_t))
+        self.pending[self.n_pending] = index
+        self.n_pending += 1
+        return 0
+
+    cdef inline bint _before(self, intp_t a, intp_t b) noexcept nogil:
+        """Whether the node at place a of the heap has more gain, or as much and is older."""
+        cdef float64_t first = self.records[self.pending[a]].gain
+        cdef float64_t second = self.records[self.pending[b]].gain
+        if abs(first - second) > TIE * abs(first + second):
+            return first > second
+        return self.pending[a] < self.pending[b]
+
+    cdef void _sift_up(self) noexcept nogil:
+        cdef intp_t place = self.n_pending - 1, parent
+        while place and self._before(place, (place - 1) // 2):
+            parent = (place - 1) // 2
+            self.pending[place], self.pending[parent] = self.pending[parent], self.pending[place]
+            place = parent
+
+    cdef intp_t _pop_best(self) noexcept nogil:
+        cdef intp_t best = self.pending[0], place = 0, child
+        self.n_pending -= 1
+        self.pending[0] = self.pending[self.n_pending]
+        while 2 * place + 1 < self.n_pending:
+            child = 2 * place + 1
+            child += child + 1 < self.n_pending and self._before(child + 1, child)
+            if not self._before(child, place):
+                break
+            self.pending[place], self.pending[child] = self.pending[child], self.pending[place]
+            place = child
+        return best

@@ -1,0 +1,7 @@
+include "moments/context.pxd"
+include "moments/feature_statistics.pxd"
+include "moments/moments.pxd"
+include "moments/cache.pxd"
+include "moments/shortlist.pxd"
+include "moments/screening.pxd"
+include "moments/stepwise.pxd"

@@ -1,1 +1,0 @@
-"""From the rows of a node to its candidate features and their moments."""

@@ -1,0 +1,279 @@
+"""One pass over a node that gives each feature's mean, variance and promise."""
+
+cimport cython
+from libc.stdlib cimport calloc, free
+from libc.string cimport memset
+
+import numpy as np
+
+from otree._kernels.common cimport ROUNDING
+from otree._kernels.data cimport block_start, count_blocks
+from otree._kernels.simd cimport add_powers, axpy
+
+cdef enum:
+    RUN = 256  # rows that are pointed to at once
+    COPIED_ROWS = 32  # and that are copied at once
+
+
+cdef inline void add_class(Explained* sums, Node node, intp_t k, float64_t sum) noexcept nogil:
+    cdef float64_t share = sum / node.norm[k]
+    sums.squares += share * sum
+    sums.products += share * node.totals[k]
+
+
+@cython.final
+cdef class FeatureStatistics(BlockJob):
+    """A sparse node costs time by its entries, not by the table's width."""
+
+    def __init__(self, Context context, Table table):
+        cdef intp_t n_features = table.n_features, n_slots
+        self.table, self.monitor = table, context.monitor
+        self.varying, self.touched, self.present = np.empty((3, n_features + 1), np.int32)
+        self.mean, self.variance, self.score = np.zeros((3, n_features))
+        self.n_levels = np.empty(table.n_categorical, np.int32)
+        self.column_score = np.empty(table.n_categorical)
+        self.level_sums = np.zeros((n_features + 1 if table.n_categorical else 0, 2))
+        if not table.is_sparse:
+            n_slots = min(context.max_classes, context.max_rows)
+            n_slots += count_blocks(context.max_rows) + 1
+            self.sums, self.squares, self.mass_sums, self.mass_squares = np.empty(
+                (4, n_slots, table.n_numeric)
+            )
+            self.products, self.origin = np.empty((2, table.n_numeric))
+            size = 0 if table.columns is None else COPIED_ROWS * table.n_numeric
+            self.tiles = np.empty((count_blocks(context.max_rows), size + 1))
+        self.sparse_sums = <SparseSums*>calloc(n_features + 1, sizeof(SparseSums))
+        if self.sparse_sums == NULL:
+            raise MemoryError()
+
+    def __dealloc__(self):
+        free(self.sparse_sums)
+
+    cdef int compute(self, Node node) except -1 nogil:
+        cdef intp_t k
+        self.clear()
+        self.total_squares = 0
+        for k in range(node.n_classes):
+            self.total_squares += node.totals[k] * node.totals[k] / node.norm[k]
+        if self.table.is_sparse:
+            self._add_sparse(node)
+        elif self.table.n_numeric:
+            self._add_dense(node)
+        if self.table.n_categorical:
+            self._add_levels(node)
+        return 0
+
+    cdef inline float64_t _explained(self, Explained sums, float64_t mean) noexcept nogil:
+        """The part of a feature's scatter that the targets explain, once it is centred."""
+        return sums.squares - mean * (2 * sums.products - mean * self.total_squares)
+
+    cdef void clear(self) noexcept nogil:
+        cdef intp_t i
+        for i in range(self.n_varying):
+            self.variance[self.varying[i]] = 0
+        self.n_varying = 0
+        for i in range(self.table.n_categorical):
+            self.n_levels[i], self.column_score[i] = 0, 0
+
+    cdef void note(
+        self, Node node, intp_t feature, float64_t mean, float64_t scatter, float64_t between
+    ) noexcept nogil:
+        """List a varying feature, whose `scatter` is its sum of squares about the mean."""
+        self.varying[self.n_varying] = feature
+        self.n_varying += 1
+        self.mean[feature] = mean
+        self.variance[feature] = scatter / node.total_weight
+        self.score[feature] = between / scatter
+
+    cdef int run_block(self, Node node, intp_t block) noexcept nogil:
+        # Classes and blocks both ascend, so their sum gives each piece a slot of its own.
+        cdef intp_t k, start = block_start(node.n, block), end = block_start(node.n, block + 1)
+        for k in range(node.label[start], node.label[end - 1] + 1):
+            self._add_piece(
+                node, block, k + block, max(start, node.class_start[k]),
+                min(end, node.class_start[k + 1]),
+            )
+        return 0
+
+    cdef void _add_piece(
+        self, Node node, intp_t block, intp_t slot, intp_t first, intp_t end
+    ) noexcept nogil:
+        """Fill a slot from the items of one class in one block."""
+        cdef intp_t j, n, width = self.table.n_numeric
+        cdef intp_t step = COPIED_ROWS if self.table.matrix.data == NULL else RUN
+        cdef bint has_weight = first < node.n_rows
+        cdef const float64_t* rows[RUN]
+        for j in range(width if has_weight else 0):
+            self.sums[slot, j] = self.squares[slot, j] = 0
+        for j in range(0 if node.mass_is_weight else width):
+            self.mass_sums[slot, j] = self.mass_squares[slot, j] = 0
+        while first < end:
+            n = min(step, end - first)
+            self.table.find_rows(&node.rows[first], n, &self.tiles[block, 0], rows)
+            if has_weight:
+                add_powers(
+                    rows, &node.weight[first], n, width, &self.origin[0], &self.sums[slot, 0],
+                    &self.squares[slot, 0],
+                )
+            if not node.mass_is_weight:
+                add_powers(
+                    rows, &node.mass[first], n, width, &self.origin[0], &self.mass_sums[slot, 0],
+                    &self.mass_squares[slot, 0],
+                )
+            first += n
+
+    cdef int _add_dense(self, Node node) except -1 nogil:
+        cdef intp_t n = node.n, width = self.table.n_numeric, n_blocks = count_blocks(n)
+        cdef intp_t j, k, block = 0, slot, last = self.sums.shape[0] - 1
+        cdef float64_t total = node.total_weight, share, scatter, gap, between
+        cdef float64_t* all_sums = &self.sums[last, 0]
+        cdef float64_t* all_squares = &self.squares[last, 0]
+        cdef float64_t* squares = &self.score[0]
+        cdef float64_t* products = &self.products[0]
+        cdef float64_t* sums
+        cdef bint has_weight
+        for j in range(width):  # measuring from a row keeps a large offset out of the squares
+            self.origin[j] = self.table.cell(node.rows[0], j)
+        self.run_blocks(node, self.monitor, n * width)
+        for j in range(width):
+            all_sums[j] = all_squares[j] = squares[j] = products[j] = 0
+        for k in range(node.n_classes):
+            while n_blocks > 1 and block_start(n, block + 1) <= node.class_start[k]:
+                block += 1
+            slot, has_weight = k + block, node.class_start[k] < node.n_rows
+            while n_blocks > 1 and block_start(n, block + 1) < node.class_start[k + 1]:
+                block += 1
+                if has_weight:
+                    axpy(1, &self.sums[k + block, 0], width, &self.sums[slot, 0])
+                    axpy(1, &self.squares[k + block, 0], width, &self.squares[slot, 0])
+                if not node.mass_is_weight:
+                    axpy(1, &self.mass_sums[k + block, 0], width, &self.mass_sums[slot, 0])
+            for j in range(width if has_weight else 0):
+                all_sums[j] += self.sums[slot, j]
+                all_squares[j] += self.squares[slot, j]
+            sums = &self.sums[slot, 0] if node.mass_is_weight else &self.mass_sums[slot, 0]
+            share = 1 / node.norm[k]
+            gap = node.totals[k] * share
+            for j in range(width):
+                squares[j] += sums[j] * sums[j] * share
+                products[j] += sums[j] * gap
+        for j in range(width):
+            gap = all_sums[j] / total
+            scatter = all_squares[j] - all_sums[j] * gap
+            if scatter > ROUNDING * all_squares[j]:
+                between = self._explained(Explained(squares[j], products[j]), gap)
+                self.note(node, j, self.origin[j] + gap, scatter, between)
+        return 0
+
+    cdef int _add_sparse(self, Node node) except -1 nogil:
+        cdef intp_t i, k, entry, t, feature, n_touched, n_present = 0
+        cdef float64_t weight, mass, z, total = node.total_weight, sum, squares, between
+        cdef SparseSums* cell
+        for k in range(node.n_classes):
+            n_touched = 0
+            for i in range(node.class_start[k], node.class_start[k + 1]):
+                weight, mass = node.weight[i], node.mass[i]
+                for entry in range(
+                    self.table.indptr[node.rows[i]], self.table.indptr[node.rows[i] + 1]
+                ):
+                    cell = &self.sparse_sums[self.table.indices[entry]]
+                    self.touched[n_touched] = self.table.indices[entry]
+                    n_touched += not cell.is_touched
+                    if cell.n_rows == 0:
+                        cell.origin = self.table.data[entry]
+                    z = self.table.data[entry] - cell.origin
+                    cell.n_rows, cell.is_touched = cell.n_rows + 1, True
+                    cell.weight += weight
+                    cell.mass += mass
+                    cell.sum += weight * z
+                    cell.mass_sum += mass * z
+                    cell.all_squares += weight * z * z
+                self.monitor.tick(self.table.row_cost)
+            for t in range(n_touched):
+                cell = &self.sparse_sums[self.touched[t]]
+                self.present[n_present] = self.touched[t]
+                n_present += cell.all_weight == 0
+                cell.all_weight += cell.weight
+                cell.all_sum += cell.sum
+                add_class(&cell.between, node, k, cell.mass_sum + cell.origin * cell.mass)
+                add_class(&cell.between_if_full, node, k, cell.mass_sum)
+                cell.weight = cell.mass = cell.sum = cell.mass_sum = 0
+                cell.is_touched = False
+        for t in range(n_present):
+            feature = self.present[t]
+            cell = &self.sparse_sums[feature]
+            if cell.n_rows == node.n:
+                z, sum, squares = cell.origin, cell.all_sum, cell.all_squares
+                between = self._explained(cell.between_if_full, sum / total)
+            else:  # the node holds a zero, so zero is a safe origin
+                z, sum = 0, cell.all_sum + cell.origin * cell.all_weight
+                squares = cell.all_squares + cell.origin * (cell.all_sum + sum)
+                between = self._explained(cell.between, sum / total)
+            if squares - sum * sum / total > ROUNDING * squares:
+                self.note(node, feature, z + sum / total, squares - sum * sum / total, between)
+            memset(cell, 0, sizeof(SparseSums))
+        return 0
+
+    cdef int _add_levels(self, Node node) except -1 nogil:
+        cdef intp_t k, t, feature, n_touched, n_present = 0
+        cdef float64_t weight
+        cdef SparseSums* cell
+        for k in range(node.n_classes):
+            n_touched = self._add_class_to_levels(node, k)
+            for t in range(n_touched):
+                feature = self.touched[t]
+                cell = &self.sparse_sums[feature]
+                self.present[n_present] = feature
+                n_present += cell.all_weight == 0
+                cell.all_weight += self.level_sums[feature, 0]
+                add_class(&cell.between, node, k, self.level_sums[feature, 1])
+                self.level_sums[feature, 0] = self.level_sums[feature, 1] = 0
+                cell.is_touched = False
+        for t in range(n_present):
+            cell = &self.sparse_sums[self.present[t]]
+            weight = cell.all_weight
+            if self.present[t] < self.table.n_features:
+                self.note_level(
+                    node, self.present[t], weight,
+                    self._explained(cell.between, weight / node.total_weight),
+                )
+            cell.all_weight, cell.between = 0, Explained(0, 0)
+        return self.monitor.tick(4 * node.n * self.table.n_categorical)
+
+    cdef intp_t _add_class_to_levels(self, Node node, intp_t k) noexcept nogil:
+        """Fill `level_sums`, list the levels that the class has in `touched`, and count them."""
+        cdef intp_t i, c, n = 0, width = self.table.n_categorical
+        cdef intp_t first = node.class_start[k], end = node.class_start[k + 1]
+        cdef float64_t weight, mass
+        cdef float64_t* sums = &self.level_sums[0, 0]
+        cdef float64_t* pair
+        cdef const int32_t* codes
+        cdef int32_t* touched = &self.touched[0]
+        for i in range(first, end):
+            weight, mass, codes = node.weight[i], node.mass[i], &self.table.codes[node.rows[i], 0]
+            for c in range(width):
+                pair = sums + 2 * codes[c]
+                pair[0], pair[1] = pair[0] + weight, pair[1] + mass
+        if (end - first) * width > self.table.n_features - self.table.n_numeric:
+            for c in range(self.table.n_numeric, self.table.n_features + 1):
+                touched[n] = c
+                n += (sums[2 * c] != 0) | (sums[2 * c + 1] != 0)
+            return n
+        for i in range(first, end):  # a small node has fewer cells than the table has levels
+            codes = &self.table.codes[node.rows[i], 0]
+            for c in range(width):
+                touched[n] = codes[c]
+                n += not self.sparse_sums[codes[c]].is_touched
+                self.sparse_sums[codes[c]].is_touched = True
+        return n
+
+    cdef void note_level(
+        self, Node node, intp_t feature, float64_t weight, float64_t between
+    ) noexcept nogil:
+        """Count a level that the node has, with this weight of rows."""
+        cdef intp_t column = self.table.categorical_column(feature)
+        cdef float64_t scatter = weight - weight * weight / node.total_weight
+        self.n_levels[column] += 1
+        self.column_score[column] += between / weight
+        if scatter > ROUNDING * weight:
+            self.note(node, feature, weight / node.total_weight, scatter, between)

@@ -1,0 +1,51 @@
+"""The steps from a node's rows to the moments of its most promising features."""
+
+cimport cython
+from libc.math cimport sqrt
+
+import numpy as np
+
+import otree._constants as constants
+
+from otree._kernels.common cimport KEEP_ALL
+
+cdef const float64_t[:, ::1] SMALL_NODES = np.array(constants.CANDIDATES_IN_SMALL_NODES, float)
+
+
+@cython.final
+cdef class Screening:
+    """Fills `statistics`, `shortlist` and `moments` for one node, from the cache if it is open."""
+
+    def __init__(self, Context context):
+        self.features, self.max_candidates = context.features, context.max_candidates
+        self.selects_features = context.options.selection != KEEP_ALL
+        self.statistics = FeatureStatistics(context, context.features.cleaned)
+        self.shortlist = Shortlist(context)
+        self.moments = Moments(context)
+
+    cdef int choose_candidates(self, Node node) except -1 nogil:
+        cdef intp_t i, size = self.max_candidates
+        for i in range(SMALL_NODES.shape[0] if self.selects_features else 0):
+            if node.evidence < SMALL_NODES[i, 0]:
+                size = min(size, <intp_t>SMALL_NODES[i, 1])
+        if self.cache is None or self.cache.slot < 0:
+            self.statistics.compute(node)
+        self.shortlist.rank(node, self.statistics, size)
+        self.moments.choose(node, self.statistics, self.shortlist.ranked, self.shortlist.n_ranked)
+        return 0
+
+    cdef int find_moments(self, Node node) except -1 nogil:
+        if self.cache is None or self.cache.slot < 0:
+            return self.moments.accumulate(node)
+        self.cache.fill_moments(node)
+        return 0
+
+    cdef Term term(self, intp_t feature, float64_t weight) noexcept nogil:
+        """A term of the node's split, with its feature's moments in the user's units."""
+        cdef float64_t scale = self.features.scale[feature]
+        return Term(
+            weight,
+            self.statistics.mean[feature] / scale + self.features.shift[feature],
+            sqrt(self.statistics.variance[feature]) / scale,
+            feature,
+        )

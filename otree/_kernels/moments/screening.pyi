@@ -1,7 +1,0 @@
-from typing import final
-
-from otree._kernels.context import Context
-
-@final
-class Screening:
-    def __init__(self, context: Context) -> None: ...

@@ -1,0 +1,93 @@
+"""Which of a node's features get a closer look."""
+
+cimport cython
+from libc.math cimport log
+
+import numpy as np
+
+import otree._constants as constants
+
+from otree._kernels.common cimport AVOIDED, TIE, mix, unit_interval
+
+cdef float64_t FREE_LEVELS = constants.FREE_LEVELS
+
+
+@cython.final
+cdef class Shortlist:
+    """The columns that a node draws, and the best of their features.
+
+    A column's random key is a hash of the node's seed, so the draw depends on no order.
+    """
+
+    def __init__(self, Context context):
+        self.table, self.column_of = context.features.raw, context.features.column_of
+        self.max_features = context.options.max_features
+        self.sign, self.avoids_constrained = context.sign, context.options.monotone == AVOIDED
+        self.sorter = Sorter(self.table.n_features, context.monitor)
+        self.ranked = np.empty(context.max_candidates, np.int32)
+        self.seen = np.zeros(context.features.n_columns, np.int32)
+
+    cdef int rank(self, Node node, FeatureStatistics statistics, intp_t size) except -1 nogil:
+        """Draw `max_features` columns, and list up to `size` of their varying features."""
+        cdef intp_t i, feature, n = 0
+        cdef float64_t merit
+        self.seed = node.seed
+        self._draw_columns(statistics)
+        for i in range(statistics.n_varying):
+            feature = statistics.varying[i]
+            if self.is_drawn(feature):
+                merit = self._merit(statistics, feature, node.evidence)
+                self.sorter.keys[n] = falling_key(merit, feature)
+                self.sorter.index[n] = feature
+                n += merit >= 0
+        self.n_ranked = min(n, size)
+        self.sorter.sort_smallest(n, self.n_ranked)
+        for i in range(self.n_ranked):
+            self.ranked[i] = self.sorter.index[i]
+        return 0
+
+    cdef inline bint is_drawn(self, intp_t feature) noexcept nogil:
+        return self.is_allowed(feature, True)
+
+    cdef inline bint is_allowed(self, intp_t feature, bint drawn_only) noexcept nogil:
+        if self.avoids_constrained and self.sign[feature]:
+            return False
+        return not drawn_only or self.last_key == 1 or (
+            unit_interval(mix(self.seed, 3 + self.column_of[feature])) <= self.last_key
+        )
+
+    cdef int _draw_columns(self, FeatureStatistics statistics) except -1 nogil:
+        cdef intp_t i, column, n = 0
+        self.last_key = 1
+        if self.max_features >= self.seen.shape[0]:
+            return 0
+        for i in range(statistics.n_varying):
+            column = self.column_of[statistics.varying[i]]
+            if not self.seen[column]:
+                self.seen[column] = 1
+                self.sorter.keys[n] = unit_interval(mix(self.seed, 3 + column))
+                self.sorter.index[n] = column
+                n += 1
+        for i in range(n):
+            self.seen[self.sorter.index[i]] = 0
+        if n > self.max_features:
+            self.sorter.sort_smallest(n, self.max_features)
+            self.last_key = self.sorter.keys[self.max_features - 1]
+        return 0
+
+    cdef inline float64_t _merit(
+        self, FeatureStatistics statistics, intp_t feature, float64_t evidence
+    ) noexcept nogil:
+        """The feature's score, or a negative number if it is to be left out."""
+        cdef float64_t merit = max(statistics.score[feature], 0), mean
+        cdef intp_t column, n_levels
+        if feature < self.table.n_numeric:
+            return merit
+        column = self.table.categorical_column(feature)
+        mean = statistics.mean[feature]
+        if statistics.n_levels[column] == 2 and mean > 0.5 + TIE:
+            return -1  # the rarer level says the same
+        n_levels = self.table.count_levels(column)
+        if n_levels > FREE_LEVELS:
+            merit -= 2 * log(n_levels / FREE_LEVELS) / evidence
+        return merit

@@ -1,0 +1,3 @@
+include "predict/projection.pxd"
+include "predict/router.pxd"
+include "predict/terms.pxd"

@@ -1,0 +1,16 @@
+from otree._kernels.common cimport clip, float64_t
+
+cpdef enum:  # the kinds of term, which `_model/terms.py` describes
+    INTERCEPT
+    INDICATOR
+    SLOPE
+    RAMP
+
+
+cdef inline float64_t term_value(
+    int kind, float64_t x, float64_t low, float64_t high
+) noexcept nogil:
+    """A term before its weight, if its feature is `x`. Fitting and prediction both use this."""
+    if kind == RAMP:
+        return (clip(x, low, high) - low) / (high - low)
+    return 1 if kind == INTERCEPT else x

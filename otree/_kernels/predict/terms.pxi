@@ -1,0 +1,80 @@
+"""The terms of leaf models, evaluated on the rows of a table."""
+
+from libc.stdint cimport int8_t, int32_t, int64_t
+
+import numpy as np
+
+from otree._kernels.common cimport LEAF, Monitor, float64_t, intp_t
+from otree._kernels.data cimport Table
+
+cdef enum:
+    RUN = 128  # rows that stay in the cache while every term reads them
+
+
+def term_at(int kind, float64_t x, float64_t low, float64_t high):
+    """`term_value`, for Python."""
+    return term_value(kind, x, low, high)
+
+
+cdef class TermReader:
+    """Reads the arrays of a `Terms`. Each thread needs its own, with its own `Table`."""
+
+    cdef Table table
+    cdef const int64_t[::1] start
+    cdef const int8_t[::1] kind
+    cdef const int32_t[::1] feature, output
+    cdef const float64_t[::1] low, high, weight
+
+    def __init__(self, terms, Table table):
+        self.table, self.start, self.kind = table, terms.start, terms.kind
+        self.feature, self.output = terms.feature, terms.output
+        self.low, self.high, self.weight = terms.low, terms.high, terms.weight
+
+    cdef void read(self, intp_t t, const int32_t* rows, intp_t n, float64_t* out) noexcept nogil:
+        cdef intp_t i
+        cdef int kind = self.kind[t]
+        cdef float64_t low = self.low[t], high = self.high[t]
+        if kind != INTERCEPT:
+            self.table.gather_run(self.feature[t], rows, n, out)
+        for i in range(n):
+            out[i] = term_value(kind, out[i], low, high)
+
+    def values(self, const int64_t[::1] term, const int32_t[::1] rows):
+        """The value of `term[i]` in `rows[i]`, before its weight."""
+        result = np.zeros(rows.shape[0])
+        cdef float64_t[::1] out = result
+        cdef intp_t i
+        with nogil:
+            for i in range(rows.shape[0]):
+                self.read(term[i], &rows[i], 1, &out[i])
+        return result
+
+    def add_up(
+        self, const int32_t[::1] parent, const int32_t[::1] rows, const int32_t[::1] node,
+        intp_t n_scores, Monitor monitor,
+    ):
+        """The sums of the terms from the root down to `node[i]` in `rows[i]`, as rows by scores.
+
+        Neighbours with the same node are taken together, so it pays to sort by node.
+        """
+        result = np.zeros((rows.shape[0], n_scores))
+        cdef float64_t[:, ::1] scores = result
+        cdef int32_t[::1] path = np.empty(parent.shape[0], np.int32)
+        cdef float64_t[::1] values = np.zeros(RUN)
+        cdef intp_t first = 0, n, depth, at, i, t
+        with nogil:
+            while first < rows.shape[0]:
+                n, depth, at = 1, 0, node[first]
+                while n < min(RUN, rows.shape[0] - first) and node[first + n] == at:
+                    n += 1
+                while at != LEAF:
+                    path[depth], depth, at = at, depth + 1, parent[at]
+                for depth in range(depth - 1, -1, -1):
+                    at = path[depth]
+                    for t in range(self.start[at], self.start[at + 1]):
+                        self.read(t, &rows[first], n, &values[0])
+                        for i in range(n):
+                            scores[first + i, self.output[t]] += self.weight[t] * values[i]
+                    monitor.tick(4 * n * (1 + self.start[at + 1] - self.start[at]))
+                first += n
+        return result

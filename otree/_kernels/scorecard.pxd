@@ -1,0 +1,2 @@
+include "scorecard/bins.pxd"
+include "scorecard/design.pxd"

@@ -1,0 +1,94 @@
+from typing import Any, Final, final
+
+import numpy as np
+
+from otree._kernels.common import Monitor
+from otree._kernels.data import Features, Table, Targets
+from otree._typing import Array, Floats, Ints
+
+@final
+class Bins:
+    table: Final[Table]
+    n_bins: Final[int]
+    def __init__(
+        self, table: Table, start: Ints, knots: Floats, weight: Floats, monitor: Monitor
+    ) -> None: ...
+
+def quantiles_of_runs(
+    levels: Floats,
+    distinct_share: float,
+    values: Floats,
+    weight: Floats | None,
+    start: Ints,
+    stop: Ints,
+) -> Floats: ...
+
+NO_FEATURE: Final[int]
+NO_GROUP: Final[int]
+CANDIDATE: np.dtype[np.void]
+
+@final
+class Design:
+    flags: Final[Any]
+    def __init__(self, table: Table, monitor: Monitor, flags: Array | None = ...) -> None: ...
+    def scores(self, rows: Ints, terms: Array, offset: Floats) -> Floats: ...
+    def moments(self, rows: Ints, terms: Array, weight: Floats) -> Floats: ...
+    def derivatives(
+        self, rows: Ints, terms: Array, row_gradient: Floats, row_hessian: Floats, coupling: Floats
+    ) -> tuple[Floats, Floats]: ...
+
+@final
+class Candidates:
+    def __init__(
+        self,
+        features: Features,
+        bins: Bins,
+        design: Design,
+        sign: Ints,
+        may_bend: bool,
+        monitor: Monitor,
+    ) -> None: ...
+    def find(
+        self,
+        rows: Ints,
+        gradient: Floats,
+        hessian: Floats,
+        known: Array,
+        dispersion: float,
+        ridge: float,
+        size: int,
+    ) -> Array: ...
+
+@final
+class Interactions:
+    def __init__(
+        self,
+        bins: Bins,
+        design: Design,
+        targets: Targets,
+        min_count: float,
+        min_weight: float,
+        monitor: Monitor,
+    ) -> None: ...
+    def find(
+        self,
+        rows: Ints,
+        gradient: Floats,
+        hessian: Floats,
+        terms: Array,
+        is_allowed: Array,
+        penalty: float,
+        ridge: float,
+    ) -> Floats: ...
+
+def select(
+    hessian: Floats,
+    target: Floats,
+    penalty: Floats,
+    sign: Ints,
+    column: Ints,
+    n_known: int,
+    max_terms: int,
+    max_columns: int,
+    monitor: Monitor,
+) -> Floats: ...

@@ -1,1 +1,0 @@
-"""The passes over rows, and the solver, by which scorecards are fitted."""

@@ -1,1 +1,0 @@
-"""The search for the split of one node."""
