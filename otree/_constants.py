@@ -159,13 +159,18 @@ CART_SHIFT = 0.3372
 # OC1's chance of taking a step that gains nothing falls by this after each such step.
 OC1_STAGNATION = 0.1
 
-# Linear leaves in regression.
+# Linear leaves under squared error.
 
 # A slope needs this F statistic, and a side of a bend so many rows.
 F_FOR_A_SLOPE = 4.0
 ROWS_FOR_A_SLOPE = 15.0
 # A threshold moves from a step to a bend if that gains so many nats.
 NATS_TO_MOVE = 4.0
+# A cut at a bend lets in slopes that pay for themselves, so it pays only this share of the penalty.
+LINEAR_PENALTY = 0.7
+# A slope's weight is its rise over the whole range, which a long tail makes large. So its prior is
+# this many times wider than that of another term.
+SLOPE_PRIOR = 10.0
 
 # Scorecards.
 

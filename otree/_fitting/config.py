@@ -64,13 +64,17 @@ class FitConfig:
         return self.leaf_model == "constant"
 
     @property
+    def is_piecewise_linear(self) -> bool:
+        """Whether splits must make up for straight effects on a target that they fit directly."""
+        return self.leaf_model == "linear" and isinstance(self.loss, SquaredLoss)
+
+    @property
     def has_leaf_equations(self) -> bool:
         """Whether each leaf's terms are merged into one linear equation with limits.
 
-        A constrained or non-linear model stays a scorecard, because `get_leaves` documents that.
+        A constrained model is fitted alike, but keeps the form that `get_leaves` documents for it.
         """
-        is_least_squares = self.leaf_model == "linear" and isinstance(self.loss, SquaredLoss)
-        return is_least_squares and not self.sign.any()
+        return self.is_piecewise_linear and not self.sign.any()
 
     @property
     def holds_rows_out(self) -> bool:

@@ -1,4 +1,4 @@
-"""The places at which a column's effect may bend."""
+"""The values at which a column's effect may bend."""
 
 from typing import Any, NamedTuple
 
@@ -25,11 +25,16 @@ class Binned(NamedTuple):
 
 
 def make_bins(
-    table: Table, numeric: Any, weight: Floats, unit: Floats | None, bulk: Floats | None
+    table: Table,
+    numeric: Any,
+    weight: Floats,
+    unit: Floats | None,
+    bulk: Floats,
+    fence: float | None,
 ) -> Binned:
     """Knots are round in their feature's `unit`, unless that is None.
 
-    With the ends of each feature's `bulk`, the outer knots are those of a straight effect.
+    With a `fence`, the outer knots are those of a straight effect, within each feature's `bulk`.
     """
     found = over_sorted_columns(
         lambda *runs: quantiles_of_runs(_LEVELS, constants.DISTINCT_SHARE, *runs),
@@ -40,21 +45,23 @@ def make_bins(
     )
     plain, mixed = np.split(found, 2, axis=1)
     knots = mixed[:, 1:-1].clip(-_LARGEST, _LARGEST)
-    if bulk is not None:
-        knots = _with_fences(knots, plain.clip(-_LARGEST, _LARGEST), bulk.clip(-_LARGEST, _LARGEST))
+    if fence is not None:
+        knots = _with_fences(
+            knots, plain.clip(-_LARGEST, _LARGEST), bulk.clip(-_LARGEST, _LARGEST), fence
+        )
     feature, knots = _distinct(np.repeat(np.arange(len(knots)), knots.shape[1]), knots.ravel())
     if unit is not None:
         feature, knots = _distinct(
-            feature, _rounded(feature, knots, unit[feature], bulk is not None)
+            feature, _rounded(feature, knots, unit[feature], fence is not None)
         )
     start = np.searchsorted(feature, np.arange(len(plain) + 1)).astype(np.int64)
     return Binned(Bins(table, start, knots, weight, Monitor()), plain[:, _EVEN])
 
 
-def _with_fences(knots: Floats, plain: Floats, bulk: Floats) -> Floats:
+def _with_fences(knots: Floats, plain: Floats, bulk: Floats, fence: float) -> Floats:
     """A straight effect spans the whole range, short of a long tail or of far outliers."""
     lower, upper = plain[:, _EVEN[[_N_STEPS // 4, 3 * _N_STEPS // 4]]].T
-    reach = constants.FAR_FENCE * (upper - lower)
+    reach = fence * (upper - lower) if fence < np.inf else fence
     low = np.minimum(knots[:, 0], np.maximum(plain[:, 0], lower - reach)).clip(bulk[0], None)
     high = np.maximum(knots[:, -1], np.minimum(plain[:, -1], upper + reach)).clip(None, bulk[1])
     return np.column_stack([low, knots, high]).clip(low[:, None], high[:, None])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,6 +20,19 @@ from otree._parallel.threads import count_threads
 from otree._typing import Array, Floats, Ints, Mask
 
 
+class Outliers(NamedTuple):
+    """The cells that lie far from the rest of their column."""
+
+    features: Ints
+    flags: Any  # a CSR matrix of rows by these features
+    is_inverted: Mask  # by feature: the flags mark its ordinary rows, because zero is the outlier
+
+    def totals(self, rows: Ints, of_row: Floats) -> Floats:
+        """For each of the features, the sum of `of_row[i]` over the outliers among `rows[i]`."""
+        flagged = of_row @ self.flags[rows]
+        return np.where(self.is_inverted, of_row.sum() - flagged, flagged)
+
+
 @dataclass(frozen=True, eq=False)
 class TrainingTable:
     """The encoded rows, and a cleaned form of them on which weights can be fitted.
@@ -33,31 +46,43 @@ class TrainingTable:
     cleaned: Encoded
     scale: Floats
     shift: Floats
-    suspects: Ints  # features with so many outliers that these may be telling
     weight: Floats  # the sample weight of each row
     bulk: Floats  # the least and the greatest ordinary value of each value feature
-    outliers: Any = None  # a CSR matrix that parts each suspect's outliers from its other rows
+    outliers: Outliers | None = None
 
     def kernel(self) -> Features:
         schema, raw = self.schema, self.raw.kernel()
         cleaned = raw if self.cleaned is self.raw else self.cleaned.kernel()
         by_feature = self.scale, self.shift, schema.column_of, schema.unit, self._families
-        outliers = Table(self.outliers) if len(self.suspects) else None
-        return Features(raw, cleaned, *by_feature, self.suspects, outliers, schema.n_columns)
-
-    def binned(self, *, is_round: bool, is_straight: bool) -> Binned:
-        """Knots and bins for leaf models, made once for all the trees that ask."""
-        if (is_round, is_straight) not in self._binned:
-            n_numeric, n_flags = self.schema.n_numeric, self.schema.n_numeric - self.bulk.shape[1]
-            bulk = np.hstack([self.bulk, np.tile([[0.0], [1.0]], n_flags)]) if is_straight else None
-            unit = self.schema.unit[:n_numeric] if is_round else None
-            self._binned[is_round, is_straight] = make_bins(
-                self.raw.kernel(), self.raw.numeric, self.weight, unit, bulk
-            )
-        return self._binned[is_round, is_straight]
+        suspects, flags = self._suspects
+        outliers = Table(flags) if len(suspects) else None
+        return Features(raw, cleaned, *by_feature, suspects, outliers, schema.n_columns)
 
     @cached_property
-    def _binned(self) -> dict[tuple[bool, bool], Binned]:
+    def _suspects(self) -> tuple[Ints, Any]:
+        """The features with so many outliers that these may be telling, and their flags."""
+        if (found := self.outliers) is None:
+            return np.empty(0, np.int32), None
+        share = found.totals(np.arange(len(self.weight)), self.weight) / self.weight.sum()
+        chosen = np.flatnonzero(share.astype(np.float32) >= constants.SUSPECT_SHARE)  # keeps ties
+        return found.features[chosen].astype(np.int32), found.flags[:, chosen].astype(np.float64)
+
+    def binned(self, is_round: bool, fence: float | None) -> Binned:
+        """Knots and bins for leaf models, made once for all the trees that ask.
+
+        A straight effect ends `fence` interquartile ranges beyond the quartiles. None lets it bend.
+        """
+        if (is_round, fence) not in self._binned:
+            n_numeric, n_flags = self.schema.n_numeric, self.schema.n_numeric - self.bulk.shape[1]
+            bulk = np.hstack([self.bulk, np.tile([[0.0], [1.0]], n_flags)])
+            unit = self.schema.unit[:n_numeric] if is_round else None
+            self._binned[is_round, fence] = make_bins(
+                self.raw.kernel(), self.raw.numeric, self.weight, unit, bulk, fence
+            )
+        return self._binned[is_round, fence]
+
+    @cached_property
+    def _binned(self) -> dict[tuple[bool, float | None], Binned]:
         return {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -122,19 +147,17 @@ def _cleaned(schema: Schema, encoded: Encoded, summary: Summary, weight: Floats)
     is_wild = (summary.minimum < summary.low) | (summary.maximum > summary.high) | is_extreme
     weight, bulk = weight[weight > 0], np.array([summary.low, summary.high])
     if not is_wild.any():
-        none = np.empty(0, np.int32)
-        return TrainingTable(schema, encoded, encoded, scale, shift, none, weight, bulk)
+        return TrainingTable(schema, encoded, encoded, scale, shift, weight, bulk)
 
     scale[: len(exponent)][is_extreme] = np.ldexp(1.0, -exponent[is_extreme].clip(-1000, 1000))
     clean = _clean_sparse if sp.issparse(encoded.numeric) else _clean_dense
     wild = np.flatnonzero(is_wild)
     numeric, flags, is_inverted = clean(encoded.numeric, wild, summary, scale, shift)
-    share = weight @ flags / weight.sum()
-    share = np.where(is_inverted, 1 - share, share).astype(np.float32)  # coarse, so ties stay ties
-    is_suspect = share >= constants.SUSPECT_SHARE
-    cleaned, suspects = replace(encoded, numeric=numeric), wild[is_suspect].astype(np.int32)
-    flags = sp.csr_array(flags[:, np.flatnonzero(is_suspect)], dtype=np.float64)
-    return TrainingTable(schema, encoded, cleaned, scale, shift, suspects, weight, bulk, flags)
+    cleaned, outliers = (
+        replace(encoded, numeric=numeric),
+        Outliers(wild, flags.tocsr(), is_inverted),
+    )
+    return TrainingTable(schema, encoded, cleaned, scale, shift, weight, bulk, outliers)
 
 
 def _with_common_values(summary: Summary) -> Summary:
@@ -176,7 +199,7 @@ def _clean_sparse(
     data = numeric.data.copy()
     data[entries] = np.where(is_outlier, summary.middle[j], values) * scale[j] - shift[j] * scale[j]
     cleaned = sp.csr_array((data, numeric.indices, numeric.indptr), numeric.shape)
-    row, place = np.searchsorted(numeric.indptr, entries, "right") - 1, np.searchsorted(wild, j)
-    is_flagged = is_outlier != zero_is_outlier[place]
-    flags = np.ones(is_flagged.sum(), np.int8), (row[is_flagged], place[is_flagged])
+    row, index = np.searchsorted(numeric.indptr, entries, "right") - 1, np.searchsorted(wild, j)
+    is_flagged = is_outlier != zero_is_outlier[index]
+    flags = np.ones(is_flagged.sum(), np.int8), (row[is_flagged], index[is_flagged])
     return cleaned, sp.csc_array(flags, (numeric.shape[0], len(wild))), zero_is_outlier

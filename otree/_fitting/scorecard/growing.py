@@ -35,6 +35,8 @@ def grow_scorecard(
     root = _GrowingNode(fitter.improve(start, constants.ROOT_ROUNDS), 0, [], seed)
     parts = Penalty.of(fitter.config, fitter.training.weights.evidence.sum())
     least_share = constants.SEGMENT_SHARE * math.exp(fitter.config.strictness / 2)
+    if fitter.config.is_piecewise_linear:  # it follows a curve by many small gains
+        penalty_share, least_share = penalty_share * constants.LINEAR_PENALTY, 0
     explained = start.state.loss - root.model.state.loss
     waiting: list[tuple[float, int, _GrowingNode, Cut, list[NodeModel]]] = []
     n_leaves, n_seen, fresh = 1, 0, [root]

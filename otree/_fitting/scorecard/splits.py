@@ -37,6 +37,7 @@ class CutFinder:
             max_depth=1,
             max_leaf_nodes=0,
             min_gain=0,
+            has_linear_leaves=config.is_piecewise_linear,
         )
         self._builder = Builder(context, fitter.targets, config.make_direction)
         self._interactions = Interactions(

@@ -40,9 +40,14 @@ class TermFitter:
         check_size("scores (rows times classes)", size, MAX_NODE_VALUES, advice)
         self.training, self.config, self.monitor = training, config, monitor
         self.targets = training.targets()
-        self.binned = training.table.binned(
-            is_round=config.options["weight_digits"] > 0, is_straight=not config.may_bend
+        fence = (
+            None
+            if config.may_bend
+            else np.inf
+            if config.is_piecewise_linear
+            else constants.FAR_FENCE
         )
+        self.binned = training.table.binned(config.options["weight_digits"] > 0, fence)
         bins, features = self.binned.bins, training.table.kernel()
         check_size("bins times classes", bins.n_bins * self.n_scores, MAX_NODE_VALUES, advice)
         self.design = Design(bins.table, monitor)
@@ -96,7 +101,25 @@ class TermFitter:
         is_term = terms["feature"] != NO_FEATURE
         ridge = self.ridge(node) * np.where(is_term | (not node.is_root), 1, constants.COARSE)
         nats = self.nats_for_a_term + terms["freedom"] / 2
-        return ridge, node.state.dispersion * nats * is_term
+        if self.config.is_piecewise_linear:
+            ridge[is_term & (terms["feature"] < len(self.config.schema.fill))] /= (
+                constants.SLOPE_PRIOR**2
+            )
+        return ridge, node.state.dispersion * nats * is_term + self._overshoot(node)[
+            terms["feature"]
+        ]
+
+    def _overshoot(self, node: NodeModel) -> Floats:
+        """By feature, the loss that a slope would add by sending its outliers to a leaf's limits.
+
+        A ramp is flat out there, but an equation has only limits on its sum.
+        """
+        training, added = self.training, np.zeros(len(self._sign))
+        if self.config.has_leaf_equations and (outliers := training.table.outliers):
+            y, weight = training.y[node.rows], training.weights.weight[node.rows]
+            at_limits = ((y - y.min()) ** 2 + (y - y.max()) ** 2) / 2
+            added[outliers.features] = outliers.totals(node.rows, weight * at_limits) / 2
+        return added
 
     def newton(
         self,
