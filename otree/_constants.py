@@ -107,7 +107,7 @@ HEAD_START = 1.0
 # The share of its gain that a hyperplane gives up in regression. Least squares fits the trend and
 # the noise alike, so its direction always looks good.
 REGRESSION_HANDICAP = 0.15
-# What a weight gains by fitting noise. Pruning charges it for each further term of a new sum, and a
+# What a weight gains by fitting noise. It is the penalty for each further term of a new sum, and a
 # short split pays it already in the competition, times the share of the node's cost that is left.
 NATS_FOR_A_TERM = 2.0
 # Among more features than this, some always fit by chance. Each further term pays so many nats
@@ -124,7 +124,7 @@ DEPTH_FOR_A_FULL_SCAN = 2
 
 # Stopping early, under automatic pruning.
 
-# A branch ends where its best split gains less than this share of what pruning would charge,
+# A branch ends where its best split gains less than this share of its penalty,
 IDLE_PENALTY = 0.5
 # and with classes, less than this share of the node's cost, for clean data keeps small splits.
 IDLE_COST = 0.1
@@ -210,7 +210,7 @@ ROWS_IN_A_SEGMENT = 20
 # With many rows a split is significant though it changes little. It must also add this share to
 # what the model explains.
 SEGMENT_SHARE = 0.0007
-# Before pruning on held-out rows, a split needs only this share of its charge.
+# Before pruning on held-out rows, a split needs only this share of its penalty.
 LENIENT_PENALTY = 0.25
 # Effects are rounded to so many decimals: of log odds, or after the first digit of the spread.
 SCORE_DECIMALS = 3
@@ -250,7 +250,7 @@ N_FOLDS = 5
 N_HOLDOUT_PARTS = 3
 # A label powerset's class of so few rows can never show that a split is more than chance.
 ROWS_OF_A_RARE_SET = 2
-# Pessimistic pruning of classes charges so many errors for each further term. A weight that was
+# Pessimistic pruning of classes adds so many errors for each further term. A weight that was
 # not selected for its fit flatters the split less.
 ERRORS_FOR_A_TERM = 0.4
 ERRORS_FOR_AN_UNSELECTED_TERM = 0.15
@@ -260,7 +260,7 @@ ERRORS_FOR_NOISE = 0.7
 ROWS_TO_BE_RIGHT = 1.499
 # In regression, a split pays so many variances for each degree of freedom.
 VARIANCES_FOR_FREEDOM = 1.5
-# That charge is scaled by the first, plus the second times the share of the error that is noise.
+# That penalty is scaled by the first, plus the second times the share of the error that is noise.
 CLEAN_PENALTY = 0.7
 NOISE_PENALTY = 3.0
 

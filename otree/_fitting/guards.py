@@ -111,7 +111,7 @@ def learn_guard(training: TrainingSet, total_evidence: float) -> TargetGuard | N
     distance, few = (y - centre) * np.minimum(evidence, 1), total_evidence ** (1 / 3)
     edges = -_edge(-distance, evidence, few), _edge(distance, evidence, few)
     is_ordinary = (edges[0] <= distance) & (distance <= edges[1])
-    reach = _reach(abs(distance[is_ordinary]), evidence[is_ordinary], few)
+    reach = _reach(abs(distance[is_ordinary]), evidence[is_ordinary], total_evidence**0.5)
     limits = [min(edges[0], -reach), max(edges[1], reach)]
     for side, sign in enumerate((-1, 1)):
         is_beyond = sign * distance > sign * limits[side]
@@ -130,15 +130,20 @@ def _edge(distance: Floats, evidence: Floats, few: float) -> float:
         distance, evidence = distance[is_beyond], evidence[is_beyond]
 
 
-def _reach(distance: Floats, evidence: Floats, few: float) -> float:
-    """How far a power-law tail could go, by Hill's (1975) estimate from the few largest."""
+def _reach(distance: Floats, evidence: Floats, n_largest: float) -> float:
+    """How far a power-law tail could go, by Hill's (1975) estimate from its largest values.
+
+    The logarithm of the next step out, over that estimate, has an F distribution.
+    """
     order = np.argsort(-distance)[: np.count_nonzero(distance)]
     if not len(order):
         return 0.0
-    distance, counted = distance[order], evidence[order].cumsum().clip(None, few)
-    start = distance[min(int(counted.searchsorted(few)), len(order) - 1)]
+    distance, counted = distance[order], evidence[order].cumsum().clip(None, n_largest)
+    start = distance[min(int(counted.searchsorted(n_largest)), len(order) - 1)]
     index = np.average(np.log(distance / start), weights=np.diff(counted, prepend=0))
-    return float(distance[0]) * math.exp(min(constants.TAIL_NATS * index, 100))
+    size = max(float(counted[-1]), 1)
+    steps = size * math.expm1(constants.TAIL_NATS / size)
+    return float(distance[0]) * math.exp(min(steps * index, 100))
 
 
 def _has_a_rule(training: TrainingSet, is_far: Mask) -> bool:

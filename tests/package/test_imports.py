@@ -2,6 +2,8 @@
 
 import ast
 import inspect
+import re
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -51,7 +53,7 @@ def test_no_layers_import_each_other_in_a_cycle():
     layers.prepare()
 
 
-@pytest.mark.parametrize("name", ["_describe", "_plot", "_deploy", "_io", "_input"])
+@pytest.mark.parametrize("name", ["_describe", "_plot", "_deploy", "_io", "_input", "_loss"])
 def test_exports_and_inputs_know_no_estimator(name):
     used = {
         layer(each).removeprefix("otree.")
@@ -68,3 +70,9 @@ def test_estimators_live_in_public_modules(package):
     for cls in filter(inspect.isclass, (getattr(package, name) for name in package.__all__)):
         assert "._" not in cls.__module__
         assert f"class {cls.__name__}(" in inspect.getsource(cls)
+
+
+def test_no_two_classes_share_a_name():
+    pattern = re.compile(r"^class _?(\w+)", re.MULTILINE)
+    names = [name for path in FILES.values() for name in pattern.findall(path.read_text("utf-8"))]
+    assert [name for name, count in Counter(names).items() if count > 1] == []

@@ -64,7 +64,7 @@ def is_first(folder):
 
 def install_spy(folder, fatal_call):
     """On a worker: note each training table that arrives and each tree that is grown."""
-    from otree import _forest_base, _tree_base
+    from otree._estimators import forest, tree
     from otree._input.training import TrainingTable
 
     def arrive(table, state):
@@ -82,17 +82,17 @@ def install_spy(folder, fatal_call):
         return spy
 
     TrainingTable.__setstate__ = arrive
-    for module in (_forest_base, _tree_base):
+    for module in (forest, tree):
         module.fit_tree = spy_on(module.fit_tree)
 
 
 def remove_spy():
-    from otree import _forest_base, _tree_base
+    from otree._estimators import forest, tree
     from otree._input.training import TrainingTable
 
     if "__setstate__" in vars(TrainingTable):
         del TrainingTable.__setstate__
-        for module in (_forest_base, _tree_base):
+        for module in (forest, tree):
             module.fit_tree = module.fit_tree.original
 
 

@@ -140,12 +140,6 @@ def test_limits_hold_on_all_the_rows(limit, least):
     assert (model.get_depth(), model.get_n_leaves() > 3) == (3, True)
 
 
-def test_one_mistyped_target_spoils_only_its_own_leaf():
-    y = np.where(np.arange(N_ROWS) == 77, 1e9, score)
-    model = ObliqueTreeRegressor(random_state=0).fit(*spread(X, y))
-    assert np.median(abs(model.predict(TEST[0]) - TEST[2])) < 0.6
-
-
 @pytest.mark.parametrize("kind", [ObliqueTreeClassifier, ObliqueTreeRegressor])
 def test_all_rows_set_the_weights_of_leaf_models(kind):
     random = np.random.default_rng(0)

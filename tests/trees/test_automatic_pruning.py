@@ -85,7 +85,7 @@ def grow(kind, seed, n, confidence, **whole_options):
     X, labels, score = mixed(n, seed)
     X, y = X[["a", "b", "d"]], labels if kind is ObliqueTreeClassifier else score
     whole = kind(prune=None, weight_digits=None, **whole_options).fit(X, y)
-    with mock.patch("otree._fitting.automatic.stopping_early", lambda config, _: config):
+    with mock.patch("otree._fitting.constant.stopping_early", lambda config, _: config):
         pruned = kind(prune_confidence=confidence, weight_digits=None).fit(X, y)
     return X, y, Nodes(whole, X, y, confidence), pruned
 

@@ -10,7 +10,7 @@ from made_up import mixed, rare_risk
 from sklearn.metrics import log_loss, mean_squared_error
 
 from otree import ObliqueTreeClassifier, ObliqueTreeRegressor
-from otree._fitting import steps
+from otree._fitting import constant
 
 every_kind = pytest.mark.parametrize("kind", [ObliqueTreeClassifier, ObliqueTreeRegressor])
 
@@ -21,14 +21,14 @@ def board(n_rows, n_columns, n_used, n_squares, seed=0):
 
 
 def count_grown_nodes(model, X, y):
-    sizes, grow = [], steps.grow
+    sizes, grow = [], constant.grow
 
     def counting(*arguments):
         grown = grow(*arguments)
         sizes.append(grown.skeleton.node_count)
         return grown
 
-    with mock.patch.object(steps, "grow", counting):
+    with mock.patch.object(constant, "grow", counting):
         model.fit(X, y)
     return sum(sizes)
 
@@ -91,7 +91,7 @@ def test_noise_is_not_grown(kind):
 def test_stopping_early_loses_nothing_to_pruning_the_whole_tree(table):
     (X, y, _), (test, truth, _) = table(8000), table(8000, seed=1)
     stopped = ObliqueTreeClassifier().fit(X, y)
-    with mock.patch("otree._fitting.automatic.stopping_early", lambda config, _: config):
+    with mock.patch("otree._fitting.constant.stopping_early", lambda config, _: config):
         whole = ObliqueTreeClassifier().fit(X, y)
     ours, theirs = (log_loss(truth, each.predict_proba(test)) for each in (stopped, whole))
     assert ours < 1.01 * theirs

@@ -18,8 +18,9 @@ from otree import (
     ObliqueForestRegressor,
     ObliqueTreeClassifier,
     ObliqueTreeRegressor,
-    _forest_base,
 )
+from otree._estimators import forest as forest_base
+from otree._model.ensemble import Ensemble
 
 X, y, score = mixed(300)
 names = np.array(["low", "mid", "top"])[y]
@@ -401,10 +402,12 @@ def test_a_bad_parameter_is_named_and_leaves_the_forest_unfitted(options):
 
 
 @pytest.mark.parametrize("options", [{}, {"n_jobs": 2}, {"warm_start": True}], ids=str)
-@pytest.mark.parametrize("stage", ["fit_tree", "add_predictions"])
-def test_a_fit_that_fails_midway_keeps_the_earlier_model(monkeypatch, options, stage):
+@pytest.mark.parametrize(
+    ("owner", "stage"), [(forest_base, "fit_tree"), (Ensemble, "add_predictions")]
+)
+def test_a_fit_that_fails_midway_keeps_the_earlier_model(monkeypatch, options, owner, stage):
     forest = ObliqueForestClassifier(30, oob_score=True, random_state=0, **options).fit(X, y)
-    before, step, calls = copy.deepcopy(forest), getattr(_forest_base, stage), iter(range(100))
+    before, step, calls = copy.deepcopy(forest), getattr(owner, stage), iter(range(100))
 
     def fail_later(*args):
         if next(calls) == 3:
@@ -412,7 +415,7 @@ def test_a_fit_that_fails_midway_keeps_the_earlier_model(monkeypatch, options, s
         return step(*args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(_forest_base, stage, fail_later)
+        patch.setattr(owner, stage, fail_later)
         with pytest.raises(MemoryError):
             forest.set_params(n_estimators=40, random_state=1).fit(X, y)
     assert_same(forest, before)

@@ -35,14 +35,14 @@ def test_sparse_counts_give_the_bits_of_dense_ones(table, model, tmp_path):
     X, y = table
     with mock.patch("otree._fitting.node_statistics._MOST_DENSE_CLASSES", 1000):
         expected = model.fit(X, y).predict_proba(X)
-        (dense, *_), labels = model._trees(), model.predict(X)
+        (dense, *_), labels = model._as_model().trees, model.predict(X)
     save(model.fit(X, y), tmp_path / "model.json")
     for each in (model, pickle.loads(pickle.dumps(model)), load(tmp_path / "model.json")):
-        assert each._trees()[0].is_sparse
+        assert each._as_model().trees[0].is_sparse
         np.testing.assert_array_equal(each.predict_proba(X), expected)
         np.testing.assert_array_equal(each.predict_proba(X[7:8]), expected[7:8])
         np.testing.assert_array_equal(each.predict(X), labels)
-        np.testing.assert_array_equal(each._trees()[0].value, dense.value)
+        np.testing.assert_array_equal(each._as_model().trees[0].value, dense.value)
 
 
 def test_fitting_predicting_and_saving_need_no_table_of_nodes_by_classes(tmp_path):
@@ -79,7 +79,7 @@ def test_such_a_tree_prints_or_says_that_it_is_too_large(table):
 def test_damaged_counts_are_refused(table, tmp_path, key, entry, message):
     save(ObliqueTreeClassifier().fit(*table), file := tmp_path / "model.json")
     document = json.loads(file.read_text())
-    document["model"]["tree"]["value"][key][1] = entry
+    document["model"]["tree"]["sparse_value"][key][1] = entry
     file.write_text(json.dumps(document))
     with pytest.raises(ValueError, match=message):
         load(file)

@@ -138,8 +138,8 @@ def test_probabilities_lean_on_the_parent_and_the_root():
     for split in tree.get_splits():
         for node in (split.left, split.right):
             own = (Y[is_in[node]].sum(axis=0) + 0.3 * expected[0]) / (is_in[node].sum() + 0.3)
-            lent = tree.tree_.shrinkage[node]
-            expected[node] = (1 - lent) * own + lent * expected[split.node]
+            share = tree.tree_.compact_constant.from_parent[node]
+            expected[node] = (1 - share) * own + share * expected[split.node]
     found = np.column_stack([each[:, 1] for each in tree.predict_proba(NEW)])
     np.testing.assert_allclose(found, [expected[leaf] for leaf in tree.apply(NEW)])
 

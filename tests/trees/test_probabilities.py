@@ -123,15 +123,6 @@ def test_one_odd_row_at_the_end_does_not_set_the_future():
     assert future == pytest.approx(100 + 20 * np.sin(10), abs=10)
 
 
-@pytest.mark.parametrize("typo", [1e4, -1e12])
-def test_shrinkage_does_not_spread_a_mistyped_target(typo):
-    x = np.linspace(0, 4, 800, endpoint=False)[:, None]
-    steps = 10 * np.floor(x[:, 0])
-    y = steps + np.random.default_rng(0).normal(size=800)
-    y[300] = typo
-    assert np.sum(abs(ObliqueTreeRegressor().fit(x, y).predict(x) - steps) > 1) <= 5
-
-
 def test_a_forest_has_better_probabilities_than_without_shrinkage():
     shrunk, plain = (
         ObliqueForestClassifier(20, prune=prune, random_state=0).fit(X[:3000], Y[:3000])

@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from made_up import mixed, plane
 from scipy.stats import beta
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
 from otree import ObliqueTreeClassifier, ObliqueTreeRegressor
 from otree._fitting.holdout import folds
 from otree._fitting.training_set import read_training_set
 from otree._kernels.pruning import cheapest_subtree, error_bounds
+from otree.datasets import make_loans
 
 X, LABELS, SCORE = mixed(1000)
 NEW, NEW_LABELS, NEW_SCORE = mixed(3000, seed=1)
@@ -118,7 +120,9 @@ def test_reduced_error_is_the_naive_pruning_on_the_held_out_third():
             own, tuple(np.add(best(tree.children_left[node]), best(tree.children_right[node])))
         )
 
-    pruned = ObliqueTreeClassifier(prune="reduced_error", random_state=0, **exact)
+    pruned = ObliqueTreeClassifier(
+        prune="reduced_error", prune_metric="error", random_state=0, **exact
+    )
     assert pruned.fit(features, LABELS).get_n_leaves() == best(0)[1]
 
 
@@ -145,3 +149,28 @@ def test_many_rare_classes_neither_collapse_the_tree_nor_keep_it_whole(prune):
     whole = ObliqueTreeClassifier(prune=None).fit(features[:1500], y[:1500])
     assert 1 < tree.get_n_leaves() < whole.get_n_leaves() / 10
     assert tree.score(features[1500:], y[1500:]) > whole.score(features[1500:], y[1500:])
+
+
+@pytest.mark.parametrize("prune", ["cv", "reduced_error"])
+@pytest.mark.parametrize("leaf_model", ["constant", "additive"])
+def test_held_out_rows_find_the_signal_of_a_rare_class(prune, leaf_model):
+    loans, y = make_loans(9000)
+    tree = ObliqueTreeClassifier(prune=prune, leaf_model=leaf_model, random_state=0)
+    risk = tree.fit(loans[:6000], y[:6000]).predict_proba(loans[6000:])[:, 1]
+    assert roc_auc_score(y[6000:], risk) > 0.69
+
+
+@pytest.mark.parametrize("leaf_model", ["constant", "linear", "additive"])
+def test_the_pruning_path_honours_class_weights(leaf_model):
+    random = np.random.default_rng(0)
+    features = random.normal(size=(3000, 3))
+    y = features[:, 0] * np.sign(features[:, 1]) + features[:, 2] + random.logistic(size=3000) > 2
+    tree = ObliqueTreeClassifier(leaf_model=leaf_model, class_weight={True: 5}, max_depth=2)
+    path = tree.cost_complexity_pruning_path(features, y)
+    assert len(path.ccp_alphas) > 1
+    for alpha, impurity in zip(path.ccp_alphas, path.impurities, strict=True):
+        probabilities = (
+            tree.set_params(ccp_alpha=alpha * 1.001).fit(features, y).predict_proba(features)
+        )
+        bits = log_loss(y, probabilities, sample_weight=np.where(y, 5, 1)) / np.log(2)
+        assert bits == pytest.approx(impurity, rel=0.02)  # shrinkage and the joint fit come after

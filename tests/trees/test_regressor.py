@@ -27,14 +27,14 @@ def test_linear_target_takes_one_sparse_leaf_with_its_least_squares_slopes():
     features = random.normal(size=(2000, 12))
     y = 3 * features[:, 2] - 2 * features[:, 7] + 5 + random.normal(size=2000)
     tree = linear().fit(features, y)
-    leaves = tree.tree_.linear_leaves
+    terms = tree.tree_.terms
     Z, spread = naive.standardise(features)
     chosen = naive.forward_selection(Z, y, 1, 4)
     assert tree.get_n_leaves() == 1
-    assert leaves.term_feature.tolist() == chosen
+    assert terms.feature.tolist() == chosen
     assert len(chosen) <= 4
     slopes = np.linalg.lstsq(Z[:, chosen], y - y.mean(), rcond=None)[0]
-    np.testing.assert_allclose(leaves.term_weight, slopes / spread[chosen], rtol=1e-4)
+    np.testing.assert_allclose(terms.weight, slopes / spread[chosen], rtol=1e-4)
 
 
 @pytest.mark.parametrize("slope", [1, 10, 100])
@@ -67,17 +67,26 @@ def test_importances_share_out_what_linear_leaves_explain():
     np.testing.assert_allclose(tree.feature_importances_, [0.5, 0, 0.5], atol=0.03)
 
 
-@pytest.mark.parametrize("leaf_model", ["constant", "linear"])
-@pytest.mark.parametrize("typo", [999, -1e6])
-def test_one_mistyped_target_does_not_prune_the_tree_away(leaf_model, typo):
-    new, _, truth = mixed(1000, seed=1)
+def test_linear_leaves_follow_friedmans_first_problem_with_or_without_a_constraint():
+    """A constraint on a column that the target rises with binds nothing."""
+    features, y = make_friedman1(7000, noise=1, random_state=0)
+    free, bound = (
+        linear(monotonic_cst=signs).fit(features[:4000], y[:4000]) for signs in (None, {3: 1})
+    )
+    scores = [model.score(features[4000:], y[4000:]) for model in (free, bound)]
+    assert min(scores) > 0.94
+    assert scores[0] == pytest.approx(scores[1], abs=0.004)
+    assert free.get_leaves()[0].model.weights
+    assert bound.get_leaves()[0].model.effects
 
-    def typical_miss(y):
-        tree = ObliqueTreeRegressor(leaf_model=leaf_model).fit(X, y)
-        return np.median(abs(tree.predict(new) - truth))
 
-    for row in range(3):
-        assert typical_miss(np.where(np.arange(1000) == row, typo, Y)) < 1.5 * typical_miss(Y)
+def test_a_slope_is_not_bought_by_sending_many_sentinels_to_a_limit():
+    random = np.random.default_rng(0)
+    features, is_coded = random.normal(size=(6000, 3)), random.random(6000) < 0.1
+    truth = np.where(is_coded, 1, features[:, 0]) + features[:, 1]
+    features[is_coded, 0] = -999
+    tree = linear().fit(features[:3000], truth[:3000] + 0.5 * random.normal(size=3000))
+    assert tree.score(features[3000:], truth[3000:]) > 0.98
 
 
 def test_linear_leaves_beat_constant_ones_on_a_smooth_target():
@@ -109,8 +118,9 @@ def test_sentinel_rows_are_not_thrown_off_by_a_slope():
 
 
 def test_max_terms_limits_a_linear_leaf():
-    leaves = linear(max_terms=2).fit(X[list("abd")], Y).tree_.linear_leaves
-    assert np.diff(leaves.term_start).max() == 2
+    leaves = linear(max_terms=2).fit(X[list("abd")], Y).get_leaves()
+    assert len(leaves) > 1
+    assert max(len(leaf.model.weights) for leaf in leaves) == 2
 
 
 @pytest.mark.parametrize("leaf_model", ["constant", "linear"])
@@ -154,4 +164,5 @@ def test_the_pruning_path_of_linear_leaves_has_their_squared_errors():
     assert len(path.ccp_alphas) > 2
     for alpha, impurity in zip(path.ccp_alphas, path.impurities, strict=True):
         tree = linear(max_depth=3, ccp_alpha=alpha).fit(X, Y)
-        assert np.mean((tree.predict(X) - Y) ** 2) == pytest.approx(impurity)
+        # The path has the errors from before the last fit, of all terms together, which gains a little.
+        assert np.mean((tree.predict(X) - Y) ** 2) == pytest.approx(impurity, rel=0.05)

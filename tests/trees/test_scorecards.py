@@ -44,9 +44,10 @@ def columns_of(model):
 
 def design(model, rows):
     """A one-leaf model's terms as columns, after a column of ones."""
-    card = model.tree_.scorecard
-    values = model.encoder_.set_params(sparse_output=False).transform(rows)[:, card.term_feature]
-    return sm.add_constant(values.clip(card.term_low, card.term_high))
+    terms = model.tree_.terms
+    feature, low, high = (x[terms.has_feature] for x in (terms.feature, terms.low, terms.high))
+    values = model.encoder_.set_params(sparse_output=False).transform(rows)[:, feature]
+    return sm.add_constant(values.clip(low, high))
 
 
 @pytest.fixture
@@ -101,7 +102,7 @@ def test_an_effect_bends_at_round_knots_and_is_flat_beyond_the_data():
     np.testing.assert_allclose(model.predict([[25], [50], [70]]), [15, 10, 30], atol=0.5)
     assert len(set(model.predict([[81], [1000], [1e300]]))) == 1
     assert len(set(model.predict([[17], [-1e300]]))) == 1
-    knots = np.r_[model.tree_.scorecard.term_low, model.tree_.scorecard.term_high]
+    knots = np.array(model.get_leaves()[0].model.effects[0].knots)
     assert len(set(knots)) <= 8
     assert (knots == knots.round(1)).all()
 

@@ -112,7 +112,7 @@ def _guarded(found: Survey, sample: Rows, evidence: float) -> Survey:
 
 
 def find_cells(found: Survey, skeleton: Skeleton, rows: Rows) -> tuple[Ints, Floats]:
-    """Each row's cell, and the gaps that the rows leave."""
+    """Each row's cell, and the gaps that the rows leave around the thresholds."""
     everyone = np.arange(len(rows.y), dtype=np.int32)
     leaf, gap = route_rows(skeleton, rows.table, everyone, ThreadPool())
     n_classes = len(found.classes)

@@ -31,7 +31,7 @@ def grow_scorecard(
 ) -> tuple[Skeleton, list[NodeModel]]:
     """Best first. A split must pay `penalty_share` of its penalty. Nodes come in preorder."""
     options, finder = fitter.config.options, CutFinder(fitter)
-    start = fitter.begin(fitter.training.rows, None)
+    start = fitter.begin(None)
     root = _GrowingNode(fitter.improve(start, constants.ROOT_ROUNDS), 0, [], seed)
     parts = Penalty.of(fitter.config, fitter.training.weights.evidence.sum())
     least_share = constants.SEGMENT_SHARE * math.exp(fitter.config.strictness / 2)
@@ -73,7 +73,7 @@ def _penalty(parts: Penalty, fitter: TermFitter, node: NodeModel, n_terms: int) 
 
 
 def _sides(fitter: TermFitter, parent: NodeModel, is_left: Mask) -> list[NodeModel]:
-    return [fitter.begin(parent.rows[side], parent.scores[side]) for side in (is_left, ~is_left)]
+    return [fitter.begin(parent, side) for side in (is_left, ~is_left)]
 
 
 def _best_split(
@@ -127,7 +127,7 @@ def fit_nodes(fitter: TermFitter, skeleton: Skeleton, leaf: Ints) -> list[NodeMo
     rows = fitter.training.rows
     leaf_of = np.empty(rows[-1] + 1, np.int32)
     leaf_of[rows] = leaf
-    models = {0: fitter.improve(fitter.begin(rows, None), constants.ROOT_ROUNDS)}
+    models = {0: fitter.improve(fitter.begin(None), constants.ROOT_ROUNDS)}
     for node in np.flatnonzero(skeleton.is_split).tolist():
         children = int(skeleton.children_left[node]), int(skeleton.children_right[node])
         sides = _sides(fitter, models[node], leaf_of[models[node].rows] < children[1])

@@ -29,17 +29,15 @@ class CutFinder:
         count = training.weights.count[training.rows].sum()
         least = min(constants.ROWS_IN_A_SEGMENT, count * constants.SMALL_LEAF_SHARE)
         self._least = max(config.options["min_count_leaf"], least * (1 - constants.TIE))
-        context = config.context(
-            training,
-            len(training.rows),
-            fitter.monitor,
-            min_count_leaf=self._least,
-            max_depth=1,
-            max_leaf_nodes=0,
-            min_gain=0,
-            has_linear_leaves=config.is_piecewise_linear,
+        limits = {"min_count_leaf": self._least, "max_depth": 1, "max_leaf_nodes": 0, "min_gain": 0}
+        # One builder cuts the targets. Another seeks a step or a bend in what a plane leaves.
+        contexts = (
+            config.context(
+                training, len(training.rows), fitter.monitor, has_linear_leaves=x, **limits
+            )
+            for x in (False, True)[: 1 + config.is_piecewise_linear]
         )
-        self._builder = Builder(context, fitter.targets, config.make_direction)
+        self._builders = [Builder(x, fitter.targets, config.make_direction) for x in contexts]
         self._interactions = Interactions(
             fitter.binned.bins,
             fitter.design,
@@ -74,10 +72,12 @@ class CutFinder:
         )
 
     def _by_target(self, node: NodeModel, seed: int) -> list[tuple[Array, float]]:
-        rows = self._training.by_class(node.rows)
-        root = {"depth": 0, "parent_order": -1, "seed": seed}
-        nodes, terms, _ = self._builder.grow(rows, root, np.empty(0, TERM), None)
-        return [(terms, float(nodes["threshold"][0]))] if len(terms) else []
+        root, cuts = {"depth": 0, "parent_order": -1, "seed": seed}, []
+        for builder in self._builders:
+            rows = self._training.by_class(node.rows)
+            nodes, terms, _ = builder.grow(rows, root, np.empty(0, TERM), None)
+            cuts += [(terms, float(nodes["threshold"][0]))] if len(terms) else []
+        return cuts
 
     def _where_effects_change(
         self, node: NodeModel, path: list[NodeModel], seed: int

@@ -24,9 +24,13 @@ class NodeModel:
     rows: Ints
     offset: Floats  # the parent's scores
     terms: Array  # of the type CANDIDATE; first an intercept for each score
-    is_root: bool
+    inherited: Ints | None  # the columns that the nodes above it read; None for the root
     scores: Floats
     state: Derivatives  # at those scores
+
+    @property
+    def is_root(self) -> bool:
+        return self.inherited is None
 
 
 class TermFitter:
@@ -67,28 +71,32 @@ class TermFitter:
         n_choices = training.table.schema.n_columns * self.n_scores
         self.nats_for_a_term = constants.NATS_FOR_AN_EFFECT + width_penalty(n_choices)
 
-    def begin(self, rows: Ints, offset: Floats | None) -> NodeModel:
-        """A node with no terms yet, and intercepts of zero. The root has no offset."""
+    def begin(self, parent: NodeModel | None, is_own: Mask | slice = slice(None)) -> NodeModel:
+        """A node with no terms yet, and intercepts of zero, on some of its parent's rows."""
         terms = np.zeros(self.n_scores, CANDIDATE)
         terms["feature"], terms["group"] = NO_FEATURE, NO_GROUP
         terms["output"] = np.arange(self.n_scores)
-        is_root = offset is None
-        if offset is None:
+        if parent is None:
+            rows, inherited = self.training.rows, None
             offset = np.tile(self.start, (len(rows), 1))
-        return self._evaluate(rows, offset, terms, is_root, offset)
+        else:
+            rows, offset = parent.rows[is_own], parent.scores[is_own]
+            above = [] if parent.inherited is None else parent.inherited.tolist()
+            inherited = np.array(list({*above, *self._column[parent.terms["feature"]].tolist()}))
+        return self._evaluate(rows, offset, terms, inherited, offset)
 
     def with_terms(self, node: NodeModel, terms: Array) -> NodeModel:
         scores = self.design.scores(node.rows, terms, node.offset)
-        return self._evaluate(node.rows, node.offset, terms, node.is_root, scores)
+        return self._evaluate(node.rows, node.offset, terms, node.inherited, scores)
 
     def _evaluate(
-        self, rows: Ints, offset: Floats, terms: Array, is_root: bool, scores: Floats
+        self, rows: Ints, offset: Floats, terms: Array, inherited: Ints | None, scores: Floats
     ) -> NodeModel:
         state = self.loss.derivatives(self.targets, rows, scores)
         # Where the fit is exact, what rounding leaves must not pass for something to explain.
         least = constants.ROUNDING * float(state.hessian.mean()) * self.scale**2
         state = state._replace(dispersion=max(state.dispersion, least, np.finfo(float).tiny))
-        return NodeModel(rows, offset, terms, is_root, scores, state)
+        return NodeModel(rows, offset, terms, inherited, scores, state)
 
     def ridge(self, node: NodeModel) -> float:
         """A normal prior on each weight. It keeps separable classes' weights finite."""
@@ -128,15 +136,19 @@ class TermFitter:
         penalties: tuple[Floats, Floats],
         n_known: int,
         limits: tuple[int, int],
+        free: Ints | None = None,
     ) -> NewtonStep:
         """Select among the terms on the quadratic model of the loss.
 
-        The first `n_known` are in the model. `limits` are those of the terms and their columns.
+        The first `n_known` are in the model. `limits` are those of the terms and of their columns,
+        among which the `free` columns do not count.
         """
         (gradient, hessian), (ridge, penalty), old = derivatives, penalties, terms["weight"]
         target = np.einsum("ij,j->i", hessian, old) - gradient
         hessian[np.diag_indices(len(terms))] += ridge
         sign, column = self._sign[terms["feature"]], self._column[terms["feature"]]
+        if free is not None:
+            column[np.isin(column, free)] = -1
 
         def solve(penalty: Floats) -> Floats:
             return select(hessian, target, penalty, sign, column, n_known, *limits, self.monitor)
@@ -158,8 +170,13 @@ class TermFitter:
         )
         terms = np.concatenate([node.terms.view(np.uint8), found.view(np.uint8)]).view(CANDIDATE)
         derivatives = self.design.derivatives(node.rows, terms, gradient, hessian, coupling)
-        limits = self.n_scores + most, self.config.options["max_terms"]
-        return self.newton(terms, derivatives, self.penalties(node, terms), len(node.terms), limits)
+        most_columns, free = self.config.options["max_terms"], None
+        if self.config.is_piecewise_linear and node.inherited is not None:
+            # A leaf's equation has the terms of its whole path, so the limit is on all of them.
+            free = node.inherited[node.inherited >= 0] if most_columns < len(self._column) else None
+            most_columns -= 0 if free is None else len(free)
+        penalties, limits = self.penalties(node, terms), (self.n_scores + most, most_columns)
+        return self.newton(terms, derivatives, penalties, len(node.terms), limits, free)
 
     def improve(self, node: NodeModel, n_rounds: int, step: NewtonStep | None = None) -> NodeModel:
         """Go on from a proposed step, while a round gains something."""

@@ -1,4 +1,4 @@
-"""Each cell's place among the knots of its feature, for histograms."""
+"""Each cell's bin between the knots of its feature, for histograms."""
 
 cimport cython
 
@@ -122,7 +122,7 @@ def quantiles_of_runs(
     """Two sets of quantiles at the rising `levels`, for each sorted run `values[start:stop]`.
 
     In the second, `distinct_share` of the weight is spread evenly over the distinct values, so that
-    a common value does not take all the places. `weight` may be None.
+    a common value does not take all the quantiles. `weight` may be None.
     """
     result = np.zeros((start.shape[0], 2, levels.shape[0]))
     cdef float64_t[:, :, ::1] out = result

@@ -210,7 +210,7 @@ cdef class Candidates:
             saved = self._saved_by_a_step(residual, hessian, total)
             if exceeds(saved, most):
                 term.feature, most = first + level, saved
-            if hessian > 0 and self.family[first + level] >= 0:  # a gap joins no group
+            if hessian > 0 and self.family[first + level] >= 0:  # missing joins no group
                 residual -= hessian * total[0] / total[1]
                 self.sorter.keys[n] = <float>(
                     residual / (hessian + self.ridge) * sqrt(total[1] / self.dispersion)
