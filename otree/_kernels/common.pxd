@@ -1,3 +1,6 @@
+cimport cython
+from libc.stdint cimport int32_t, uint64_t
+
 include "common/basics.pxd"
 include "common/monitor.pxd"
 include "common/sorting.pxd"

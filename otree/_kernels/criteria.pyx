@@ -1,5 +1,16 @@
 """The kernel of each loss."""
 
+cimport cython
+from libc.math cimport INFINITY, exp, fabs, log, log1p, sqrt
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+import numpy as np
+
+from otree._kernels.common cimport (
+    COARSE, ROUNDING, TIE, Monitor, clip, exceeds, float64_t, intp_t, mix,
+)
+from otree._kernels.data cimport Node, Sample, Targets
+
 include "criteria/criterion.pxi"
 include "criteria/quadratic.pxi"
 include "criteria/absolute.pxi"

@@ -1,6 +1,35 @@
 """Growing a tree: the weights of a split, its threshold, and the loop over the nodes."""
 
+cimport cython
+from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN
+from libc.limits cimport INT_MAX, INT_MIN
+from libc.math cimport INFINITY, NAN, copysign, exp, fabs, ilogb, isfinite, isnan, log, log1p, sqrt
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.stdlib cimport free, malloc, realloc
+from libc.string cimport memcmp, memcpy, memset
+
+import numpy as np
+
 import otree._constants as constants
+
+from otree._kernels.common cimport (
+    ALIGNED, BACKWARD, COARSE, KEEP_ALL, LEAF, ROUNDING, TIE, UPHILL, Monitor, Sorter, between,
+    clip, decimal_exponent, effective_class, exceeds, float64_t, goes_left, intp_t, mix,
+    split_penalty, times_ten_to, to_digits, uniform,
+)
+from otree._kernels.criteria cimport Criterion, SoftCost, xlogx
+from otree._kernels.data cimport BlockJob, Features, Node, Sample, Table, Targets, block_start
+from otree._kernels.moments cimport (
+    Context, FeatureStatistics, MomentCache, Moments, Options, Screening, Shortlist, Stepwise, Term,
+    falling_key,
+)
+from otree._kernels.predict cimport Plane, Projector, partition
+from otree._kernels.simd cimport (
+    CACHED_NUMBERS, add_rows, all_finite, axpy, dot, extremes, is_two_valued, neighbours, padded,
+    sum_sides, walsh_transform,
+)
+
+from otree._kernels.common import aligned
 
 cdef intp_t ROUGH_POWER_STEPS = constants.ROUGH_POWER_STEPS
 cdef float64_t CONVERGED_CLIMBING = constants.CONVERGED_CLIMBING
@@ -8,29 +37,29 @@ cdef float64_t FREE_FEATURES = constants.FREE_FEATURES
 cdef float64_t PLASTIC_FRACTION = constants.PLASTIC_FRACTIONS[0]
 cdef float64_t IDLE_PENALTY = constants.IDLE_PENALTY
 
-include "directions/direction.pxi"
-include "directions/support.pxi"
-include "splitting/threshold.pxi"
-include "directions/direct.pxi"
-include "directions/climbing.pxi"
-include "directions/cart_lc.pxi"
-include "directions/grouping.pxi"
-include "directions/response.pxi"
-include "directions/lda.pxi"
-include "directions/smooth.pxi"
-include "directions/gradient.pxi"
-include "directions/hhcart.pxi"
-include "directions/logistic.pxi"
-include "directions/oc1.pxi"
-include "directions/random_projection.pxi"
-include "splitting/split.pxi"
-include "splitting/groups.pxi"
-include "splitting/lookahead.pxi"
-include "splitting/simplifying.pxi"
-include "splitting/oblique.pxi"
-include "splitting/residuals.pxi"
-include "splitting/subset.pxi"
-include "splitting/univariate.pxi"
-include "splitting/search.pxi"
+include "growing/directions/direction.pxi"
+include "growing/directions/support.pxi"
+include "growing/splitting/threshold.pxi"
+include "growing/directions/direct.pxi"
+include "growing/directions/climbing.pxi"
+include "growing/directions/cart_lc.pxi"
+include "growing/directions/grouping.pxi"
+include "growing/directions/response.pxi"
+include "growing/directions/lda.pxi"
+include "growing/directions/smooth.pxi"
+include "growing/directions/gradient.pxi"
+include "growing/directions/hhcart.pxi"
+include "growing/directions/logistic.pxi"
+include "growing/directions/oc1.pxi"
+include "growing/directions/random_projection.pxi"
+include "growing/splitting/split.pxi"
+include "growing/splitting/groups.pxi"
+include "growing/splitting/lookahead.pxi"
+include "growing/splitting/simplifying.pxi"
+include "growing/splitting/oblique.pxi"
+include "growing/splitting/residuals.pxi"
+include "growing/splitting/subset.pxi"
+include "growing/splitting/univariate.pxi"
+include "growing/splitting/search.pxi"
 include "growing/builder.pxi"
 include "growing/refine.pxi"

@@ -1,5 +1,3 @@
-from libc.stdint cimport uint64_t
-
 ctypedef Py_ssize_t intp_t
 ctypedef double float64_t
 

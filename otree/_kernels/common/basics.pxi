@@ -1,9 +1,5 @@
 """The types, tolerances and small helpers that all kernels share."""
 
-import numpy as np
-
-import otree._constants as constants
-
 TIE, ROUNDING, COARSE = constants.TIE, constants.ROUNDING, constants.COARSE
 
 

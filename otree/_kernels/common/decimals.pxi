@@ -1,12 +1,5 @@
 """Numbers that are short in decimal. Each is the double that its digits are read as."""
 
-from libc.math cimport INFINITY, fabs, floor, log10, pow, rint
-from libc.stdio cimport snprintf
-from libc.stdlib cimport strtod
-
-import numpy as np
-
-
 cdef enum:
     EXACT_POWERS = 23  # of ten, in a double
     MAX_DIGITS = 15  # of a whole number that a double is sure to hold

@@ -1,6 +1,3 @@
-cimport cython
-
-
 @cython.final
 cdef class Monitor:
     cdef object report, pool_map

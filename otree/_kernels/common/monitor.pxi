@@ -1,8 +1,5 @@
 """A kernel's link to the outside: Ctrl-C, progress, and other threads."""
 
-cimport cython
-from cpython.exc cimport PyErr_CheckSignals
-
 # Work is counted in numbers touched. This much takes some tens of milliseconds.
 cdef intp_t WORK_BETWEEN_CHECKS = 30_000_000
 

@@ -3,13 +3,6 @@
 Early stopping, pruning, shrinkage and the growth of scorecards all take it from here.
 """
 
-from libc.math cimport sqrt
-from libc.stdint cimport int64_t, uint8_t
-
-import numpy as np
-
-import otree._constants as constants
-
 cdef float64_t INHERITED_PENALTY = constants.INHERITED_PENALTY
 cdef float64_t MOST_NATS_FOR_A_ROW = constants.MOST_NATS_FOR_A_ROW
 cdef float64_t NATS_FOR_A_CLASS = constants.NATS_FOR_A_CLASS

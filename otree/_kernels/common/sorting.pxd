@@ -1,7 +1,3 @@
-cimport cython
-from libc.stdint cimport int32_t
-
-
 @cython.final
 cdef class Sorter:
     cdef float64_t[::1] keys, spare_keys  # the caller fills keys and index

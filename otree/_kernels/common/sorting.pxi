@@ -1,12 +1,5 @@
 """Sorting of keys with an index attached, free of unpredictable branches."""
 
-cimport cython
-from libc.string cimport memcpy
-
-import numpy as np
-
-from otree._kernels.simd cimport RUN, sort_run
-
 
 cdef inline void merge(
     const float64_t* keys, const int32_t* index, intp_t middle, intp_t n,

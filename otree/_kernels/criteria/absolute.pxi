@@ -1,13 +1,5 @@
 """Absolute error, whose leaves predict a median."""
 
-cimport cython
-from libc.math cimport fabs, sqrt
-
-import numpy as np
-
-from otree._kernels.common cimport exceeds, float64_t, intp_t, mix
-from otree._kernels.data cimport Node, Targets
-
 
 @cython.final
 cdef class AbsoluteError(Quadratic):

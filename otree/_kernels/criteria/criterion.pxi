@@ -1,11 +1,5 @@
 """What the other kernels ask of a loss."""
 
-from libc.math cimport sqrt
-
-import numpy as np
-
-from otree._kernels.common cimport COARSE, Monitor, exceeds
-
 cdef float64_t[::1] _table = np.arange(N_TABULATED, dtype=np.float64)
 cdef intp_t _whole
 for _whole in range(1, N_TABULATED):

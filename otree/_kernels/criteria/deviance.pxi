@@ -1,11 +1,5 @@
 """Half the Poisson and the gamma deviance, for counts and for positive amounts."""
 
-cimport cython
-from libc.math cimport exp, log
-
-from otree._kernels.common cimport ROUNDING, clip, float64_t, intp_t
-from otree._kernels.data cimport Node
-
 cdef float64_t LARGEST_LOG = 300  # the square of its exponential is finite
 
 

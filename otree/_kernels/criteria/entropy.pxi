@@ -1,12 +1,5 @@
 """Entropy in nats, which is the log loss of a leaf's class shares."""
 
-cimport cython
-from libc.math cimport exp, fabs, log, log1p
-from libc.stdint cimport int32_t
-
-from otree._kernels.common cimport ROUNDING, float64_t, intp_t
-from otree._kernels.data cimport Node, Sample
-
 
 @cython.final
 cdef class Entropy(Criterion):

@@ -1,14 +1,5 @@
 """Several outputs of classes, at a cost that follows the labels which the rows have."""
 
-cimport cython
-from libc.math cimport log
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-
-import numpy as np
-
-from otree._kernels.common cimport ROUNDING, TIE, exceeds, float64_t, intp_t
-from otree._kernels.data cimport Node, Sample, Targets
-
 cpdef enum:
     ENTRIES_FOR_AN_ENTRY = 4  # a label is turned over only if that makes no more items than this
 

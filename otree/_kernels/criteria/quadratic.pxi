@@ -1,11 +1,5 @@
 """Squared error, and Gini impurity, which is the squared error of the classes' indicators."""
 
-cimport cython
-from libc.stdint cimport int32_t
-
-from otree._kernels.common cimport TIE, float64_t, intp_t
-from otree._kernels.data cimport Node, Sample
-
 
 cdef class Quadratic(Criterion):
     """The purity of a side is the sum of its squared sums, over its weight."""

@@ -1,14 +1,5 @@
 """Several numeric outputs under one loss."""
 
-cimport cython
-from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int32_t, uint64_t
-
-import numpy as np
-
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data cimport Node, Sample, Targets
-
 
 @cython.final
 cdef class SeveralValues(Quadratic):

@@ -1,9 +1,3 @@
-cimport cython
-from libc.stdint cimport int32_t
-
-from otree._kernels.common cimport float64_t, intp_t
-
-
 cdef struct Source:
     const char* data
     intp_t stride  # in bytes

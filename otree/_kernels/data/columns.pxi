@@ -1,16 +1,5 @@
 """Numeric columns of any type and stride, read as float64 where they lie."""
 
-cimport cython
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from libc.math cimport isinf
-from libc.stdint cimport int8_t, int16_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.stdlib cimport free, malloc
-
-import numpy as np
-
-from otree._kernels.common cimport Monitor
-from otree._kernels.simd cimport all_finite, apply_rule
-
 cdef enum:
     CHUNK = 128  # rows that stay in the cache from one column to the next
 

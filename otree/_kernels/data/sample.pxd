@@ -1,9 +1,3 @@
-cimport cython
-from libc.stdint cimport int32_t, uint64_t
-
-from otree._kernels.common cimport Monitor, float64_t, intp_t
-
-
 @cython.final
 cdef class Targets:
     # All by row of the table.

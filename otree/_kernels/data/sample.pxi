@@ -1,11 +1,5 @@
 """Targets and weights: of the whole table, and of one node."""
 
-cimport cython
-
-from functools import partial
-
-import numpy as np
-
 
 @cython.final
 cdef class Targets:

@@ -1,15 +1,5 @@
 """The extremes, the median and the ordinary range of each numeric feature."""
 
-from libc.math cimport INFINITY
-from libc.stdint cimport int64_t
-
-import numpy as np
-
-import otree._constants as constants
-
-from otree._kernels.common cimport exceeds, float64_t, intp_t
-from otree._kernels.simd cimport extremes
-
 cdef float64_t OUTLIER_GAP = constants.OUTLIER_GAP
 cdef float64_t OUTLIER_GAP_AMONG_FEW = constants.OUTLIER_GAP_AMONG_FEW
 cdef intp_t FEW_VALUES = constants.FEW_VALUES

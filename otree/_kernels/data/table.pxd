@@ -1,9 +1,3 @@
-cimport cython
-from libc.stdint cimport int32_t, int64_t
-
-from otree._kernels.common cimport float64_t, intp_t
-
-
 cdef struct Matrix:
     # Rows of float64 that lie side by side.
     const float64_t* data  # NULL if there are none

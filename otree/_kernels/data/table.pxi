@@ -1,11 +1,5 @@
 """The encoded data, as the kernels read it."""
 
-cimport cython
-
-import numpy as np
-
-from otree._kernels.simd cimport all_finite, prefetch
-
 cdef intp_t ROWS_FOR_A_HELD_ROW = 16
 
 

@@ -1,22 +1,5 @@
 """The loop that grows a tree."""
 
-cimport cython
-from libc.math cimport ilogb
-from libc.stdint cimport int16_t, int32_t, uint64_t
-from libc.stdlib cimport free, realloc
-from libc.string cimport memcpy, memset
-
-import numpy as np
-
-import otree._constants as constants
-
-from otree._kernels.common cimport LEAF, TIE, Monitor, effective_class, float64_t, intp_t, mix
-from otree._kernels.criteria cimport Criterion, xlogx
-from otree._kernels.data cimport Node, Table, Targets
-from otree._kernels.moments cimport Context, MomentCache, Options, Screening, Term
-from otree._kernels.predict cimport Plane, partition
-from otree._kernels.simd cimport neighbours
-
 cdef intp_t CACHED_ROWS = 150  # a smaller node is read sooner than its moments are subtracted
 cdef intp_t MAX_CACHED_CLASSES = 256
 cdef intp_t MAX_CACHED_LEAVES = 256  # best-first growth keeps the moments of every leaf

@@ -1,19 +1,5 @@
 """Tree alternating optimisation (Carreira-Perpinan and Tavallali, 2018)."""
 
-cimport cython
-from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-
-import numpy as np
-
-from otree._kernels.common cimport (
-    LEAF, ROUNDING, TIE, Monitor, float64_t, goes_left, intp_t, mix,
-)
-from otree._kernels.criteria cimport Criterion
-from otree._kernels.data cimport Node, Targets
-from otree._kernels.moments cimport Context, Screening, Term
-from otree._kernels.predict cimport Plane, Projector, partition
-
 
 @cython.final
 cdef class Refiner:

@@ -1,9 +1,3 @@
-cimport cython
-
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data cimport Node, Table
-
-
 @cython.final
 cdef class MomentCache:
     cdef Table table

@@ -1,17 +1,5 @@
 """Sibling subtraction: only the smaller child of a split is read, and the larger is the rest."""
 
-cimport cython
-from libc.stdint cimport int32_t
-from libc.string cimport memcpy, memset
-
-import numpy as np
-
-import otree._constants as constants
-
-from otree._kernels.common cimport ROUNDING, TIE
-from otree._kernels.data cimport block_start, count_blocks
-from otree._kernels.simd cimport axpy
-
 # The rows of an entry. Its source is the last ancestor that was read, which set the size of the
 # rounding. The products are followed by the sums of mass * feature in each class.
 cdef enum:

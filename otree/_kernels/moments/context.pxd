@@ -1,11 +1,3 @@
-cimport cython
-from libc.stdint cimport int8_t
-
-from otree._kernels.common cimport Monitor, Penalty, float64_t, intp_t
-from otree._kernels.criteria cimport Criterion
-from otree._kernels.data cimport Features
-
-
 cdef struct Options:
     int selection
     float64_t f_to_enter  # the partial F statistic that earns a feature its place

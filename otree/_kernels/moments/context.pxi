@@ -1,11 +1,5 @@
 """What the kernels of one thread are built from."""
 
-cimport cython
-
-import otree._constants as constants
-
-from otree._kernels.common cimport KEEP_ALL
-
 
 @cython.final
 cdef class Context:

@@ -1,10 +1,3 @@
-cimport cython
-from libc.stdint cimport int32_t
-
-from otree._kernels.common cimport Monitor, float64_t, intp_t
-from otree._kernels.data cimport BlockJob, Node, Table
-
-
 cdef struct Explained:
     # Over the classes, with s the sum of mass * feature: s^2 / norm, and s * total mass / norm.
     float64_t squares, products

@@ -1,15 +1,5 @@
 """One pass over a node that gives each feature's mean, variance and promise."""
 
-cimport cython
-from libc.stdlib cimport calloc, free
-from libc.string cimport memset
-
-import numpy as np
-
-from otree._kernels.common cimport ROUNDING
-from otree._kernels.data cimport block_start, count_blocks
-from otree._kernels.simd cimport add_powers, axpy
-
 cdef enum:
     RUN = 256  # rows that are pointed to at once
     COPIED_ROWS = 32  # and that are copied at once

@@ -1,10 +1,3 @@
-cimport cython
-from libc.stdint cimport int32_t, uint64_t
-
-from otree._kernels.common cimport Monitor, float64_t, intp_t
-from otree._kernels.data cimport BlockJob, Node, Table
-
-
 @cython.final
 cdef class Moments(BlockJob):
     cdef Table table

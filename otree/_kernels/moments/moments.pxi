@@ -1,19 +1,5 @@
 """The correlation matrix and class sums of a node's candidate features."""
 
-cimport cython
-from libc.math cimport sqrt
-from libc.string cimport memset
-
-import numpy as np
-
-from otree._kernels.data cimport Matrix, block_start, count_blocks, row_of
-from otree._kernels.simd cimport (
-    CACHED_NUMBERS, LANES, add_gram, add_rows, add_shared_bits, add_to_levels, axpy, padded,
-    subtract,
-)
-
-from otree._kernels.common import aligned
-
 cdef enum:
     TILE_ROWS = 32
     MASK_ROWS = 512  # the bits in LANES words

@@ -1,9 +1,3 @@
-cimport cython
-
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data cimport Features, Node
-
-
 cdef struct Term:
     float64_t weight, mean, spread
     intp_t feature

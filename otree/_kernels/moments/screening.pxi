@@ -1,14 +1,5 @@
 """The steps from a node's rows to the moments of its most promising features."""
 
-cimport cython
-from libc.math cimport sqrt
-
-import numpy as np
-
-import otree._constants as constants
-
-from otree._kernels.common cimport KEEP_ALL
-
 cdef const float64_t[:, ::1] SMALL_NODES = np.array(constants.CANDIDATES_IN_SMALL_NODES, float)
 
 

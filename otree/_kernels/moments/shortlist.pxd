@@ -1,11 +1,3 @@
-cimport cython
-from libc.float cimport DBL_EPSILON
-from libc.stdint cimport int8_t, int32_t, uint64_t
-
-from otree._kernels.common cimport COARSE, Sorter, float64_t, intp_t
-from otree._kernels.data cimport Node, Table
-
-
 @cython.final
 cdef class Shortlist:
     cdef Table table

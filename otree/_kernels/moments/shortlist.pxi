@@ -1,14 +1,5 @@
 """Which of a node's features get a closer look."""
 
-cimport cython
-from libc.math cimport log
-
-import numpy as np
-
-import otree._constants as constants
-
-from otree._kernels.common cimport AVOIDED, TIE, mix, unit_interval
-
 cdef float64_t FREE_LEVELS = constants.FREE_LEVELS
 
 

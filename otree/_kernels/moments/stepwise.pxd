@@ -1,9 +1,3 @@
-cimport cython
-from libc.stdint cimport int32_t
-
-from otree._kernels.common cimport float64_t, intp_t
-
-
 @cython.final
 cdef class Stepwise:
     cdef Moments moments

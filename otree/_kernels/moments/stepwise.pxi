@@ -1,18 +1,5 @@
 """Stepwise ridge regression on a node's moments, with no pass over the rows."""
 
-cimport cython
-from libc.math cimport INFINITY, sqrt
-from libc.string cimport memcpy, memset
-
-import numpy as np
-
-import otree._constants as constants
-
-from otree._kernels.common cimport BACKWARD, FORWARD, ROUNDING, TIE, exceeds
-from otree._kernels.simd cimport add_rows
-
-from otree._kernels.common import aligned
-
 # A candidate with less variance of its own than this is a combination of the chosen ones.
 cdef float64_t COLLINEAR = TIE
 cdef float64_t NO_GAIN = ROUNDING / 100  # as a share of the residual

@@ -1,10 +1,3 @@
-cimport cython
-from libc.stdint cimport int32_t
-
-from otree._kernels.common cimport float64_t, intp_t
-from otree._kernels.data cimport Table
-
-
 cdef struct Plane:
     # The split w . x <= threshold. Features ascend, and terms are added in that order.
     intp_t n_terms

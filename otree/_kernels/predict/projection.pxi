@@ -1,14 +1,5 @@
 """The one projection and the one partition that both fitting and prediction use."""
 
-cimport cython
-from libc.string cimport memcpy, memset
-
-import numpy as np
-
-from otree._kernels.common cimport goes_left
-from otree._kernels.data cimport Matrix, row_of
-from otree._kernels.simd cimport axpy, prefetch
-
 cdef enum:
     CHUNK = 256  # rows that stay in the cache from one term to the next
 

@@ -1,14 +1,5 @@
 """Rows on their way down a fitted tree."""
 
-cimport cython
-from libc.stdlib cimport free, malloc
-
-import numpy as np
-
-from otree._kernels.common cimport LEAF, Monitor
-from otree._kernels.data cimport Table
-from otree._kernels.simd cimport neighbours
-
 cdef intp_t BATCH_NUMBERS = 100_000  # a batch of rows should stay in the second-level cache
 cdef intp_t TERMS_TO_HOLD = 32  # with more for each column, a batch of `ColumnBlock` is copied first
 
@@ -20,6 +11,10 @@ cdef struct Visit:
 @cython.final
 cdef class Planes:
     """A weighted sum and a constant for each node, in compressed rows."""
+
+    cdef const int64_t[::1] start
+    cdef const int32_t[::1] feature
+    cdef const float64_t[::1] weight, threshold
 
     def __init__(self, start, feature, weight, threshold):
         self.start, self.feature, self.weight, self.threshold = start, feature, weight, threshold

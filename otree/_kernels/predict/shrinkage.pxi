@@ -3,12 +3,6 @@
 Stored models compute their probabilities here when they are loaded, so the formulas are fixed.
 """
 
-from libc.stdint cimport int32_t, int64_t
-
-import numpy as np
-
-from otree._kernels.common cimport exceeds, float64_t, intp_t
-
 
 def shrink_shares(
     const int32_t[::1] parent, const float64_t[:, ::1] counts, const float64_t[::1] evidence,

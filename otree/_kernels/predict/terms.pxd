@@ -1,5 +1,3 @@
-from otree._kernels.common cimport clip, float64_t
-
 cpdef enum:  # the kinds of term, which `_model/terms.py` describes
     INTERCEPT
     INDICATOR

@@ -1,12 +1,5 @@
 """The terms of leaf models, evaluated on the rows of a table."""
 
-from libc.stdint cimport int8_t, int32_t, int64_t
-
-import numpy as np
-
-from otree._kernels.common cimport LEAF, Monitor, float64_t, intp_t
-from otree._kernels.data cimport Table
-
 cdef enum:
     RUN = 128  # rows that stay in the cache while every term reads them
 

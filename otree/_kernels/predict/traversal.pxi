@@ -1,11 +1,5 @@
 """Passes over the nodes of a tree in which children follow their parent."""
 
-from libc.stdint cimport int32_t, int64_t
-
-import numpy as np
-
-from otree._kernels.common cimport LEAF, float64_t, intp_t
-
 
 def preorder(const int32_t[:] left, const int32_t[:] right, int32_t root):
     """The nodes that can be reached from `root`, each before its left and its right subtree."""

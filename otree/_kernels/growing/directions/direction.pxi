@@ -1,0 +1,24 @@
+"""What the split search asks of a splitter."""
+
+
+cdef class Direction:
+    """Proposes weights for a node's candidates. The search finds the threshold and judges them."""
+
+    cdef Moments moments
+    cdef Stepwise stepwise
+    cdef Monitor monitor
+    cdef float64_t[::1] weights  # of the standardised candidates
+    cdef float64_t threshold  # the method's own, on weights . z; NaN if it has none
+
+    def __init__(self, Context context, Moments moments):
+        self.moments, self.monitor = moments, context.monitor
+        self.stepwise = Stepwise(moments, context.options)
+        self.weights = np.zeros(moments.capacity)
+
+    cdef int propose(self, Node node, intp_t attempt) except -1 nogil:
+        """Set `weights` and `threshold` and return 1, or return 0 when out of proposals.
+
+        The node is impure, and `moments` has those of at least two candidates. `attempt` counts
+        from 0 in each node. The weights must keep within `max_terms`.
+        """
+        return 0

@@ -1,0 +1,98 @@
+"""What the splitters share that descend a smooth loss from the discriminant."""
+
+cdef float64_t STEEPEST_START = constants.STEEPEST_START
+cdef float64_t SUFFICIENT_DECREASE = constants.SUFFICIENT_DECREASE
+cdef intp_t MAX_HALVINGS = constants.MAX_HALVINGS
+
+
+cdef class SmoothFit(Discriminant):
+    """The discriminant selects the features. Losses are in nats, with a ridge on the weights."""
+
+    cdef Support support
+    cdef float64_t regularization
+    cdef intp_t max_iter
+    cdef float64_t[::1] plane, gradient, step, trial
+    cdef float64_t[::1] margin  # of each row, under the plane that was last evaluated
+    cdef float64_t[::1] pull  # the derivative of the loss by each row's margin
+
+    def __init__(
+        self, Context context, Moments moments, float64_t regularization, intp_t max_iter,
+        intp_t groupings,
+    ):
+        Discriminant.__init__(self, context, moments, groupings)
+        self.support = Support(context, moments)
+        self.regularization, self.max_iter = regularization, max_iter
+        self.plane, self.gradient, self.step, self.trial = np.zeros((4, moments.capacity + 1))
+        self.margin, self.pull = np.empty((2, context.max_rows))
+
+    cdef int propose(self, Node node, intp_t attempt) except -1 nogil:
+        cdef intp_t j, size
+        cdef float64_t variance = 0, slope
+        if not Discriminant.propose(self, node, attempt):
+            return 0
+        if attempt == 0:
+            self.support.load(node)
+        self.support.restrict(self.weights, self.plane)
+        size = self.support.size
+        for j in range(self.moments.size):
+            variance += self.weights[j] * dot(
+                &self.moments.correlation[j, 0], &self.weights[0], self.moments.size
+            )
+        if size < 2 or not variance > 0:
+            return 1
+        slope = STEEPEST_START / sqrt(variance)
+        if isnan(self.threshold):
+            self.threshold = 0
+        else:
+            slope = min(slope, self.slope)
+        self.plane[size] = -self.threshold
+        for j in range(size + 1):
+            self.plane[j] *= slope
+        self.minimise(node)
+        self.support.expand(self.plane, self.weights)
+        self.threshold = -self.plane[size]
+        return 1
+
+    cdef float64_t loss(self, Node node) noexcept nogil:
+        """The loss of `margin`. Also fills `pull`."""
+        return 0
+
+    cdef int minimise(self, Node node) except -1 nogil:
+        """Improve `plane`."""
+        return 0
+
+    cdef float64_t evaluate(self, Node node, const float64_t[::1] plane) except? -1 nogil:
+        self.support.project(plane, self.margin)
+        return self.loss(node) + self.regularization / 2 * dot(
+            &plane[0], &plane[0], self.support.size
+        )
+
+    cdef void differentiate(self) noexcept nogil:
+        """Fill `gradient` at `plane`, which was the last to be evaluated."""
+        cdef intp_t j
+        for j in range(self.support.size + 1):
+            self.gradient[j] = dot(self.support.column(j), &self.pull[0], self.support.n_rows)
+            if j < self.support.size:
+                self.gradient[j] += self.regularization * self.plane[j]
+
+    cdef float64_t descend(self, Node node, float64_t value) except? -1 nogil:
+        """Move `plane` by `step`, halved until the loss falls enough, and return the new loss.
+
+        If it never does, the plane stays and `value` is returned.
+        """
+        cdef intp_t j, _halving, size = self.support.size + 1
+        cdef float64_t slope = dot(&self.gradient[0], &self.step[0], size), reached
+        if not slope < 0:
+            return value
+        for _halving in range(MAX_HALVINGS):
+            for j in range(size):
+                self.trial[j] = self.plane[j] + self.step[j]
+            reached = self.evaluate(node, self.trial)
+            if reached <= value + SUFFICIENT_DECREASE * slope:
+                for j in range(size):
+                    self.plane[j] = self.trial[j]
+                return reached
+            slope /= 2
+            for j in range(size):
+                self.step[j] /= 2
+        return value

@@ -1,0 +1,246 @@
+"""The split of one node: hyperplanes, single features and subsets compete."""
+
+cdef intp_t N_RIVAL_FEATURES = constants.N_RIVAL_FEATURES
+cdef intp_t N_RIVAL_SUSPECTS = constants.N_RIVAL_SUSPECTS
+cdef float64_t CHANCE_NATS_FOR_A_TERM = constants.CHANCE_NATS_FOR_A_TERM
+cdef float64_t LOPSIDED = constants.LOPSIDED
+cdef float64_t IDLE_COST = constants.IDLE_COST
+# As a share of the node's cost. It is well above the scanner's tolerance, so that one column wins
+# a tie with a hyperplane.
+cdef float64_t NO_GAIN = 10 * TIE
+
+
+@cython.final
+cdef class SplitSearch:
+    """`make_direction(context, moments)` gives the splitter, or is None for univariate splits.
+
+    While a search runs, `best` holds the best split on one column, and its merit is what the next
+    such split must beat. The hyperplane takes its place at the end if none has.
+    """
+
+    cdef Features features
+    cdef Table table
+    cdef Scanner scanner
+    cdef Lookahead lookahead  # None if the whole tree is grown
+    cdef IndicatorGroups groups  # None unless a sparse table is to be pruned automatically
+    cdef Options options
+    cdef Monitor monitor
+    cdef const int32_t[::1] suspects
+    cdef Screening screening
+    cdef FeatureStatistics statistics
+    cdef FeatureStatistics outliers  # of the suspects' flags, or None
+    cdef Sorter sorter
+    cdef Shortlist shortlist
+    cdef RowReader reader
+    cdef Projector projector
+    cdef ObliqueSearch oblique  # None for univariate splits only
+    cdef UnivariateSearch univariate
+    cdef LinearResiduals residuals  # None for constant leaves
+    cdef bint is_oblique, has_residuals
+    cdef SplitRecord hyperplane, best
+    cdef bint is_inherited  # whether `best` cuts an ancestor's sum again
+    cdef intp_t winner  # the place of the rival whose threshold `best` is, or -1
+    cdef float64_t[::1] projection  # of the best split, by row of the node
+    cdef float64_t[::1] own_projection
+
+    def __init__(self, Context context, make_direction):
+        cdef Scanner scanner = Scanner(context)
+        self.features, self.scanner = context.features, scanner
+        self.table, self.suspects = context.features.raw, context.features.suspects
+        self.options, self.monitor = context.options, context.monitor
+        self.screening = Screening(context)
+        self.statistics, self.shortlist = self.screening.statistics, self.screening.shortlist
+        self.reader = RowReader(context, N_RIVAL_FEATURES + N_RIVAL_SUSPECTS)
+        self.projector = Projector(self.table)
+        self.univariate = UnivariateSearch(context, self.statistics, self.shortlist, scanner)
+        self.hyperplane = SplitRecord(context.max_candidates)
+        self.best = SplitRecord(self.table.n_features)
+        self.own_projection = np.empty(context.max_rows)
+        moments = self.screening.moments
+        self.is_oblique = make_direction is not None and self.options.max_terms > 1
+        if self.is_oblique:
+            direction = make_direction(context, moments)
+            self.oblique = ObliqueSearch(context, direction, self.statistics, scanner, self.reader)
+        if self.is_oblique and self.suspects.shape[0]:
+            self.outliers = FeatureStatistics(context, context.features.outliers)
+            self.sorter = Sorter(self.suspects.shape[0], context.monitor)
+        if self.options.has_linear_leaves:
+            self.residuals = LinearResiduals(context, moments, scanner)
+        if self.options.penalty.base:
+            self.lookahead = Lookahead(context, self.statistics, self.shortlist)
+            if self.table.is_sparse and self.is_oblique and self.options.has_short_splits:
+                self.groups = IndicatorGroups(context, self.shortlist)
+
+    cdef int find(self, Node node, bint may_look_further) except -1 nogil:
+        """Find an impure node's split, leave it in `best` and `projection`, and return 1.
+
+        Return 0 only if no split on any column keeps to the limits. If the promising features
+        fail, `may_look_further` allows a scan of them all.
+        """
+        self._screen_columns(node)
+        self._try_hyperplanes(node)
+        self._try_rivals(node)
+        self._try_other_columns(node, may_look_further)
+        if not self._settle(node):
+            return 0
+        if self.groups is not None:
+            self._try_indicator_group(node)
+        return 1
+
+    cdef bint is_idle(self, Node node) noexcept nogil:
+        """Whether the split that was found gains so little that pruning is all but sure."""
+        if not self.options.penalty.base:
+            return False
+        if node.mass_is_weight and not exceeds(IDLE_COST * node.cost, self.best.gain):
+            return False
+        cdef float64_t penalty = node.nat * split_penalty(
+            self.options.penalty, self.best.count_terms(), node.n_classes, node.evidence,
+            self.is_inherited,
+        )
+        if not exceeds(penalty, self.best.gain):
+            return False
+        return exceeds(IDLE_PENALTY * penalty, self.best.gain) or self._is_lopsided(node)
+
+    cdef bint _is_lopsided(self, Node node) noexcept nogil:
+        cdef float64_t weight[2]
+        sum_sides(&self.projection[0], self.best.plane.threshold, &node.weight[0], node.n, weight)
+        return exceeds(LOPSIDED * node.total_weight, min(weight[0], weight[1]))
+
+    cdef int _try_indicator_group(self, Node node) except -1 nogil:
+        """Take at once what a long chain of splits like the one found would take."""
+        cdef float64_t gain, extra
+        if not (self._is_lopsided(node) and self.groups.find(node)):
+            return 0
+        self.projector.project(self.groups.split.plane, node.rows, self.groups.projection)
+        gain = self.scanner.gain_at(node, self.groups.projection, 0.5, 0)
+        extra = self.groups.split.count_terms() - self.best.count_terms()
+        if gain > self.best.gain + extra * self.options.penalty.term * node.nat:
+            self.best.take(self.groups.split.plane, gain, gain)
+            self.projection, self.is_inherited = self.groups.projection, False
+        return 0
+
+    cdef int open_interaction(self, Node node) except -1 nogil:
+        """If some columns matter only together, cut one of them at its mean, and return 1.
+
+        That gains nothing by itself, but lets the children see the others.
+        """
+        cdef intp_t feature = self.lookahead.find_feature(node)
+        cdef float64_t threshold, below, above, gain
+        if feature < 0:
+            return 0
+        threshold = self.statistics.mean[feature] + COARSE * sqrt(self.statistics.variance[feature])
+        threshold = threshold / self.features.scale[feature] + self.features.shift[feature]
+        self.projection, self.is_inherited = self.own_projection, False
+        self.table.gather(feature, node.rows, self.projection)
+        neighbours(&self.projection[0], node.n, threshold, &below, &above)
+        threshold = between(below, above)
+        gain = self.scanner.gain_at(node, self.projection, threshold, -1)
+        self.best.take_feature(feature, threshold, gain, gain)
+        return gain > -INFINITY
+
+    cdef int _screen_columns(self, Node node) except -1 nogil:
+        """Choose the candidates and the rivals, and find the moments if anything will read them."""
+        self.screening.choose_candidates(node)
+        self._choose_rivals()
+        if self.outliers is not None:
+            self._choose_suspects(node)
+        self.has_residuals = self.residuals is not None and self.shortlist.n_ranked > 0
+        if self.has_residuals or (self.is_oblique and self.shortlist.n_ranked > 1):
+            self.screening.find_moments(node)
+        if self.has_residuals:
+            self.residuals.subtract_fit(node)
+        return 0
+
+    cdef void _choose_rivals(self) noexcept nogil:
+        """These single features compete with the hyperplane."""
+        cdef intp_t i, feature
+        self.reader.clear_features()
+        for i in range(min(self.shortlist.n_ranked, N_RIVAL_FEATURES)):
+            feature = self.shortlist.ranked[i]
+            if self.is_oblique or feature >= self.table.n_numeric:
+                self.reader.add_feature(feature)
+
+    cdef int _choose_suspects(self, Node node) except -1 nogil:
+        """So do those whose outliers, which the moments do not see, go most with the target."""
+        cdef intp_t i, place, n = 0
+        self.outliers.compute(node)
+        for i in range(self.outliers.n_varying):
+            place = self.outliers.varying[i]
+            self.sorter.keys[n] = falling_key(self.outliers.score[place], place)
+            self.sorter.index[n] = self.suspects[place]
+            n += self.shortlist.is_drawn(self.suspects[place])
+        self.sorter.sort_smallest(n, min(n, N_RIVAL_SUSPECTS))
+        for i in range(min(n, N_RIVAL_SUSPECTS)):
+            self.reader.add_feature(self.sorter.index[i])
+        return 0
+
+    cdef int _try_hyperplanes(self, Node node) except -1 nogil:
+        self.hyperplane.clear()
+        if self.is_oblique and self.shortlist.n_ranked > 1:
+            self.oblique.search(node, self.hyperplane)
+        self.best.clear()
+        self.best.merit = self.hyperplane.merit
+        if self.options.selection != KEEP_ALL:  # a perfect cut on one column always wins
+            self.best.merit = min(self.best.merit, node.cost)
+        self.best.merit -= NO_GAIN * node.cost
+        return 0
+
+    cdef int _try_rivals(self, Node node) except -1 nogil:
+        cdef intp_t r
+        self.winner = -1
+        self.reader.gather(node)
+        for r in range(self.reader.n_features):
+            if self.univariate.try_feature(
+                node, self.reader.feature[r], self.reader.values[r], False, self.best
+            ):
+                self.winner = r
+        return 0
+
+    cdef int _try_other_columns(self, Node node, bint may_look_further) except -1 nogil:
+        cdef float64_t before = self.best.merit
+        if not self.is_oblique:
+            self.univariate.try_everything(node, True, True, self.best)
+        elif self.has_residuals:
+            self.univariate.try_everything(node, True, False, self.best)
+        else:
+            if may_look_further and self._could_be_chance(node):
+                # Means say little here. The classes may still differ in the middle of a range.
+                self.univariate.try_numbers(node, True, False, self.best)
+            self.univariate.try_promising_subset(node, self.best)
+        if self.best.merit == -INFINITY:  # as a last resort, also the columns that were not drawn
+            self.univariate.try_everything(node, False, True, self.best)
+        elif self.is_oblique and self.best.merit <= NO_GAIN * node.cost:
+            self.univariate.try_everything(node, True, True, self.best)
+        if self.best.merit != before:
+            self.winner = -1
+        return 0
+
+    cdef bint _could_be_chance(self, Node node) noexcept nogil:
+        """Whether noise could have given the best gain."""
+        cdef intp_t n_terms = 1 if self.best.is_found() else self.hyperplane.count_terms()
+        cdef float64_t n_tries = node.evidence * max(self.statistics.n_varying / FREE_FEATURES, 1)
+        return self.best.merit < (log(n_tries) + CHANCE_NATS_FOR_A_TERM * n_terms) * node.nat
+
+    cdef int _settle(self, Node node) except -1 nogil:
+        """Put the winner in `best`, with its projection. Return whether there is one."""
+        cdef bint is_projected = self.winner >= 0
+        self.is_inherited = False
+        if is_projected:
+            self.projection = self.reader.values[self.winner]
+        elif not self.best.is_found():
+            if not self.hyperplane.is_found():
+                return 0
+            self.best.take(self.hyperplane.plane, self.hyperplane.gain, self.hyperplane.merit)
+            self.projection = self.oblique.projection
+            is_projected = not self.best.to_subset(self.table)
+            self.is_inherited = self.oblique.is_inherited
+        if not is_projected:
+            self.projection = self.own_projection
+            self.projector.project(self.best.plane, node.rows, self.projection)
+            self.monitor.tick(10 * node.n)
+        if self.has_residuals and self.best.feature[0] < self.table.n_numeric:
+            self.best.plane.threshold = self.residuals.find_bend(
+                node, self.projection, self.oblique.min_gap if self.best.count_terms() > 1 else 0,
+                self.best.plane.threshold,
+            )
+        return 1

@@ -1,0 +1,380 @@
+"""The best threshold on one projection."""
+
+cdef intp_t MIN_BUCKETS = constants.MIN_BUCKETS
+cdef intp_t MAX_BUCKETS = constants.MAX_BUCKETS
+cdef float64_t ROWS_FOR_A_BUCKET = constants.ROWS_FOR_A_BUCKET
+cdef float64_t ROWS_BY_CLASS = constants.ROWS_FOR_A_BUCKET_BY_CLASS
+cdef float64_t HEAVY_BUCKET = constants.HEAVY_BUCKET
+cdef float64_t GOLDEN_FRACTION = constants.GOLDEN_FRACTION
+
+# Neighbouring items go to separate copies of a large histogram, so that equal values do not wait
+# for each other's sums.
+cdef enum:
+    N_COPIES = 4
+    ITEMS_FOR_A_CELL = 2 * N_COPIES
+
+
+cdef struct Bucket:
+    float64_t low, high
+    float64_t weight, count
+    float64_t ideal  # the purity of its items if each stood alone
+    float64_t bound  # no cut inside it has a greater purity
+
+
+cdef inline float64_t excess(Sample sample, intp_t i) noexcept nogil:
+    """What an item has of the numeric target, or of the second class, beyond its share."""
+    cdef intp_t last = sample.n_classes - 1
+    return (
+        (sample.label[i] == last) * sample.mass[i]
+        - sample.totals[last] / sample.total_weight * sample.weight[i]
+    )
+
+
+cdef inline void absorb(Bucket* bucket, Bucket other) noexcept nogil:
+    bucket.low, bucket.high = min(bucket.low, other.low), max(bucket.high, other.high)
+    bucket.weight += other.weight
+    bucket.count += other.count
+    bucket.ideal += other.ideal
+
+
+@cython.final
+cdef class Scanner:
+    """Scans a histogram of the values, and sorts only the buckets that could hold a better cut.
+
+    An exact scan opens every such bucket. A quick one opens those beside the best edge, and the
+    heavy ones that a skewed projection makes.
+    """
+
+    cdef Criterion criterion
+    cdef Options options
+    cdef Monitor monitor
+    cdef Sorter sorter
+    cdef Bucket* buckets
+    cdef float64_t[::1] cells, left, right, scores
+    cdef float64_t threshold  # of the last cut that was found
+    # The state of one scan.
+    cdef float64_t min_gap, tolerance, left_weight, left_count
+    cdef float64_t best, below, above
+
+    def __init__(self, Context context):
+        cdef intp_t n_classes = context.max_classes, n_items = context.max_rows + n_classes
+        self.criterion, self.monitor = context.criterion, context.monitor
+        self.options = context.options
+        self.sorter = Sorter(n_items, context.monitor)
+        self.scores = self.sorter.spare_keys  # which are free between sorts
+        self.cells = np.empty(N_COPIES * MAX_BUCKETS * n_classes)
+        self.left, self.right = np.empty((2, n_classes))
+        self.buckets = <Bucket*>malloc(N_COPIES * MAX_BUCKETS * sizeof(Bucket))
+        if self.buckets == NULL:
+            raise MemoryError()
+
+    def __dealloc__(self):
+        free(self.buckets)
+
+    cdef float64_t scan(
+        self, Sample sample, const float64_t[::1] values, float64_t floor, float64_t min_gap,
+        bint exact
+    ) except? -1 nogil:
+        """Find the best cut in a gap wider than `min_gap`, set `threshold`, and return its gain.
+
+        The gain is the fall in cost. It is -inf unless some cut gains more than `floor`.
+        """
+        cdef intp_t n = sample.n, n_classes = sample.n_classes, n_buckets
+        cdef float64_t low, high, scale, parent
+        extremes(&values[0], n, &low, &high)
+        if not high - low > min_gap:
+            return -INFINITY
+        parent = self.criterion.purity(&sample.totals[0], n_classes, sample.total_weight)
+        self.min_gap = min_gap
+        self.tolerance = TIE / 10 * sample.cost
+        if sample.mass_is_weight:  # the purities are then large beside their differences
+            self.tolerance += ROUNDING / 10 * sample.total_weight
+        self.best = -INFINITY
+
+        # Counted by repeats, not by items, so that frequency weights change nothing.
+        n_buckets = <intp_t>min(
+            sample.total_count / (ROWS_FOR_A_BUCKET + ROWS_BY_CLASS * n_classes) + COARSE,
+            MAX_BUCKETS,
+        )
+        # The odd fraction keeps values on a grid away from the edges of the buckets.
+        scale = (n_buckets - GOLDEN_FRACTION) / (high - low)
+        if n_buckets >= MIN_BUCKETS and is_two_valued(&values[0], n, low, high):
+            self._fill_sides(sample, values, low)  # levels and flags need no histogram
+            self.buckets[0].low = self.buckets[0].high = low
+            self.buckets[1].low = self.buckets[1].high = high
+            self._scan_buckets(sample, values, 2, INFINITY, exact)
+        elif n_buckets >= MIN_BUCKETS and 0 < scale < INFINITY:
+            self._fill_buckets(sample, values, n_buckets, low, scale)
+            self._scan_buckets(sample, values, n_buckets, floor + (parent + self.tolerance), exact)
+        else:
+            self._walk_all(sample, values, 0)
+        self.monitor.tick(10 * n)
+        return self._gain(floor, parent)
+
+    cdef float64_t scan_monotone(
+        self, Sample sample, const float64_t[::1] values, float64_t floor, float64_t min_gap,
+        bint exact, int sign,
+    ) except? -1 nogil:
+        """`scan`, for values with which the prediction must rise (sign 1) or fall (-1).
+
+        Only the cuts that go that way count.
+        """
+        cdef intp_t i
+        cdef float64_t gain = self.scan(sample, values, floor, min_gap, exact), rise = 0
+        if gain == -INFINITY or sign == 0 or self.options.monotone != UPHILL:
+            return gain
+        for i in range(sample.n):
+            if goes_left(values[i], self.threshold):
+                rise -= excess(sample, i)
+        if rise * sign >= 0:
+            return gain
+        self.best = -INFINITY
+        self._walk_all(sample, values, sign)
+        return self._gain(
+            floor, self.criterion.purity(&sample.totals[0], sample.n_classes, sample.total_weight)
+        )
+
+    cdef inline float64_t _gain(self, float64_t floor, float64_t parent) noexcept nogil:
+        """End the scan of a sample whose own purity is `parent`."""
+        if not self.best > floor + (parent + self.tolerance):
+            return -INFINITY
+        self.threshold = between(self.below, self.above)
+        return self.best - parent
+
+    cdef float64_t gain_at(
+        self, Sample sample, const float64_t[::1] values, float64_t threshold, float64_t min_gap
+    ) noexcept nogil:
+        """The gain of a given cut; -inf if it breaks a limit or all but touches a value."""
+        cdef float64_t below, above, low, high, weight
+        extremes(&values[0], sample.n, &low, &high)
+        neighbours(&values[0], sample.n, threshold, &below, &above)
+        if not (low <= threshold < high and min(threshold - below, above - threshold) > min_gap):
+            return -INFINITY
+        self._fill_sides(sample, values, threshold)
+        weight = self.buckets[0].weight
+        if not self.allows(sample, weight, self.buckets[0].count):
+            return -INFINITY
+        return (
+            self.criterion.purity(&self.cells[0], sample.n_classes, weight)
+            + self._right_purity(sample, &self.cells[0], weight)
+            - self.criterion.purity(&sample.totals[0], sample.n_classes, sample.total_weight)
+        )
+
+    cdef inline bint allows(self, Sample sample, float64_t weight, float64_t count) noexcept nogil:
+        """Whether a left side of this size leaves both children within the limits."""
+        return (
+            (self.options.min_count_leaf == 0
+             or min(count, sample.total_count - count) >= self.options.min_count_leaf)
+            and (self.options.min_weight_leaf == 0
+                 or min(weight, sample.total_weight - weight) >= self.options.min_weight_leaf)
+        )
+
+    cdef inline float64_t _right_purity(
+        self, Sample sample, const float64_t* left, float64_t left_weight
+    ) noexcept nogil:
+        cdef intp_t k
+        for k in range(sample.n_classes):
+            self.right[k] = sample.totals[k] - left[k]
+        return self.criterion.purity(
+            &self.right[0], sample.n_classes, sample.total_weight - left_weight
+        )
+
+    cdef void _fill_sides(
+        self, Sample sample, const float64_t[::1] values, float64_t threshold
+    ) noexcept nogil:
+        """Give the first two buckets the sums on either side of a threshold."""
+        cdef intp_t k, size, half, end = 0, first, n = sample.n
+        cdef float64_t weight[2]
+        cdef float64_t count[2]
+        cdef float64_t mass[2]
+        cdef const float64_t* x = &values[0]
+        sum_sides(x, threshold, &sample.weight[0], n, weight)
+        sum_sides(x, threshold, &sample.count[0], n if self.options.min_count_leaf else 0, count)
+        self.buckets[0] = Bucket(0, 0, weight[0], count[0], 0, 0)
+        self.buckets[1] = Bucket(0, 0, weight[1], count[1], 0, 0)
+        for k in range(sample.n_classes):
+            first, size = end, n - end
+            while size:  # the items are grouped by class
+                half = size // 2
+                if sample.label[end + half] <= k:
+                    end, size = end + half + 1, size - half - 1
+                else:
+                    size = half
+            sum_sides(x + first, threshold, &sample.mass[0] + first, end - first, mass)
+            self.cells[k], self.cells[sample.n_classes + k] = mass[0], mass[1]
+
+    cdef void _fill_buckets(
+        self, Sample sample, const float64_t[::1] values, intp_t n_buckets, float64_t low,
+        float64_t scale,
+    ) noexcept nogil:
+        cdef intp_t i, b, k, n = sample.n, n_classes = sample.n_classes
+        cdef intp_t last = N_COPIES - 1 if n > ITEMS_FOR_A_CELL * n_buckets * n_classes else 0
+        cdef intp_t n_all = (last + 1) * n_buckets
+        cdef float64_t* cells = &self.cells[0]
+        cdef const int32_t* label = &sample.label[0]
+        cdef const float64_t* x = &values[0]
+        cdef const float64_t* mass = &sample.mass[0]
+        cdef const float64_t* weight = &sample.weight[0]
+        cdef const float64_t* count = &sample.count[0]
+        cdef const float64_t* ideal = &self.scores[0]
+        cdef float64_t value, pure = 1
+        cdef bint has_count = self.options.min_count_leaf > 0
+        cdef Bucket* buckets = self.buckets
+        cdef Bucket* bucket
+        memset(cells, 0, n_all * n_classes * sizeof(float64_t))
+        for b in range(n_all):
+            buckets[b] = Bucket(INFINITY, -INFINITY, 0, 0, 0, 0)
+        if sample.mass_is_weight:
+            for i in range(n):
+                value = x[i]
+                b = <intp_t>((value - low) * scale) + (i & last) * n_buckets
+                cells[b * n_classes + label[i]] += mass[i]
+                bucket = &buckets[b]
+                bucket.low, bucket.high = min(bucket.low, value), max(bucket.high, value)
+                if has_count:
+                    bucket.count += count[i]
+        else:
+            self.criterion.score_alone(sample, self.scores)
+            for i in range(n):
+                value = x[i]
+                b = <intp_t>((value - low) * scale) + (i & last) * n_buckets
+                cells[b * n_classes + label[i]] += mass[i]
+                bucket = &buckets[b]
+                bucket.low, bucket.high = min(bucket.low, value), max(bucket.high, value)
+                bucket.weight, bucket.count = bucket.weight + weight[i], bucket.count + count[i]
+                bucket.ideal += ideal[i]
+        for i in range(1, last + 1):
+            axpy(1, cells + i * n_buckets * n_classes, n_buckets * n_classes, cells)
+            for b in range(n_buckets):
+                absorb(&buckets[b], buckets[i * n_buckets + b])
+        if sample.mass_is_weight:  # then the cells have the weights, and every item is pure
+            pure = self.criterion.purity(&pure, 1, 1)
+            for b in range(n_buckets):
+                value = 0
+                for k in range(n_classes):
+                    value += cells[b * n_classes + k]
+                buckets[b].weight, buckets[b].ideal = value, pure * value
+
+    cdef int _scan_buckets(
+        self, Sample sample, const float64_t[::1] values, intp_t n_buckets, float64_t floor,
+        bint exact
+    ) except -1 nogil:
+        cdef intp_t b, k, n = 0, edge = -1, first = -1, n_classes = sample.n_classes
+        cdef float64_t left_purity = 0, right_purity, weight
+        cdef float64_t* sums
+        cdef Bucket* bucket
+        cdef bint is_open
+
+        # Drop the empty buckets, and make the sums of the others cumulative.
+        for b in range(n_buckets):
+            if self.buckets[b].low > self.buckets[b].high:
+                continue
+            bucket = &self.buckets[n]
+            bucket[0] = self.buckets[b]
+            if n:
+                bucket.weight += self.buckets[n - 1].weight
+                bucket.count += self.buckets[n - 1].count
+                sums = &self.cells[n * n_classes]
+                for k in range(n_classes):
+                    sums[k] = sums[k - n_classes] + self.cells[b * n_classes + k]
+            n += 1
+
+        for b in range(n):
+            bucket = &self.buckets[b]
+            sums = &self.cells[b * n_classes]
+            right_purity = self._right_purity(sample, sums, bucket.weight) if b < n - 1 else 0
+            # Splitting a set never raises its cost, so taking the bucket apart gives a bound.
+            bucket.bound = left_purity + bucket.ideal + right_purity
+            if b == n - 1:
+                break
+            left_purity = self.criterion.purity(sums, n_classes, bucket.weight)
+            if (
+                left_purity + right_purity > self.best + self.tolerance
+                and self.buckets[b + 1].low - bucket.high > self.min_gap
+                and self.allows(sample, bucket.weight, bucket.count)
+            ):
+                self.best = left_purity + right_purity
+                self.below, self.above, edge = bucket.high, self.buckets[b + 1].low, b
+
+        floor = max(floor, self.best + self.tolerance)
+        for b in range(n + 1):
+            is_open = False
+            if b < n:
+                bucket = &self.buckets[b]
+                weight = bucket.weight - (self.buckets[b - 1].weight if b else 0)
+                is_open = (
+                    bucket.bound > floor
+                    and bucket.high - bucket.low > self.min_gap
+                    and (exact or edge < 0 or edge <= b <= edge + 1
+                         or weight > HEAVY_BUCKET * sample.total_weight)
+                )
+            if is_open and first < 0:
+                first = b
+            elif not is_open and first >= 0:
+                self._open(sample, values, first, b - 1)
+                first = -1
+        return 0
+
+    cdef int _open(
+        self, Sample sample, const float64_t[::1] values, intp_t first, intp_t last
+    ) except -1 nogil:
+        """Try every cut inside a run of buckets."""
+        cdef float64_t low = self.buckets[first].low, high = self.buckets[last].high
+        cdef float64_t* keys = &self.sorter.keys[0]
+        cdef int32_t* index = &self.sorter.index[0]
+        cdef intp_t i, k, n = 0, n_lowest = 0
+        for i in range(sample.n):
+            index[n] = i
+            n += (values[i] >= low) & (values[i] <= high)
+        for i in range(n):  # a heap of zeros needs no sorting
+            keys[i] = values[index[i]]
+            if keys[i] == low:
+                keys[i], keys[n_lowest] = keys[n_lowest], keys[i]
+                index[i], index[n_lowest] = index[n_lowest], index[i]
+                n_lowest += 1
+        self.sorter.sort(n_lowest, n)
+        for k in range(sample.n_classes):
+            self.left[k] = self.cells[(first - 1) * sample.n_classes + k] if first else 0
+        self.left_weight = self.buckets[first - 1].weight if first else 0
+        self.left_count = self.buckets[first - 1].count if first else 0
+        self._walk(sample, n, 0)
+        return 0
+
+    cdef int _walk_all(self, Sample sample, const float64_t[::1] values, int sign) except -1 nogil:
+        cdef intp_t i
+        memcpy(&self.sorter.keys[0], &values[0], sample.n * sizeof(float64_t))
+        for i in range(sample.n):
+            self.sorter.index[i] = i
+        self.sorter.sort(0, sample.n)
+        memset(&self.left[0], 0, sample.n_classes * sizeof(float64_t))
+        self.left_weight = self.left_count = 0
+        self._walk(sample, sample.n, sign)
+        return 0
+
+    cdef void _walk(self, Sample sample, intp_t n, int sign) noexcept nogil:
+        """Move the sorter's n items to the left one by one, and note the best cut between them.
+
+        If they are all the items, `sign` may say which way the cut must go.
+        """
+        cdef const float64_t* keys = &self.sorter.keys[0]
+        cdef const int32_t* index = &self.sorter.index[0]
+        cdef float64_t* scores = &self.scores[0]
+        cdef float64_t weight = self.left_weight, count = self.left_count
+        cdef float64_t bar = self.best + self.tolerance, min_gap = self.min_gap, rise = 0
+        cdef intp_t i, place = -1
+        cdef bint has_limits = self.options.min_count_leaf or self.options.min_weight_leaf
+        self.criterion.score_cuts(sample, self.sorter.index, n - 1, self.left, weight, self.scores)
+        for i in range(n - 1 if sign else 0):
+            rise -= excess(sample, index[i])
+            if rise * sign < 0:
+                scores[i] = -INFINITY
+        for i in range(n - 1):
+            if has_limits:
+                weight += sample.weight[index[i]]
+                count += sample.count[index[i]]
+            if (scores[i] > bar) & (keys[i + 1] - keys[i] > min_gap):
+                if self.allows(sample, weight, count):
+                    bar, place = scores[i] + self.tolerance, i
+        if place >= 0:
+            self.best = bar - self.tolerance
+            self.below, self.above = keys[place], keys[place + 1]
