@@ -17,7 +17,7 @@ from otree._kernels.common cimport (
     clip, decimal_exponent, effective_class, exceeds, float64_t, goes_left, intp_t, mix,
     split_penalty, times_ten_to, to_digits, uniform,
 )
-from otree._kernels.criteria cimport Criterion, SoftCost, xlogx
+from otree._kernels.criteria cimport Criterion, SoftCost, unsplit_purity, xlogx
 from otree._kernels.data cimport BlockJob, Features, Node, Sample, Table, Targets, block_start
 from otree._kernels.moments cimport (
     Context, FeatureStatistics, MomentCache, Moments, Options, Screening, Shortlist, Stepwise, Term,
@@ -31,15 +31,16 @@ from otree._kernels.simd cimport (
 
 from otree._kernels.common import aligned
 
+# These serve several files. Any other constant is read in the file that uses it.
 cdef intp_t ROUGH_POWER_STEPS = constants.ROUGH_POWER_STEPS
 cdef float64_t CONVERGED_CLIMBING = constants.CONVERGED_CLIMBING
 cdef float64_t FREE_FEATURES = constants.FREE_FEATURES
 cdef float64_t PLASTIC_FRACTION = constants.PLASTIC_FRACTIONS[0]
 cdef float64_t IDLE_PENALTY = constants.IDLE_PENALTY
 
+# A base class comes before its subclasses.
 include "growing/directions/direction.pxi"
 include "growing/directions/support.pxi"
-include "growing/splitting/threshold.pxi"
 include "growing/directions/direct.pxi"
 include "growing/directions/climbing.pxi"
 include "growing/directions/cart_lc.pxi"
@@ -52,6 +53,8 @@ include "growing/directions/hhcart.pxi"
 include "growing/directions/logistic.pxi"
 include "growing/directions/oc1.pxi"
 include "growing/directions/random_projection.pxi"
+
+include "growing/splitting/threshold.pxi"
 include "growing/splitting/split.pxi"
 include "growing/splitting/groups.pxi"
 include "growing/splitting/lookahead.pxi"
@@ -61,5 +64,6 @@ include "growing/splitting/residuals.pxi"
 include "growing/splitting/subset.pxi"
 include "growing/splitting/univariate.pxi"
 include "growing/splitting/search.pxi"
+
 include "growing/builder.pxi"
 include "growing/refine.pxi"

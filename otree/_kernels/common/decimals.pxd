@@ -1,4 +1,3 @@
 cdef int decimal_exponent(float64_t x) noexcept nogil
 cdef float64_t times_ten_to(float64_t whole, int power) noexcept nogil
 cdef float64_t to_digits(float64_t x, int digits, int shift) noexcept nogil
-cdef float64_t shortest_between(float64_t low, float64_t high, float64_t near) noexcept nogil

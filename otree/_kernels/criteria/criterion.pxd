@@ -13,6 +13,7 @@ cdef struct SoftCost:
 cdef class Criterion:
     cdef intp_t max_classes
     cdef bint mass_is_weight
+    cdef float64_t[::1] spare  # working memory, by class
 
     cdef bint has_residual_masses(self)
     cdef intp_t count_items(self, intp_t n_rows)
@@ -41,11 +42,10 @@ cdef class Criterion:
         float64_t low_weight,
     ) noexcept nogil
 
-    cdef float64_t[::1] spare  # by class
 
-
-cdef void predict_majority(Node node) noexcept nogil
-cdef void predict_mean(Node node) noexcept nogil
+cdef inline float64_t unsplit_purity(Criterion criterion, Sample sample) noexcept nogil:
+    """The purity of the whole sample. A cut gains the purity of its two sides less this."""
+    return criterion.purity(&sample.totals[0], sample.n_classes, sample.total_weight)
 
 
 cdef inline float64_t xlogx(float64_t x) noexcept nogil:

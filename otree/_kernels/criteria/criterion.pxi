@@ -163,7 +163,7 @@ cdef class Criterion:
         saved -= self.purity(&low[0], n, low_weight - step)
         for k in range(n):
             high[k] = self.spare[k]
-        both -= self.purity(&node.totals[0], n, node.total_weight)
+        both -= unsplit_purity(self, node)
         return SoftCost(node.cost - both, saved / step, 1 / node.nat)
 
 

@@ -7,7 +7,7 @@ cdef class Entropy(Criterion):
 
     cdef void describe(self, Node node) noexcept nogil:
         predict_majority(node)
-        node.cost = max(-self.purity(&node.totals[0], node.n_classes, node.total_weight), 0)
+        node.cost = max(-unsplit_purity(self, node), 0)
         node.nat = node.total_weight / node.evidence
 
     cdef float64_t purity(

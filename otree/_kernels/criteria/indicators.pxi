@@ -149,7 +149,7 @@ cdef class SeveralClasses(Criterion):
         for k in range(node.n_classes):
             squares += node.totals[k] * max(1 - node.totals[k] / node.total_weight, ROUNDING)
         node.norm[:node.n_classes] = squares
-        node.cost = max(-self.purity(&node.totals[0], node.n_classes, node.total_weight), 0)
+        node.cost = max(-unsplit_purity(self, node), 0)
         node.error, node.prediction, node.is_pure = node.cost, 0, node.n_classes == 0
         node.nat = node.total_weight if self.is_entropy else 2 * node.cost / max(node.n_classes, 1)
         node.nat *= min(self.inflation, max(node.n_classes, 1)) / node.evidence

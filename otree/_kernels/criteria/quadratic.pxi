@@ -62,8 +62,7 @@ cdef class Gini(Quadratic):
 
     cdef void describe(self, Node node) noexcept nogil:
         predict_majority(node)
-        node.cost = -self.purity(&node.totals[0], node.n_classes, node.total_weight)
-        node.cost = max(node.cost + node.total_weight, 0)
+        node.cost = max(node.total_weight - unsplit_purity(self, node), 0)
         node.nat = 2 * node.cost / (node.evidence * max(node.n_classes - 1, 1))
 
     cdef float64_t loss(self, float64_t target, float64_t prediction) noexcept nogil:

@@ -48,7 +48,6 @@ cdef class Table:
 @cython.final
 cdef class Features:
     cdef readonly Table raw, cleaned
-    cdef bint is_cleaned  # whether they differ at all
     cdef const float64_t[::1] scale, shift  # by feature
     cdef const int32_t[::1] column_of  # the input column of each feature
     cdef const float64_t[::1] unit  # by feature: a weight is printed times this

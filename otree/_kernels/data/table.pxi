@@ -153,9 +153,7 @@ cdef class Features:
         self, Table raw, Table cleaned, scale, shift, column_of, unit, family, suspects,
         Table outliers, intp_t n_columns,
     ):
-        self.raw = raw
-        self.cleaned = cleaned
-        self.is_cleaned = cleaned is not raw
+        self.raw, self.cleaned = raw, cleaned
         self.scale, self.shift = scale, shift
         self.column_of, self.unit, self.family = column_of, unit, family
         self.suspects, self.outliers = suspects, outliers

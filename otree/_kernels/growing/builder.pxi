@@ -221,8 +221,8 @@ cdef class Builder:
         record.gain = self.best.gain
         neighbours(&self.search.projection[0], n, record.threshold, &record.below, &record.above)
         record.middle = record.start + partition(
-            self.rows[record.start:record.end], self.search.projection, record.threshold,
-            self.scratch,
+            &self.rows[record.start], n, &self.search.projection[0], record.threshold,
+            &self.scratch[0],
         )
         record.n_classes = self._count_classes(record)
         return 1

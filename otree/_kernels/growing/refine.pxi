@@ -68,21 +68,20 @@ cdef class Refiner:
         self.prediction, self.known_losses, self.seed = prediction, known_losses, seed
         cdef intp_t n_nodes = self.left.shape[0], node, i, n, middle, n_moved = 0
         cdef int32_t[::1] start = np.zeros(n_nodes, np.int32), end = np.zeros(n_nodes, np.int32)
-        cdef int32_t[::1] part
+        cdef int32_t* part
         self.leaf_size = np.zeros((n_nodes, 3))
         end[0] = self.rows.shape[0]
         with nogil:
             for node in range(n_nodes):
-                part = self.rows[start[node]:end[node]]
-                n = part.shape[0]
+                part, n = &self.rows[0] + start[node], end[node] - start[node]
                 if self.left[node] == LEAF:
                     for i in range(n):
                         self.leaf[part[i]] = node
                         self._add_to_leaf(part[i], node, 1)
                     continue
-                self.projector.project(self._plane(node), part, self.values)
+                self.projector.project(self._plane(node), part, n, &self.values[0])
                 middle = start[node] + partition(
-                    part, self.values, self.threshold[node], self.scratch
+                    part, n, &self.values[0], self.threshold[node], &self.scratch[0]
                 )
                 start[self.left[node]], end[self.left[node]] = start[node], middle
                 start[self.right[node]], end[self.right[node]] = middle, end[node]
@@ -112,20 +111,21 @@ cdef class Refiner:
     cdef intp_t _descend(self, intp_t node, int32_t row) noexcept nogil:
         cdef float64_t value
         while self.left[node] != LEAF:
-            value = self.projector.project_row(self._plane(node), row)
+            self.projector.project(self._plane(node), &row, 1, &value)
             node = self.left[node] if goes_left(value, self.threshold[node]) else self.right[node]
         return node
 
     cdef float64_t _loss(self, intp_t leaf, int32_t row) noexcept nogil:
         if self.known_losses is not None:
             return self.known_losses[leaf, row]
-        return self.truth.weight[row] * self.judge.loss(self.truth.value[row], self.prediction[leaf])
+        cdef float64_t loss = self.judge.loss(self.truth.value[row], self.prediction[leaf])
+        return self.truth.weight[row] * loss
 
     cdef intp_t _load_caring(self, intp_t node, const int32_t[::1] rows) except -1 nogil:
         """Load the rows that care, as class 0 if they are better off on the left."""
         cdef intp_t i, row, n_left = 0, n_right = 0, n = rows.shape[0]
         cdef float64_t here, there
-        self.projector.project(self._plane(node), rows, self.values)
+        self.projector.project(self._plane(node), &rows[0], n, &self.values[0])
         for i in range(n):
             row = rows[i]
             self.is_left[i] = goes_left(self.values[i], self.threshold[node])
@@ -163,7 +163,7 @@ cdef class Refiner:
         plane = self.best.plane
         if plane.n_terms > self.first[node + 1] - self.first[node]:
             return 0
-        self.projector.project(plane, rows, self.values)
+        self.projector.project(plane, &rows[0], n, &self.values[0])
         for i in range(n):
             if goes_left(self.values[i], plane.threshold) != self.is_left[i]:
                 change += self.regret[rows[i]]

@@ -72,7 +72,8 @@ cdef class Moments(BlockJob):
         for j in range(self.n_numeric, self.size):
             if self.feature[j] >= end:
                 column = self.table.categorical_column(self.feature[j])
-                self.categorical[self.n_categorical], end = column, self.table.level_start[column + 1]
+                self.categorical[self.n_categorical] = column
+                end = self.table.level_start[column + 1]
                 self.n_categorical += 1
 
     cdef void _fill_tile(self, const int32_t* rows, intp_t n, float64_t* tile) noexcept nogil:

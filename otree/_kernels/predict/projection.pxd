@@ -14,8 +14,9 @@ cdef class Projector:
     cdef float64_t[::1] weight_of  # by feature; zero outside aim ... release
     cdef int32_t[::1] columns  # the categorical columns that the plane reads
 
-    cdef void project(self, Plane plane, const int32_t[::1] rows, float64_t[::1] out) noexcept nogil
-    cdef float64_t project_row(self, Plane plane, int32_t row) noexcept nogil
+    cdef void project(
+        self, Plane plane, const int32_t* rows, intp_t n, float64_t* out
+    ) noexcept nogil
     cdef void aim(self, Plane plane) noexcept nogil
     cdef void project_run(
         self, const int32_t* rows, intp_t n, intp_t n_wanted, float64_t* out
@@ -24,8 +25,5 @@ cdef class Projector:
 
 
 cdef intp_t partition(
-    int32_t[::1] rows, const float64_t[::1] projection, float64_t threshold, int32_t[::1] scratch
-) noexcept nogil
-cdef intp_t partition_run(
     int32_t* rows, intp_t n, const float64_t* projection, float64_t threshold, int32_t* scratch
 ) noexcept nogil

@@ -65,21 +65,13 @@ cdef class Projector:
             for i in range(n):
                 out[i] += self.weight_of[self.table.codes[rows[i], k]]
 
-    cdef void project(
-        self, Plane plane, const int32_t[::1] rows, float64_t[::1] out
+    cdef inline void project(
+        self, Plane plane, const int32_t* rows, intp_t n, float64_t* out
     ) noexcept nogil:
-        """Write the sum of `rows[i]` to `out[i]`."""
-        if rows.shape[0]:
-            self.aim(plane)
-            self.project_run(&rows[0], rows.shape[0], 0, &out[0])
-            self.release()
-
-    cdef float64_t project_row(self, Plane plane, int32_t row) noexcept nogil:
-        cdef float64_t total = 0
+        """Write the weighted sum of `rows[i]` to `out[i]`, for n rows."""
         self.aim(plane)
-        self.project_run(&row, 1, 0, &total)
+        self.project_run(rows, n, 0, out)
         self.release()
-        return total
 
 
 cdef void project_columns(
@@ -135,22 +127,13 @@ cdef inline void project_dense(
 
 
 cdef intp_t partition(
-    int32_t[::1] rows, const float64_t[::1] projection, float64_t threshold, int32_t[::1] scratch
+    int32_t* rows, intp_t n, const float64_t* projection, float64_t threshold, int32_t* scratch
 ) noexcept nogil:
     """Move the rows that go left to the front, and return how many they are.
 
     `projection[i]` belongs to `rows[i]`. The order within each side is kept, so rows that were
     grouped by class stay so.
     """
-    if rows.shape[0] == 0:
-        return 0
-    return partition_run(&rows[0], rows.shape[0], &projection[0], threshold, &scratch[0])
-
-
-cdef intp_t partition_run(
-    int32_t* rows, intp_t n, const float64_t* projection, float64_t threshold, int32_t* scratch
-) noexcept nogil:
-    """`partition` for inner loops, where making views of a few rows would cost more."""
     cdef intp_t i, n_left = 0
     cdef int32_t row
     for i in range(n):

@@ -95,14 +95,12 @@ cdef class Router:
                     leaf[order[i]] = visit.node
                 continue
             plane, n = self.planes.of(visit.node), visit.end - visit.start
-            projector.aim(plane)
-            projector.project_run(order + visit.start, n, 0, projection)
-            projector.release()
+            projector.project(plane, order + visit.start, n, projection)
             if gaps != NULL:
                 neighbours(projection, n, plane.threshold, &below, &above)
                 gaps[2 * visit.node] = max(gaps[2 * visit.node], below)
                 gaps[2 * visit.node + 1] = min(gaps[2 * visit.node + 1], above)
-            middle = visit.start + partition_run(
+            middle = visit.start + partition(
                 order + visit.start, n, projection, plane.threshold, order + size
             )
             if middle < visit.end:
@@ -126,9 +124,7 @@ def evaluate(Planes planes, Table table, const int32_t[::1] rows, const int32_t[
             end = first + 1
             while end < rows.shape[0] and node[end] == node[first]:
                 end += 1
-            projector.aim(planes.of(node[first]))
-            projector.project_run(&rows[first], end - first, 0, &out[first])
-            projector.release()
+            projector.project(planes.of(node[first]), &rows[first], end - first, &out[first])
             first = end
     return result
 

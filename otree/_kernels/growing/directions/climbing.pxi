@@ -95,18 +95,9 @@ cdef class HillClimb(DirectSearch):
             ):
                 best, step[0] = self.scores[i], (keys[i] + keys[i + 1]) / 2
         self.monitor.tick(20 * node.n)
-        return best - self.criterion.purity(&node.totals[0], node.n_classes, node.total_weight)
+        return best - unsplit_purity(self.criterion, node)
 
-    cdef int move(self, float64_t step, float64_t gain) except -1 nogil:
+    cdef void move(self, float64_t step, float64_t gain) noexcept nogil:
         axpy(step, &self.heading[0], self.support.size + 1, &self.plane[0])
         axpy(step, &self.rate[0], self.support.n_rows, &self.values[0])
         self.gain = gain
-        return 0
-
-    cdef int try_heading(self, Node node) except -1 nogil:
-        """Take the best step along the heading if it gains something, and return whether."""
-        cdef float64_t step = 0, gain = self.best_step(node, &step)
-        if not gain > self.gain + TIE * node.cost:
-            return 0
-        self.move(step, gain)
-        return 1

@@ -1,6 +1,14 @@
 """What the split search asks of a splitter."""
 
 
+cdef inline void fill_power_start(float64_t* vector, intp_t n) noexcept nogil:
+    """Write a fixed start for power iteration, which no symmetry of the data can cancel."""
+    cdef intp_t j
+    for j in range(n):
+        vector[j] = (j + 1) * PLASTIC_FRACTION
+        vector[j] -= <intp_t>vector[j]
+
+
 cdef class Direction:
     """Proposes weights for a node's candidates. The search finds the threshold and judges them."""
 

@@ -53,9 +53,7 @@ cdef class Householder(DirectSearch):
         """Move the leading eigenvector from `scatter` into `vector`, unless its value is zero."""
         cdef intp_t _step, j, size = self.support.size
         cdef float64_t value = 0
-        for j in range(size):  # any start that no symmetry of the data can cancel
-            self.vector[j] = (j + 1) * PLASTIC_FRACTION
-            self.vector[j] -= <intp_t>self.vector[j]
+        fill_power_start(&self.vector[0], size)
         for _step in range(POWER_STEPS):
             for j in range(size):
                 self.product[j] = dot(&self.scatter[j, 0], &self.vector[0], size)

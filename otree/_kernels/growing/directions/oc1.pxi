@@ -55,11 +55,14 @@ cdef class Perturbation(HillClimb):
     cdef int _jump(self, Node node) except -1 nogil:
         """Try random headings until one leads out of the local minimum, and return whether."""
         cdef intp_t _attempt, j
-        cdef float64_t before = self.gain
+        cdef float64_t step = 0, gain, before = self.gain
         for _attempt in range(self.jumps):
             for j in range(self.support.size + 1):
                 self.heading[j] = 2 * uniform(&self.random_state) - 1
             self.support.project(self.heading, self.rate)
-            if self.try_heading(node) and self.gain > before + CONVERGED_CLIMBING * node.cost:
-                return 1
+            gain = self.best_step(node, &step)
+            if gain > self.gain + TIE * node.cost:
+                self.move(step, gain)
+                if gain > before + CONVERGED_CLIMBING * node.cost:
+                    return 1
         return 0

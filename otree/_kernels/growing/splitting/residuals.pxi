@@ -56,7 +56,7 @@ cdef class LinearResiduals:
                 self.weight[n] = self.weight[j] * self.moments.inverse_spread[j]
                 n += 1
         self.projector.project(
-            Plane(n, &self.feature[0], &self.weight[0], 0), node.rows, self.fitted
+            Plane(n, &self.feature[0], &self.weight[0], 0), &node.rows[0], node.n, &self.fitted[0]
         )
         for i in range(node.n - 1, -1, -1):
             self.fitted[i] -= self.fitted[0]

@@ -111,7 +111,9 @@ cdef class SplitSearch:
         cdef float64_t gain, extra
         if not (self._is_lopsided(node) and self.groups.find(node)):
             return 0
-        self.projector.project(self.groups.split.plane, node.rows, self.groups.projection)
+        self.projector.project(
+            self.groups.split.plane, &node.rows[0], node.n, &self.groups.projection[0]
+        )
         gain = self.scanner.gain_at(node, self.groups.projection, 0.5, 0)
         extra = self.groups.split.count_terms() - self.best.count_terms()
         if gain > self.best.gain + extra * self.options.penalty.term * node.nat:
@@ -236,7 +238,7 @@ cdef class SplitSearch:
             self.is_inherited = self.oblique.is_inherited
         if not is_projected:
             self.projection = self.own_projection
-            self.projector.project(self.best.plane, node.rows, self.projection)
+            self.projector.project(self.best.plane, &node.rows[0], node.n, &self.projection[0])
             self.monitor.tick(10 * node.n)
         if self.has_residuals and self.best.feature[0] < self.table.n_numeric:
             self.best.plane.threshold = self.residuals.find_bend(

@@ -48,7 +48,8 @@ cdef class SplitRecord:
         """Whether it is more than one feature, or the levels of one column."""
         cdef intp_t first = self.feature[0], last = self.feature[self.plane.n_terms - 1]
         return first != last and (
-            first < table.n_numeric or table.categorical_column(first) != table.categorical_column(last)
+            first < table.n_numeric
+            or table.categorical_column(first) != table.categorical_column(last)
         )
 
     cdef bint to_subset(self, Table table) noexcept nogil:

@@ -1,6 +1,5 @@
 """A split of one categorical column by a subset of its levels."""
 
-cdef intp_t AVERAGING_STEPS = constants.ROUGH_POWER_STEPS
 cdef intp_t FREE_LEVELS = constants.FREE_LEVELS
 
 
@@ -40,8 +39,7 @@ cdef class SubsetSearch:
     cdef int search(self, Node node, intp_t column, SplitRecord best) except -1 nogil:
         """Replace `best` if a subset of this column's levels has more merit."""
         cdef intp_t i, first, size, n_low, level
-        cdef float64_t low_weight = 0, charge = 0
-        cdef float64_t gain
+        cdef float64_t gain, low_weight = 0, charge = 0
         self._tabulate(node, column)
         self._score_levels(node)
         for i in range(self.n_levels):
@@ -117,10 +115,8 @@ cdef class SubsetSearch:
         """Reciprocal averaging between levels and classes. The scores end in [1, 3]."""
         cdef intp_t i, k, step, cell, n_classes = node.n_classes
         cdef float64_t mean, largest = 0
-        for k in range(n_classes):  # any start that no symmetry of the data can cancel
-            self.class_score[k] = (k + 1) * PLASTIC_FRACTION
-            self.class_score[k] -= <intp_t>self.class_score[k]
-        for step in range(AVERAGING_STEPS if n_classes > 1 + node.mass_is_weight else 1):
+        fill_power_start(&self.class_score[0], n_classes)
+        for step in range(ROUGH_POWER_STEPS if n_classes > 1 + node.mass_is_weight else 1):
             if step:
                 for k in range(n_classes):
                     self.class_score[k] = 0

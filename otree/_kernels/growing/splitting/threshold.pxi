@@ -21,13 +21,11 @@ cdef struct Bucket:
     float64_t bound  # no cut inside it has a greater purity
 
 
-cdef inline float64_t excess(Sample sample, intp_t i) noexcept nogil:
-    """What an item has of the numeric target, or of the second class, beyond its share."""
-    cdef intp_t last = sample.n_classes - 1
-    return (
-        (sample.label[i] == last) * sample.mass[i]
-        - sample.totals[last] / sample.total_weight * sample.weight[i]
-    )
+cdef inline float64_t item_residual(Sample sample, intp_t i) noexcept nogil:
+    """The weighted residual of item i, of a numeric target or of the second class."""
+    cdef intp_t k = sample.n_classes - 1
+    cdef float64_t share = sample.totals[k] / sample.total_weight
+    return (sample.label[i] == k) * sample.mass[i] - share * sample.weight[i]
 
 
 cdef inline void absorb(Bucket* bucket, Bucket other) noexcept nogil:
@@ -84,7 +82,7 @@ cdef class Scanner:
         extremes(&values[0], n, &low, &high)
         if not high - low > min_gap:
             return -INFINITY
-        parent = self.criterion.purity(&sample.totals[0], n_classes, sample.total_weight)
+        parent = unsplit_purity(self.criterion, sample)
         self.min_gap = min_gap
         self.tolerance = TIE / 10 * sample.cost
         if sample.mass_is_weight:  # the purities are then large beside their differences
@@ -125,14 +123,12 @@ cdef class Scanner:
             return gain
         for i in range(sample.n):
             if goes_left(values[i], self.threshold):
-                rise -= excess(sample, i)
+                rise -= item_residual(sample, i)
         if rise * sign >= 0:
             return gain
         self.best = -INFINITY
         self._walk_all(sample, values, sign)
-        return self._gain(
-            floor, self.criterion.purity(&sample.totals[0], sample.n_classes, sample.total_weight)
-        )
+        return self._gain(floor, unsplit_purity(self.criterion, sample))
 
     cdef inline float64_t _gain(self, float64_t floor, float64_t parent) noexcept nogil:
         """End the scan of a sample whose own purity is `parent`."""
@@ -157,7 +153,7 @@ cdef class Scanner:
         return (
             self.criterion.purity(&self.cells[0], sample.n_classes, weight)
             + self._right_purity(sample, &self.cells[0], weight)
-            - self.criterion.purity(&sample.totals[0], sample.n_classes, sample.total_weight)
+            - unsplit_purity(self.criterion, sample)
         )
 
     cdef inline bint allows(self, Sample sample, float64_t weight, float64_t count) noexcept nogil:
@@ -365,7 +361,7 @@ cdef class Scanner:
         cdef bint has_limits = self.options.min_count_leaf or self.options.min_weight_leaf
         self.criterion.score_cuts(sample, self.sorter.index, n - 1, self.left, weight, self.scores)
         for i in range(n - 1 if sign else 0):
-            rise -= excess(sample, index[i])
+            rise -= item_residual(sample, index[i])
             if rise * sign < 0:
                 scores[i] = -INFINITY
         for i in range(n - 1):

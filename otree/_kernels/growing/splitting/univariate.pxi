@@ -18,7 +18,6 @@ cdef class UnivariateSearch:
     cdef intp_t max_rows
     cdef float64_t[::1] values
     # A sparse node, turned to be read by feature. Allocated on first use.
-    cdef bint has_transpose
     cdef Sorter sorter
     cdef Sample stored
     cdef int64_t[::1] feature_end  # by feature; zero between searches
@@ -107,12 +106,11 @@ cdef class UnivariateSearch:
     cdef int _allocate_transpose(self) except -1:
         cdef intp_t n_classes = self.criterion.max_classes
         self.sorter = Sorter(self.table.n_numeric, self.monitor)
-        self.stored = self.criterion.new_sample(self.max_rows + n_classes)
         self.feature_end = np.zeros(self.table.n_numeric, np.int64)
         self.present = np.empty(self.table.n_numeric + 1, np.int32)
         self.entry_item, self.entry_value = np.empty(0, np.int32), np.empty(0)
         self.class_size = np.empty((n_classes, 2))
-        self.has_transpose = True
+        self.stored = self.criterion.new_sample(self.max_rows + n_classes)
         return 0
 
     cdef int _try_sparse(
@@ -120,7 +118,7 @@ cdef class UnivariateSearch:
     ) except -1 nogil:
         """Scan each feature's stored values, with its zeros as one item for each class."""
         cdef intp_t i, k, row, entry, feature, size, start = 0, end, n_present = 0, n_entries = 0
-        if not self.has_transpose:
+        if self.stored is None:
             with gil:
                 self._allocate_transpose()
         for k in range(node.n_classes):
