@@ -12,8 +12,6 @@ ALIGNED: Final[int]
 UPHILL: Final[int]
 AVOIDED: Final[int]
 
-def aligned(n_rows: int, width: int) -> Floats: ...
-
 @final
 class Monitor:
     def __init__(
@@ -22,10 +20,6 @@ class Monitor:
         pool_map: Callable[..., object] | None = ...,
     ) -> None: ...
     def check(self) -> int: ...
-
-@final
-class Sorter:
-    def __init__(self, capacity: int, monitor: Monitor) -> None: ...
 
 def shortest(low: Floats, high: Floats, near: Floats) -> Floats: ...
 def split_penalties(

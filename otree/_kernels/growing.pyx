@@ -20,8 +20,8 @@ from otree._kernels.common cimport (
 from otree._kernels.criteria cimport Criterion, SoftCost, unsplit_purity, xlogx
 from otree._kernels.data cimport BlockJob, Features, Node, Sample, Table, Targets, block_start
 from otree._kernels.moments cimport (
-    Context, FeatureStatistics, MomentCache, Moments, Options, Screening, Shortlist, Stepwise, Term,
-    falling_key,
+    Context, FeatureStatistics, MomentCache, Moments, Options, Screening, Shortlist, SplitTerm,
+    Stepwise, falling_key,
 )
 from otree._kernels.predict cimport Plane, Projector, partition
 from otree._kernels.simd cimport (

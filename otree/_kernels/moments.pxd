@@ -2,7 +2,7 @@ cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.stdint cimport int8_t, int32_t, uint64_t
 
-from otree._kernels.common cimport COARSE, Monitor, Penalty, Sorter, float64_t, intp_t
+from otree._kernels.common cimport COARSE, Monitor, PenaltyParts, Sorter, float64_t, intp_t
 from otree._kernels.criteria cimport Criterion
 from otree._kernels.data cimport BlockJob, Features, Node, Table
 

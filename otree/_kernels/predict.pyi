@@ -5,10 +5,6 @@ from otree._kernels.data import Table
 from otree._typing import Floats, Ints
 
 @final
-class Projector:
-    def __init__(self, table: Table) -> None: ...
-
-@final
 class Planes:
     def __init__(self, start: Ints, feature: Ints, weight: Floats, threshold: Floats) -> None: ...
 

@@ -94,6 +94,7 @@ def collapse_alphas(const int32_t[::1] left, const int32_t[::1] right, const flo
 
 
 cdef intp_t merge(intp_t a, intp_t b, int32_t[:, ::1] heap, float64_t[::1] key) noexcept nogil:
+    """Merge two skew heaps with the greatest key on top, and return the root."""
     cdef int32_t root = LEAF
     cdef int32_t* link = &root
     cdef intp_t rest
@@ -111,10 +112,11 @@ def order_leaves(
     const int32_t[::1] left, const int32_t[::1] right, const int8_t[::1] way,
     const float64_t[:] values, const float64_t[::1] weight,
 ):
-    """The values of a tree in preorder, once no left leaf is above a right one at a split whose
-    `way` is 1, or below it where that is -1. A split gets the mean of its leaves.
+    """Return node values that obey monotone constraints. The tree must be in preorder.
 
-    From the root down, the leaves that overlap are clipped at the value which keeps their mean.
+    Where a split's `way` is 1, no leaf on its left may exceed one on its right; -1 means the
+    opposite, and 0 no constraint. From the root down, the leaves that break this are clipped at the
+    common value which keeps their weighted mean. A split gets the mean of its leaves.
     """
     result = np.array(values)
     cdef float64_t[::1] out = result

@@ -284,9 +284,9 @@ CLONED void otree_sort_run_loop(double *restrict keys, int32_t *restrict index, 
         memcpy(rank + i, smaller, sizeof smaller);
     }
     for (Py_ssize_t i = 0; i < n; i++) {
-        int64_t place = rank[i] + taken[rank[i]]++;
-        keys[place] = old_keys[i];
-        index[place] = old_index[i];
+        int64_t target = rank[i] + taken[rank[i]]++;
+        keys[target] = old_keys[i];
+        index[target] = old_index[i];
     }
 }
 

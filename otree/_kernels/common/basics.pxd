@@ -11,11 +11,11 @@ cpdef enum:  # feature selection
 
 cpdef enum:  # monotone constraints in a split
     UNCONSTRAINED
-    ALIGNED  # constrained features all push towards one child
+    ALIGNED  # the terms of constrained features all favour the same child
     UPHILL  # and that child has the higher mean
     AVOIDED  # they take no part
 
-cdef float64_t TIE, ROUNDING, COARSE
+cdef float64_t TIE, ROUNDING, COARSE  # relative tolerances; see `_constants.py`
 
 
 cdef inline bint goes_left(float64_t projection, float64_t threshold) noexcept nogil:

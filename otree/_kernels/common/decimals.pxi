@@ -1,4 +1,4 @@
-"""Numbers that are short in decimal. Each is the double that its digits are read as."""
+"""Rounding to few decimal digits. Each result is the double that its printed digits parse to."""
 
 cdef enum:
     EXACT_POWERS = 23  # of ten, in a double
@@ -19,7 +19,7 @@ cdef float64_t times_ten_to(float64_t whole, int power) noexcept nogil:
 
 
 cdef inline float64_t in_steps(float64_t x, int power) noexcept nogil:
-    """x over a power of ten, in two halves that cannot overflow."""
+    """x / 10**power. A large power is applied in two halves, so that it cannot overflow."""
     if -EXACT_POWERS < power <= 0:
         return x * POWERS[-power]
     return x / pow(10, power // 2) / pow(10, power - power // 2)

@@ -26,6 +26,7 @@ cdef class Monitor:
         return 0
 
     cdef int tick(self, intp_t work) except -1 nogil:
+        """Count work done, and call `check` if enough has passed. It raises on Ctrl-C."""
         self.work += work
         if self.work > WORK_BETWEEN_CHECKS:
             with gil:

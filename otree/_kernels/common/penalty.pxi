@@ -10,9 +10,12 @@ cdef float64_t ROWS_OF_A_FULL_CLASS = constants.ROWS_OF_A_FULL_CLASS
 
 
 cdef float64_t split_penalty(
-    Penalty penalty, intp_t n_terms, float64_t n_classes, float64_t evidence, bint is_inherited
+    PenaltyParts penalty, intp_t n_terms, float64_t n_classes, float64_t evidence, bint is_inherited
 ) noexcept nogil:
-    """An inherited split cuts an ancestor's sum again, so it chose only a threshold."""
+    """The nats that a split must gain, in a node of so many effective classes and rows.
+
+    An inherited split reuses an ancestor's weights, so it pays only for the choice of a threshold.
+    """
     cdef float64_t nats = INHERITED_PENALTY * penalty.base
     if not is_inherited:
         nats = min(penalty.term * max(n_terms - 1, 0), MOST_NATS_FOR_A_ROW * evidence)
@@ -21,7 +24,7 @@ cdef float64_t split_penalty(
 
 
 cdef float64_t effective_class(float64_t expected_rows) noexcept nogil:
-    """What a class adds to `n_classes`, if the smaller child expects so many of its rows.
+    """How much a class counts, from 0 to 1, if the smaller child expects so many of its rows.
 
     A rare class can gain little by chance: the root of a Poisson count's mean bounds its gain.
     """
@@ -29,9 +32,10 @@ cdef float64_t effective_class(float64_t expected_rows) noexcept nogil:
 
 
 def split_penalties(
-    Penalty penalty, const int64_t[:] n_terms, const float64_t[:] n_classes,
+    PenaltyParts penalty, const int64_t[:] n_terms, const float64_t[:] n_classes,
     const float64_t[:] evidence, const uint8_t[:] is_inherited,
 ):
+    """`split_penalty` for arrays."""
     result = np.empty(n_terms.shape[0])
     cdef float64_t[::1] out = result
     cdef intp_t i
@@ -41,6 +45,7 @@ def split_penalties(
 
 
 def effective_classes(const float64_t[:] expected_rows):
+    """`effective_class` for arrays."""
     result = np.empty(expected_rows.shape[0])
     cdef float64_t[::1] out = result
     cdef intp_t i

@@ -41,7 +41,11 @@ cdef class AbsoluteError(Quadratic):
         return fabs(prediction - target)
 
     cdef float64_t _median(self, intp_t n, float64_t half) noexcept nogil:
-        """By quickselect. If a value has just half the weight up to it, the median is midway on."""
+        """The weighted median of `values[:n]` by quickselect, which reorders them.
+
+        `half` is half the total weight. If exactly that much lies at or below a value, the median
+        is midway between it and the next.
+        """
         cdef intp_t first = 0, end = n, less, more, i, step = 0
         cdef float64_t before = 0, below, up_to, pivot, above
         while True:

@@ -1,17 +1,20 @@
 """What the other kernels ask of a loss."""
 
-cdef float64_t[::1] _table = np.arange(N_TABULATED, dtype=np.float64)
+cdef float64_t[::1] _xlogx_table = np.arange(N_TABULATED, dtype=np.float64)
 cdef intp_t _whole
 for _whole in range(1, N_TABULATED):
-    _table[_whole] = _whole * log(_whole)
-XLOGX = &_table[0]
+    _xlogx_table[_whole] = _whole * log(_whole)
+XLOGX = &_xlogx_table[0]
 
 
 cdef class Criterion:
-    """Owns all that depends on the kind of target. Each thread has its own.
+    """The kernel of one loss: it describes a node, and scores its cuts. Each thread has its own.
 
-    `n_classes` is 0 for a numeric target. Splitting a set must never lower its total purity,
-    because the threshold scan skips buckets by that bound.
+    The cost of a set of rows is its weighted impurity, and its purity is minus that, up to a
+    constant. `Sample` explains items and masses. `n_classes` is 0 for a numeric target.
+
+    Splitting a set must never lower its total purity, because the threshold scan skips buckets by
+    that bound.
     """
 
     def __init__(self, intp_t n_classes):
@@ -33,7 +36,7 @@ cdef class Criterion:
         return Sample(capacity, self.max_classes, self.mass_is_weight)
 
     cdef void load(self, Node node, const int32_t[::1] rows, uint64_t seed) noexcept nogil:
-        """Make these rows the node's. They must be in ascending order of class."""
+        """Fill `node` from these rows, in ascending order of class, and describe it."""
         node.take(rows, seed)
         self.describe(node)
 
@@ -46,7 +49,10 @@ cdef class Criterion:
     cdef float64_t purity(
         self, const float64_t* sums, intp_t n_classes, float64_t weight
     ) noexcept nogil:
-        """Minus the cost of one side, up to a term that is the same for every split."""
+        """Minus the cost of a side with these sums of mass by class, and this total weight.
+
+        A term that adds up to the same for every split of the node may be left out.
+        """
         return 0
 
     cdef float64_t loss(self, float64_t target, float64_t prediction) noexcept nogil:
@@ -91,6 +97,7 @@ cdef class Criterion:
         return loss, dispersion / divisor, arrays[0], arrays[1], coupling.base
 
     def losses(self, const float64_t[::1] target, const float64_t[::1] prediction):
+        """`loss` for arrays."""
         result = np.empty(target.shape[0])
         cdef float64_t[::1] out = result
         cdef intp_t i
@@ -119,9 +126,11 @@ cdef class Criterion:
         self, Sample sample, const int32_t[::1] order, intp_t n, float64_t[::1] left,
         float64_t left_weight, float64_t[::1] scores,
     ) noexcept nogil:
-        """Add the items order[:n] to the left side, and score both sides' purity after each.
+        """Move the items order[:n] to the left side one by one, and score the cut after each.
 
-        `left` has the sums to start from, and is used up. An item of negative weight leaves.
+        `scores[i]` becomes the summed purity of both sides once item `order[i]` has moved. `left`
+        has the left side's masses by class to start from, and is overwritten. An item of negative
+        weight moves to the right instead.
         """
         cdef intp_t i, k
         for i in range(n):
@@ -134,7 +143,7 @@ cdef class Criterion:
             )
 
     cdef void score_alone(self, Sample sample, float64_t[::1] scores) noexcept nogil:
-        """The purity of each item by itself."""
+        """Write each item's purity as a side by itself, which bounds what cuts can gain."""
         cdef intp_t i
         for i in range(sample.n):
             scores[i] = self.purity(&sample.mass[i], 1, sample.weight[i])
@@ -168,7 +177,7 @@ cdef class Criterion:
 
 
 cdef void predict_majority(Node node) noexcept nogil:
-    """Describe a node of classes, but for its cost and nat."""
+    """Set the prediction, error and `is_pure` of a node of classes from its totals."""
     cdef intp_t k
     cdef float64_t largest = 0
     for k in range(node.n_classes):
@@ -179,7 +188,10 @@ cdef void predict_majority(Node node) noexcept nogil:
 
 
 cdef void predict_mean(Node node) noexcept nogil:
-    """Describe a node of numbers, but for its cost, nat and error. `norm` has its squares."""
+    """Set a numeric node's prediction to its mean, and its masses to the weighted residuals.
+
+    Also sets `is_pure`, `totals`, and `norm`, which is the weighted sum of squared residuals.
+    """
     cdef intp_t i
     cdef float64_t origin = node.targets.value[node.rows[0]], shift = 0, deviation
     cdef float64_t total = 0, squares = 0

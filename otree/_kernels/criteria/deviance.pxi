@@ -15,7 +15,7 @@ cdef class Deviance(Criterion):
         return True
 
     cdef float64_t variance(self, float64_t mean) noexcept nogil:
-        """Of a target around `mean`, up to the dispersion."""
+        """The variance of a target with this mean, up to the dispersion."""
         return 0
 
     cdef float64_t differentiate(
@@ -40,7 +40,7 @@ cdef class Deviance(Criterion):
     cdef float64_t purity(
         self, const float64_t* sums, intp_t n_classes, float64_t weight
     ) noexcept nogil:
-        """What a side saves by predicting its own mean is that mean's loss against the node's."""
+        """The deviance that a side saves by predicting its own mean instead of the node's."""
         if not weight > 0:
             return 0
         cdef float64_t mean = max(self.mean + sums[0] / weight, ROUNDING * self.mean)
@@ -57,7 +57,7 @@ cdef inline float64_t excess_over_log(float64_t ratio) noexcept nogil:
 
 @cython.final
 cdef class Poisson(Deviance):
-    """The variance grows with the mean."""
+    """Half the Poisson deviance. The variance is proportional to the mean."""
 
     cdef float64_t variance(self, float64_t mean) noexcept nogil:
         return mean
@@ -70,7 +70,7 @@ cdef class Poisson(Deviance):
 
 @cython.final
 cdef class Gamma(Deviance):
-    """The standard deviation grows with the mean."""
+    """Half the gamma deviance. The standard deviation is proportional to the mean."""
 
     cdef float64_t variance(self, float64_t mean) noexcept nogil:
         return mean * mean

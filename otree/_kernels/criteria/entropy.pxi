@@ -3,7 +3,7 @@
 
 @cython.final
 cdef class Entropy(Criterion):
-    """A cut changes one class's term at a time, so a scan takes four logarithms a row."""
+    """Entropy of the classes. A row that moves changes only its own class's term of a cut."""
 
     cdef void describe(self, Node node) noexcept nogil:
         predict_majority(node)

@@ -1,19 +1,19 @@
-"""Several outputs of classes, at a cost that follows the labels which the rows have."""
+"""Several outputs of classes, in time proportional to the labels that the rows have."""
 
 cpdef enum:
-    ENTRIES_FOR_AN_ENTRY = 4  # a label is turned over only if that makes no more items than this
+    ENTRIES_FOR_AN_ENTRY = 4  # the most rows without a flipped label for each row with it
 
 cdef enum:
     UNLISTED = -1
 
 
-cdef struct Column:  # in the node at hand; all zero between nodes
+cdef struct OutputColumn:  # in the node at hand; all zero between nodes
     float64_t weight
     int32_t n_rows
-    int32_t place  # its class in the node
+    int32_t index  # its class in the node, or UNLISTED
     int32_t next_item
-    int32_t next_row  # of a column that is turned over: the first that may lack it
-    bint is_turned
+    int32_t next_row  # of a flipped column: the first row that may lack it
+    bint is_flipped  # most rows have the label, so the rows that lack it are listed
 
 
 @cython.final
@@ -34,19 +34,19 @@ cdef class SeveralClasses(Criterion):
     cdef bint is_entropy
     cdef float64_t inflation
     cdef intp_t widest_row
-    cdef Column[::1] columns
+    cdef OutputColumn[::1] columns
     cdef int32_t[::1] present, item_rows
-    cdef float64_t[::1] factor  # by class of the last node: that of p (1 - p) in its impurity
+    cdef float64_t[::1] factor  # by class of the last node: the multiple of p (1 - p) in its cost
 
     def __init__(self, matrix, is_binary, bint is_entropy, float64_t inflation):
-        cdef Column blank
+        cdef OutputColumn blank
         Criterion.__init__(self, matrix.shape[1])
         self.mass_is_weight = False
         self.indptr = matrix.indptr.astype(np.int64, copy=False)
         self.indices = matrix.indices.astype(np.int32, copy=False)
         self.is_binary, self.is_entropy = is_binary.view(np.uint8), is_entropy
         self.inflation, self.widest_row = inflation, np.diff(matrix.indptr).max()
-        self.columns = np.zeros(self.max_classes, np.asarray(<Column[:1]>&blank).dtype)
+        self.columns = np.zeros(self.max_classes, np.asarray(<OutputColumn[:1]>&blank).dtype)
         self.present = np.empty(self.max_classes + 1, np.int32)
         self.factor = np.empty(self.max_classes)
 
@@ -72,9 +72,9 @@ cdef class SeveralClasses(Criterion):
         self.describe(node)
 
     cdef intp_t _tally(self, Node node) noexcept nogil:
-        """Add up the columns, and return how many of them the rows have."""
+        """Count and weigh the rows of each column, list those in `present`, and return how many."""
         cdef intp_t i, entry, n_present = 0
-        cdef Column* column
+        cdef OutputColumn* column
         for i in range(node.n_rows):
             for entry in range(self.indptr[node.rows[i]], self.indptr[node.rows[i] + 1]):
                 column = &self.columns[self.indices[entry]]
@@ -85,24 +85,27 @@ cdef class SeveralClasses(Criterion):
         return n_present
 
     cdef void _list_classes(self, Node node, intp_t n_present) noexcept nogil:
-        """Give each varying column a class. The commonest is the first, which has the rows."""
+        """Number the columns that vary as the node's classes, and lay out their items.
+
+        The commonest column becomes class 0, which has an item for every row.
+        """
         cdef intp_t t, k = 0, first = 0, n = node.n_rows, most = 0
-        cdef Column* column
+        cdef OutputColumn* column
         for t in range(n_present):
             column = &self.columns[self.present[t]]
-            column.is_turned = (
+            column.is_flipped = (
                 self.is_binary[self.present[t]]
                 and exceeds(column.weight, node.total_weight / 2)
                 and n - column.n_rows <= ENTRIES_FOR_AN_ENTRY * column.n_rows
             )
-            column.n_rows = n - column.n_rows if column.is_turned else column.n_rows % n
+            column.n_rows = n - column.n_rows if column.is_flipped else column.n_rows % n
             if column.n_rows > most:
                 first, most = t, column.n_rows
         self.present[0], self.present[first] = self.present[first], self.present[0]
         node.n = 0
         for t in range(n_present):
             column = &self.columns[self.present[t]]
-            column.place = k if column.n_rows else UNLISTED
+            column.index = k if column.n_rows else UNLISTED
             if column.n_rows:
                 node.class_start[k] = column.next_item = node.n
                 node.totals[k] = node.class_evidence[k] = 0
@@ -112,36 +115,37 @@ cdef class SeveralClasses(Criterion):
         node.n_classes, node.class_start[k] = k, node.n
 
     cdef void _add_items(self, Node node, intp_t n_present) noexcept nogil:
-        """Also clears the columns."""
+        """Write the items of every class, and clear `columns` for the next node."""
         cdef intp_t i, t, entry
-        cdef Column* column
+        cdef OutputColumn* column
         for i in range(node.n_rows):
             for entry in range(self.indptr[node.rows[i]], self.indptr[node.rows[i] + 1]):
                 column = &self.columns[self.indices[entry]]
-                if column.is_turned:
+                if column.is_flipped:
                     self._add_rows(node, column, column.next_row, i)
                     column.next_row = i + 1
-                elif column.place != UNLISTED:
+                elif column.index != UNLISTED:
                     self._add_rows(node, column, i, i + 1)
         for t in range(n_present):
             column = &self.columns[self.present[t]]
-            if column.is_turned:
+            if column.is_flipped:
                 self._add_rows(node, column, column.next_row, node.n_rows)
-            column[0] = Column(0, 0, 0, 0, 0, False)
+            column[0] = OutputColumn(0, 0, 0, 0, 0, False)
 
     cdef inline void _add_rows(
-        self, Node node, Column* column, intp_t start, intp_t end
+        self, Node node, OutputColumn* column, intp_t start, intp_t end
     ) noexcept nogil:
+        """Give the node's rows start:end their mass in this column's class."""
         cdef intp_t i, item
         for i in range(start, end):
             item = i
-            if column.place:
+            if column.index:
                 item = column.next_item
                 column.next_item += 1
                 self.item_rows[item], node.source[item] = node.rows[i], i
-                node.label[item], node.weight[item], node.count[item] = column.place, 0, 0
+                node.label[item], node.weight[item], node.count[item] = column.index, 0, 0
             node.mass[item] = node.weight[i]
-            node.totals[column.place] += node.weight[i]
+            node.totals[column.index] += node.weight[i]
 
     cdef void describe(self, Node node) noexcept nogil:
         cdef intp_t k
@@ -173,7 +177,7 @@ cdef class SeveralClasses(Criterion):
     cdef inline float64_t _side(
         self, float64_t squares, float64_t mass, float64_t weight
     ) noexcept nogil:
-        """The part of a side's purity that its weight enters."""
+        """The part of a side's purity that depends on its total weight."""
         return (squares - (mass * xlogx(weight) if self.is_entropy else 0)) / weight
 
     cdef void score_alone(self, Sample sample, float64_t[::1] scores) noexcept nogil:

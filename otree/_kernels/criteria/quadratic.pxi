@@ -58,7 +58,7 @@ cdef class Quadratic(Criterion):
 
 @cython.final
 cdef class Gini(Quadratic):
-    """Gains are turned into nats by the chi-squared approximation."""
+    """Gini impurity. Gains are turned into nats by the chi-squared approximation."""
 
     cdef void describe(self, Node node) noexcept nogil:
         predict_majority(node)
@@ -71,7 +71,7 @@ cdef class Gini(Quadratic):
 
 @cython.final
 cdef class SquaredError(Quadratic):
-    """Gains are turned into nats as if the node's targets were normal."""
+    """Squared error. Gains are turned into nats as if the node's targets were normal."""
 
     cdef bint has_residual_masses(self):
         return True

@@ -1,14 +1,14 @@
-cdef struct Source:
+cdef struct ColumnSource:
     const char* data
     intp_t stride  # in bytes
-    int type  # a place in TYPES
+    int type  # its value in TYPES
     bint has_rule
 
 
 @cython.final
 cdef class ColumnReader:
     cdef list arrays  # keeps the sources alive
-    cdef Source* sources
+    cdef ColumnSource* sources
     cdef const float64_t[:, ::1] rules
     cdef intp_t n_rows, width
 

@@ -37,9 +37,10 @@ cdef inline intp_t next_chunk(intp_t first, intp_t n_rows, int32_t* rows) noexce
 
 @cython.final
 cdef class ColumnReader:
-    """Reads aligned arrays of `TYPES`, each by its row of `rules`, as `ColumnBlock` describes them.
+    """Reads the arrays of a `ColumnBlock`. It never writes to them, so threads may share it.
 
-    It never writes to them, so threads may share it.
+    Each must be aligned and of one of `TYPES`. Its row of `rules` replaces its missing values and
+    outliers, and scales it.
     """
 
     def __init__(self, arrays, intp_t n_rows, rules, const uint8_t[::1] has_rule):
@@ -47,7 +48,7 @@ cdef class ColumnReader:
         cdef intp_t j
         self.arrays, self.rules = list(arrays), rules
         self.n_rows, self.width = n_rows, len(self.arrays)
-        self.sources = <Source*>malloc((self.width + 1) * sizeof(Source))
+        self.sources = <ColumnSource*>malloc((self.width + 1) * sizeof(ColumnSource))
         if self.sources == NULL:
             raise MemoryError()
         for j, array in enumerate(self.arrays):
@@ -64,7 +65,8 @@ cdef class ColumnReader:
     cdef void gather(
         self, intp_t feature, const int32_t* rows, intp_t n, float64_t* out
     ) noexcept nogil:
-        cdef Source source = self.sources[feature]
+        """Write one column of n rows to `out`, as float64 and after its rule."""
+        cdef ColumnSource source = self.sources[feature]
         if source.type == 0:
             load(<const float64_t*>source.data, source.stride, rows, n, out)
         elif source.type == 1:
@@ -89,7 +91,7 @@ cdef class ColumnReader:
             apply_rule(&self.rules[feature, 0], out, n)
 
     cdef void copy_rows(self, const int32_t* rows, intp_t n, float64_t* out) noexcept nogil:
-        """Write these rows one after another."""
+        """Write all columns of n rows to `out`, row after row."""
         cdef float64_t values[CHUNK]
         cdef intp_t i, j, size, first = 0
         while first < n:

@@ -1,6 +1,6 @@
 @cython.final
 cdef class Targets:
-    # All by row of the table.
+    # All by row of the table. `evidence` is the number of independent rows that a row is worth.
     cdef const int32_t[::1] label  # all zero for a numeric target
     cdef const float64_t[::1] value  # the numeric target
     cdef const float64_t[::1] weight  # in the criterion; positive for every row in use
@@ -30,7 +30,7 @@ cdef class Node(Sample):
     cdef bint is_unweighted
     cdef const int32_t[::1] rows  # by item
     cdef intp_t n_rows  # the first items, which have all the weight
-    cdef int32_t[::1] source  # by further item: the one among those that has the same row
+    cdef int32_t[::1] source  # by item from n_rows on: the first item of the same row
     cdef int32_t[::1] class_start, class_label  # the label is the class's number in the table
     cdef float64_t[::1] class_evidence
     cdef float64_t evidence
@@ -40,7 +40,7 @@ cdef class Node(Sample):
     cdef float64_t[::1] norm
     cdef float64_t prediction  # of a constant leaf; a class is given by its label
     cdef float64_t error  # the weighted loss of that prediction
-    cdef float64_t nat  # the gain that is worth one nat of evidence
+    cdef float64_t nat  # the fall in cost that equals one nat of log likelihood
     cdef bint is_pure
 
     cdef void take(self, const int32_t[::1] rows, uint64_t seed) noexcept nogil

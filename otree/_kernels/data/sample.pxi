@@ -67,7 +67,10 @@ cdef class Node(Sample):
         self.norm, self.class_evidence = np.empty((2, n_classes))
 
     cdef void take(self, const int32_t[::1] rows, uint64_t seed) noexcept nogil:
-        """Take one row or more, in ascending order of class, with their weights as masses."""
+        """Load the rows' weights, and add them up by class. The criterion then sets the rest.
+
+        There must be at least one row, and the rows must be in ascending order of class.
+        """
         cdef intp_t i, k = 0, start = 0, end, size, half, n = rows.shape[0]
         cdef int32_t label
         cdef float64_t total, before, evidence = 0, count = 0
@@ -104,7 +107,7 @@ cdef class Node(Sample):
         self.n_classes, self.evidence, self.total_count = k, evidence, count
 
     cdef void repeat(self, float64_t* values) noexcept nogil:
-        """Copy each row's value to its further items."""
+        """Copy each row's value from its first item to its other items, for several outputs."""
         cdef intp_t i
         for i in range(self.n_rows, self.n):
             values[i] = values[self.source[i]]
@@ -121,6 +124,7 @@ cdef class BlockJob:
             self.run_block(node, block)
 
     cdef int run_blocks(self, Node node, Monitor monitor, intp_t work) except -1 nogil:
+        """Call `run_block` on every block, on the monitor's pool if it has one."""
         cdef intp_t block, n_blocks = count_blocks(node.n)
         if monitor.has_pool and n_blocks > 1:
             with gil:

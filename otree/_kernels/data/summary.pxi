@@ -8,7 +8,7 @@ cdef float64_t EXTREME = 2.0 ** (constants.EXTREME_EXPONENT - 2)
 cdef intp_t VALUES_IN_A_BUCKET = 8
 
 
-cdef struct Bucket:
+cdef struct ValueBucket:
     float64_t low, high
     intp_t count
 
@@ -39,6 +39,7 @@ def summarise_runs(
 
 
 cdef float64_t median(const float64_t* x, const float64_t* weight, intp_t n) noexcept nogil:
+    """The median of n sorted values. `weight` may be NULL."""
     cdef intp_t i, low = (n - 1) // 2, high = n // 2
     cdef float64_t total = 0, below = 0
     if weight != NULL:
@@ -53,10 +54,11 @@ cdef float64_t median(const float64_t* x, const float64_t* weight, intp_t n) noe
 
 
 cdef void find_bulk(float64_t* x, intp_t size, float64_t* out) noexcept nogil:
-    """A value is outside the bulk if a gap of several times the bulk's span cuts it off.
+    """Write the low end, middle and high end of the bulk of sorted `x`, which is overwritten.
 
-    Only distinct values count, so a sentinel is found however many rows hold it, and repeating
-    rows changes nothing. Differences are of halves, which cannot overflow.
+    The bulk is the values that are no outliers. An outlier is cut off from it by a gap of several
+    times its span. Only distinct values count, so a sentinel is found however many rows hold it,
+    and repeating rows changes nothing. Differences are of halves, which cannot overflow.
     """
     cdef intp_t i, n = 1, low = 0, high
     cdef float64_t span = INFINITY, reach, previous = x[0], value
@@ -83,10 +85,11 @@ cdef void find_bulk(float64_t* x, intp_t size, float64_t* out) noexcept nogil:
 
 
 def summarise_unsorted(float64_t[::1] values, float64_t[::1] out):
-    """Try to give the six numbers from a histogram, and return whether that was possible.
+    """Try to write the six numbers of `summarise_runs` without sorting, and return success.
 
-    It is if no bucket mixes values, or if the buckets prove that there is no outlier. The middle of
-    the bulk, which only stands in for outliers, is then the median. There must be no NaN.
+    A histogram is enough if no bucket mixes values, or if the buckets prove that there is no
+    outlier. The middle of the bulk, which only stands in for outliers, is then the median. There
+    must be no NaN. `values` may be overwritten.
     """
     cdef intp_t n = values.shape[0], size = 2 + min(n // VALUES_IN_A_BUCKET, 65536), b
     cdef float64_t low, high
@@ -94,8 +97,8 @@ def summarise_unsorted(float64_t[::1] values, float64_t[::1] out):
     extremes(&values[0], n, &low, &high)
     if not (1 / EXTREME < high - low and max(high, -low) < EXTREME):
         return False
-    cdef unsigned char[::1] memory = np.empty(size * sizeof(Bucket), np.uint8)
-    cdef Bucket* buckets = <Bucket*>&memory[0]
+    cdef unsigned char[::1] memory = np.empty(size * sizeof(ValueBucket), np.uint8)
+    cdef ValueBucket* buckets = <ValueBucket*>&memory[0]
     with nogil:
         size = fill_buckets(&values[0], n, low, (size - 2) / (high - low), buckets, size)
         for b in range(size):
@@ -116,13 +119,16 @@ def summarise_unsorted(float64_t[::1] values, float64_t[::1] out):
 
 
 cdef intp_t fill_buckets(
-    const float64_t* x, intp_t n, float64_t low, float64_t scale, Bucket* buckets, intp_t size
+    const float64_t* x, intp_t n, float64_t low, float64_t scale, ValueBucket* buckets, intp_t size
 ) noexcept nogil:
-    """Keep those that are not empty, and count them. The least value has one to itself."""
+    """Make a histogram of x, move its non-empty buckets to the front, and return their number.
+
+    The least value has a bucket to itself.
+    """
     cdef intp_t i, n_kept = 0
-    cdef Bucket* bucket
+    cdef ValueBucket* bucket
     for i in range(size):
-        buckets[i] = Bucket(INFINITY, -INFINITY, 0)
+        buckets[i] = ValueBucket(INFINITY, -INFINITY, 0)
     for i in range(n):
         bucket = &buckets[<intp_t>((x[i] - low) * scale) + (x[i] > low)]
         bucket.low, bucket.high = min(bucket.low, x[i]), max(bucket.high, x[i])
@@ -133,11 +139,11 @@ cdef intp_t fill_buckets(
     return n_kept
 
 
-cdef inline intp_t most_distinct(Bucket bucket) noexcept nogil:
+cdef inline intp_t most_distinct(ValueBucket bucket) noexcept nogil:
     return bucket.count if bucket.low < bucket.high else 1
 
 
-cdef bint has_no_outlier(const Bucket* buckets, intp_t size) noexcept nogil:
+cdef bint has_no_outlier(const ValueBucket* buckets, intp_t size) noexcept nogil:
     """Whether every window from which `find_bulk` could start is sure to cross every gap.
 
     A window leaves out few distinct values, and each bucket outside it has at least one.
@@ -166,7 +172,10 @@ cdef bint has_no_outlier(const Bucket* buckets, intp_t size) noexcept nogil:
     return True
 
 
-cdef float64_t nth_value(const float64_t[::1] values, const Bucket* bucket, intp_t rank) except? -1:
+cdef float64_t nth_value(
+    const float64_t[::1] values, const ValueBucket* bucket, intp_t rank
+) except? -1:
+    """The value of this rank, from 0. Only the histogram's bucket that holds it is searched."""
     cdef intp_t i, n = 0
     while rank >= bucket.count:
         rank -= bucket.count

@@ -1,12 +1,12 @@
 cdef struct Matrix:
     # Rows of float64 that lie side by side.
     const float64_t* data  # NULL if there are none
-    const int32_t* place  # by row of the table, or NULL if each row is in its own place
+    const int32_t* index  # where each row of the table is in `data`; NULL if all are, in order
     intp_t width
 
 
 cdef inline const float64_t* row_of(Matrix matrix, intp_t row) noexcept nogil:
-    return matrix.data + (row if matrix.place == NULL else matrix.place[row]) * matrix.width
+    return matrix.data + (row if matrix.index == NULL else matrix.index[row]) * matrix.width
 
 
 @cython.final
@@ -16,10 +16,10 @@ cdef class Table:
     cdef readonly intp_t n_rows, n_numeric, n_categorical, n_features
     cdef bint is_sparse
     cdef const float64_t[:, ::1] array
-    cdef ColumnReader columns  # in place of an array, or None
+    cdef ColumnReader columns  # instead of an array, or None
     cdef Matrix matrix  # the array, or the rows that are held
     cdef float64_t[:, ::1] held
-    cdef int32_t[::1] held_place
+    cdef int32_t[::1] held_index
     cdef const float64_t[::1] data
     cdef const int32_t[::1] indices  # ascending within a row
     cdef const int64_t[::1] indptr
@@ -51,7 +51,7 @@ cdef class Features:
     cdef const float64_t[::1] scale, shift  # by feature
     cdef const int32_t[::1] column_of  # the input column of each feature
     cdef const float64_t[::1] unit  # by feature: a weight is printed times this
-    cdef const int32_t[::1] family  # by feature: levels of one family may share a weight, -1 none
-    cdef const int32_t[::1] suspects  # features whose outliers may mean something
+    cdef const int32_t[::1] family  # by feature: levels of a family may share a weight; or -1
+    cdef const int32_t[::1] suspects  # features whose outliers may predict the target
     cdef Table outliers  # flags them, with a column for each suspect
     cdef readonly intp_t n_columns

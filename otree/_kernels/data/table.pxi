@@ -7,7 +7,7 @@ cdef intp_t ROWS_FOR_A_HELD_ROW = 16
 cdef class Table:
     """A numeric block beside the codes of the categorical columns.
 
-    The block is a C-ordered float64 array, a CSR matrix or `ColumnBlock`.
+    The block is a C-ordered float64 array, a CSR matrix or a `ColumnBlock`.
     """
 
     def __init__(self, numeric, codes=None, level_start=None):
@@ -34,10 +34,10 @@ cdef class Table:
             self.row_cost += 4 * self.n_categorical
 
     cdef int hold(self, const int32_t[::1] rows) except -1 nogil:
-        """Copy these rows of `ColumnBlock` side by side if they are few enough, and return whether.
+        """Copy these rows of a `ColumnBlock` into one matrix and return 1, or 0 if too many.
 
-        Until the next call, no other row may then be read. A small node's cells lie far apart in
-        the columns, and this way its whole subtree fetches them once.
+        After a copy, no other row may be read until the next call. A small node's cells lie far
+        apart in the columns, and this way its whole subtree fetches them once.
         """
         cdef intp_t i, n = rows.shape[0], capacity = self.n_rows // ROWS_FOR_A_HELD_ROW
         if self.columns is None:
@@ -45,20 +45,20 @@ cdef class Table:
         self.matrix.data = NULL
         if not 0 < n <= capacity:
             return 0
-        if self.matrix.place == NULL:
+        if self.matrix.index == NULL:
             with gil:
                 self.held = np.empty((capacity, self.n_numeric + 1))
-                self.held_place = np.empty(self.n_rows, np.int32)
+                self.held_index = np.empty(self.n_rows, np.int32)
         self.columns.copy_rows(&rows[0], n, &self.held[0, 0])
         for i in range(n):
-            self.held_place[rows[i]] = i
-        self.matrix.data, self.matrix.place = &self.held[0, 0], &self.held_place[0]
+            self.held_index[rows[i]] = i
+        self.matrix.data, self.matrix.index = &self.held[0, 0], &self.held_index[0]
         return 1
 
     cdef void find_rows(
         self, const int32_t* rows, intp_t n, float64_t* buffer, const float64_t** out
     ) noexcept nogil:
-        """Point to each of these dense rows. Rows that are not at hand are copied to `buffer`."""
+        """Set `out[i]` to dense row `rows[i]`, which is copied to `buffer` if need be."""
         cdef intp_t i
         if self.matrix.data != NULL:
             for i in range(n):
@@ -119,7 +119,7 @@ cdef class Table:
     cdef void gather_neighbours(
         self, intp_t first, intp_t size, const int32_t[::1] rows, float64_t[::1] out
     ) noexcept nogil:
-        """Copy neighbouring dense features, one after another, with one visit to each row."""
+        """Copy `size` dense features from `first` on: out[j * n + i] is feature j of row i."""
         cdef intp_t i, j, start = 0, end, n = rows.shape[0]
         cdef Matrix matrix = self.matrix
         cdef const float64_t* x[16]

@@ -1,37 +1,38 @@
 """The loop that grows a tree."""
 
-cdef intp_t CACHED_ROWS = 150  # a smaller node is read sooner than its moments are subtracted
+cdef intp_t CACHED_ROWS = 150  # a smaller node is quicker to read than to get by subtraction
 cdef intp_t MAX_CACHED_CLASSES = 256
 cdef intp_t MAX_CACHED_LEAVES = 256  # best-first growth keeps the moments of every leaf
 cdef float64_t ROWS_FOR_A_FULL_SCAN = constants.ROWS_FOR_A_FULL_SCAN
 cdef intp_t DEPTH_FOR_A_FULL_SCAN = constants.DEPTH_FOR_A_FULL_SCAN
 
 
-cdef struct Record:
+cdef struct NodeRecord:
     int32_t left, right
     int32_t start, middle, end  # its rows, and where those of the right child begin
     int32_t depth
-    int32_t parent_order, order  # of magnitude: the binary logarithm of the count
+    int32_t parent_order, order  # the binary logarithm of the count, rounded down
     int32_t n_terms, n_inherited
     int16_t is_deferred, is_cached
     int16_t slot  # of the cache
-    int16_t is_inherited  # it cuts the inherited sum again
+    int16_t is_inherited  # it puts a new threshold on an ancestor's weighted sum
     uint64_t seed
     float64_t threshold, gain
     float64_t below, above  # the nearest sums on either side of the threshold
     float64_t weight, evidence, error, prediction, nat
     float64_t log_loss  # of its classes' shares, by evidence
-    float64_t n_classes  # that could gain by chance at its split
-    intp_t first_term, first_inherited  # the latter of the last sum that an ancestor fitted
+    float64_t n_classes  # the effective number, for the penalty of its split
+    intp_t first_term, first_inherited  # in `terms`: its own, and its nearest oblique ancestor's
 
 
-cdef Record _record
-cdef Term _term
-RECORD = np.asarray(<Record[:1]>&_record).dtype
-TERM = np.asarray(<Term[:1]>&_term).dtype
+cdef NodeRecord _record
+cdef SplitTerm _term
+RECORD = np.asarray(<NodeRecord[:1]>&_record).dtype
+TERM = np.asarray(<SplitTerm[:1]>&_term).dtype
 
 
 cdef int reserve(void** block, intp_t* capacity, intp_t needed, size_t item_size) except -1 nogil:
+    """Grow a block from `malloc`, if need be, so that it holds `needed` items."""
     cdef void* larger
     if needed > capacity[0]:
         larger = realloc(block[0], 2 * needed * item_size)
@@ -71,8 +72,8 @@ cdef class Builder:
     cdef int32_t[::1] rows, scratch
     cdef intp_t max_candidates
     cdef intp_t held_start, held_end  # the rows that the tables hold
-    cdef Record* records
-    cdef Term* terms
+    cdef NodeRecord* records
+    cdef SplitTerm* terms
     cdef int32_t* pending  # a stack of nodes to visit, or a heap of nodes by gain
     cdef intp_t n_records, n_terms, n_pending, max_records, max_terms, max_pending
 
@@ -87,7 +88,7 @@ cdef class Builder:
         self.inherits = (
             self.search.is_oblique
             and self.options.has_short_splits
-            and not self.options.has_linear_leaves  # whose slopes follow a sum with no second cut
+            and not self.options.has_linear_leaves  # their slopes make a second cut needless
         )
         self.scratch = np.empty(context.max_rows, np.int32)
         if self._suits_a_cache(context):
@@ -100,7 +101,7 @@ cdef class Builder:
             and context.max_rows >= CACHED_ROWS
             and not self.table.is_sparse
             and self.table.n_features <= context.max_candidates
-            # Only whole counts show for sure that a level has left a node.
+            # Subtraction leaves an absent level at exactly zero only if weights are all 1.
             and (self.node.is_unweighted or not self.table.n_categorical)
             and (self.node.mass_is_weight or self.criterion.has_residual_masses())
             and context.max_classes <= MAX_CACHED_CLASSES
@@ -129,7 +130,7 @@ cdef class Builder:
         self._add_node(0, rows.shape[0], stub["depth"], stub["parent_order"], stub["seed"])
         self.records[0].n_inherited = len(inherited)
         for term in inherited.tolist():
-            self._add_term(Term(term[0], term[1], term[2], term[3]))
+            self._add_term(SplitTerm(term[0], term[1], term[2], term[3]))
         if entry is not None:
             self.records[0].is_cached = True
             np.asarray(self.cache.entries)[0] = entry
@@ -167,7 +168,7 @@ cdef class Builder:
 
     cdef intp_t _divide(self, intp_t index, intp_t free_slot) except -1 nogil:
         """Share a node's cached moments between its children, and return the smaller child."""
-        cdef Record* parent = &self.records[index]
+        cdef NodeRecord* parent = &self.records[index]
         cdef intp_t small = parent.left, large = parent.right
         if self._size(small) > self._size(large):
             small, large = large, small
@@ -204,7 +205,7 @@ cdef class Builder:
 
     cdef int _visit(self, intp_t index) except -1 nogil:
         """Describe a node. If it should split, store the split, partition, and return 1."""
-        cdef Record* record = &self.records[index]
+        cdef NodeRecord* record = &self.records[index]
         cdef intp_t k, n = self._size(index)
         self._load(index)
         record.weight, record.evidence = self.node.total_weight, self.node.evidence
@@ -227,7 +228,7 @@ cdef class Builder:
         record.n_classes = self._count_classes(record)
         return 1
 
-    cdef float64_t _count_classes(self, const Record* record) noexcept nogil:
+    cdef float64_t _count_classes(self, const NodeRecord* record) noexcept nogil:
         """The effective number of classes for the penalty. Numeric outputs count in full."""
         cdef intp_t i, k
         cdef float64_t left = record.middle - record.start, total = 0, share
@@ -243,7 +244,7 @@ cdef class Builder:
         return total
 
     cdef void _load(self, intp_t index) noexcept nogil:
-        cdef Record* record = &self.records[index]
+        cdef NodeRecord* record = &self.records[index]
         self.criterion.load(self.node, self.rows[record.start:record.end], record.seed)
 
     cdef int _hold(self, intp_t start, intp_t end) except -1 nogil:
@@ -256,7 +257,8 @@ cdef class Builder:
         self.held_start, self.held_end = start, end if is_held else start
         return 0
 
-    cdef int _find_split(self, const Record* record) except -1 nogil:
+    cdef int _find_split(self, const NodeRecord* record) except -1 nogil:
+        """Search the loaded node, and return 1 if it has a split that is worth making."""
         self._hold(record.start, record.end)
         if self.cache is not None:
             self.cache.slot = -1
@@ -275,7 +277,7 @@ cdef class Builder:
             return 0
         return not self.options.min_gain or self.best.gain >= self.options.min_gain
 
-    cdef int _store_split(self, Record* record, Plane plane) except -1 nogil:
+    cdef int _store_split(self, NodeRecord* record, Plane plane) except -1 nogil:
         cdef intp_t t
         record.threshold = plane.threshold
         record.first_term, record.n_terms = self.n_terms, plane.n_terms
@@ -288,8 +290,8 @@ cdef class Builder:
             self._add_term(self.screening.term(plane.feature[t], plane.weight[t]))
         return 0
 
-    cdef int _add_term(self, Term term) except -1 nogil:
-        reserve(<void**>&self.terms, &self.max_terms, self.n_terms + 1, sizeof(Term))
+    cdef int _add_term(self, SplitTerm term) except -1 nogil:
+        reserve(<void**>&self.terms, &self.max_terms, self.n_terms + 1, sizeof(SplitTerm))
         self.terms[self.n_terms] = term
         self.n_terms += 1
         return 0
@@ -301,7 +303,7 @@ cdef class Builder:
             or self.node.total_count < self.options.min_count_split
             or self.node.total_count < 2 * self.options.min_count_leaf
             or self.node.total_weight < 2 * self.options.min_weight_leaf
-            # Not even a perfect fit of so few numbers could pay the least charge.
+            # Even a perfect fit of so few numbers would gain less than the smallest penalty.
             or (
                 not self.node.mass_is_weight
                 and self.node.cost < IDLE_PENALTY * self.options.penalty.base * self.node.nat
@@ -311,9 +313,9 @@ cdef class Builder:
     cdef int _add_node(
         self, intp_t start, intp_t end, int depth, int parent_order, uint64_t seed
     ) except -1 nogil:
-        reserve(<void**>&self.records, &self.max_records, self.n_records + 1, sizeof(Record))
-        cdef Record* record = &self.records[self.n_records]
-        memset(record, 0, sizeof(Record))
+        reserve(<void**>&self.records, &self.max_records, self.n_records + 1, sizeof(NodeRecord))
+        cdef NodeRecord* record = &self.records[self.n_records]
+        memset(record, 0, sizeof(NodeRecord))
         record.left = record.right = LEAF
         record.start, record.middle, record.end = start, end, end
         record.depth, record.parent_order, record.seed = depth, parent_order, seed
@@ -322,7 +324,7 @@ cdef class Builder:
 
     cdef int _add_children(self, intp_t index) except -1 nogil:
         # A seed comes from the parent's alone, so the order of growth does not matter.
-        cdef Record parent = self.records[index]
+        cdef NodeRecord parent = self.records[index]
         self.records[index].left, self.records[index].right = self.n_records, self.n_records + 1
         cdef int depth = parent.depth + 1
         self._add_node(parent.start, parent.middle, depth, parent.order, mix(parent.seed, 0))
@@ -339,7 +341,7 @@ cdef class Builder:
         return 0
 
     cdef inline bint _before(self, intp_t a, intp_t b) noexcept nogil:
-        """Whether the node at place a of the heap has more gain, or as much and is older."""
+        """Whether the node at index a of the heap has more gain, or as much and is older."""
         cdef float64_t first = self.records[self.pending[a]].gain
         cdef float64_t second = self.records[self.pending[b]].gain
         if abs(first - second) > TIE * abs(first + second):
@@ -347,21 +349,21 @@ cdef class Builder:
         return self.pending[a] < self.pending[b]
 
     cdef void _sift_up(self) noexcept nogil:
-        cdef intp_t place = self.n_pending - 1, parent
-        while place and self._before(place, (place - 1) // 2):
-            parent = (place - 1) // 2
-            self.pending[place], self.pending[parent] = self.pending[parent], self.pending[place]
-            place = parent
+        cdef intp_t index = self.n_pending - 1, parent
+        while index and self._before(index, (index - 1) // 2):
+            parent = (index - 1) // 2
+            self.pending[index], self.pending[parent] = self.pending[parent], self.pending[index]
+            index = parent
 
     cdef intp_t _pop_best(self) noexcept nogil:
-        cdef intp_t best = self.pending[0], place = 0, child
+        cdef intp_t best = self.pending[0], index = 0, child
         self.n_pending -= 1
         self.pending[0] = self.pending[self.n_pending]
-        while 2 * place + 1 < self.n_pending:
-            child = 2 * place + 1
+        while 2 * index + 1 < self.n_pending:
+            child = 2 * index + 1
             child += child + 1 < self.n_pending and self._before(child + 1, child)
-            if not self._before(child, place):
+            if not self._before(child, index):
                 break
-            self.pending[place], self.pending[child] = self.pending[child], self.pending[place]
-            place = child
+            self.pending[index], self.pending[child] = self.pending[child], self.pending[index]
+            index = child
         return best

@@ -21,12 +21,12 @@ cdef class Refiner:
     cdef float64_t min_count_leaf, min_weight_leaf
     cdef intp_t row_cost
     cdef int32_t[::1] better_side  # by row; the classes of the two-class problem
-    cdef float64_t[::1] stake  # their weights
+    cdef float64_t[::1] side_weight  # by row; its weight there, the absolute change of loss
     cdef int32_t[::1] rows, caring, scratch
     cdef int32_t[::1] leaf, other_leaf  # by row: where it is, and where the other side leads
     cdef float64_t[::1] values
     cdef float64_t[::1] regret  # by row: how much a change of sides would add to the loss
-    cdef uint8_t[::1] is_left  # by place in the node
+    cdef uint8_t[::1] is_left  # by index in the node
     # The tree. Node i has room for the terms first[i]:first[i + 1] and uses n_terms[i] of them.
     cdef int32_t[::1] left, right, feature
     cdef const int64_t[::1] first
@@ -45,8 +45,8 @@ cdef class Refiner:
         self.criterion, self.judge, self.monitor = context.criterion, judge, context.monitor
         self.truth, self.rows = truth, rows
         self.min_count_leaf, self.min_weight_leaf = min_count_leaf, min_weight_leaf
-        self.better_side, self.stake = np.zeros(n_rows, np.int32), np.zeros(n_rows)
-        weights = map(np.asarray, (self.stake, truth.evidence, truth.count))
+        self.better_side, self.side_weight = np.zeros(n_rows, np.int32), np.zeros(n_rows)
+        weights = map(np.asarray, (self.side_weight, truth.evidence, truth.count))
         sides = Targets(*weights, label=self.better_side)
         self.node = context.criterion.new_node(sides, context.max_rows)
         self.search = SplitSearch(context, make_direction)
@@ -60,8 +60,10 @@ cdef class Refiner:
         self.is_left = np.empty(context.max_rows, np.uint8)
 
     def refine(self, splits, terms, prediction, known_losses, uint64_t seed):
-        """One pass, in place, on (left, right, threshold, first, n_terms) and the term arrays
-        (feature, weight, mean, spread). Returns the number of rows that changed sides.
+        """Refit every split once, in place, and return the number of rows that changed sides.
+
+        `splits` is (left, right, threshold, first, n_terms), and `terms` is (feature, weight, mean,
+        spread).
         """
         self.left, self.right, self.threshold, self.first, self.n_terms = splits
         self.feature, self.weight, self.mean, self.spread = terms
@@ -122,7 +124,10 @@ cdef class Refiner:
         return self.truth.weight[row] * loss
 
     cdef intp_t _load_caring(self, intp_t node, const int32_t[::1] rows) except -1 nogil:
-        """Load the rows that care, as class 0 if they are better off on the left."""
+        """Load the rows whose loss depends on this split, and return their number.
+
+        Class 0 are those that are better off on the left. Returns 0 unless both classes occur.
+        """
         cdef intp_t i, row, n_left = 0, n_right = 0, n = rows.shape[0]
         cdef float64_t here, there
         self.projector.project(self._plane(node), &rows[0], n, &self.values[0])
@@ -137,7 +142,7 @@ cdef class Refiner:
             self.monitor.tick(200 + 4 * self.row_cost)
             if not fabs(there - here) > TIE * (here + there):
                 continue
-            self.stake[row] = fabs(there - here)
+            self.side_weight[row] = fabs(there - here)
             self.better_side[row] = self.is_left[i] != (there > here)
             if self.better_side[row]:
                 self.scratch[n_right] = row
@@ -153,11 +158,12 @@ cdef class Refiner:
         return n_left + n_right
 
     cdef intp_t _refit(self, intp_t node, const int32_t[::1] rows) except -1 nogil:
+        """Replace a node's split if the new one is no worse, and return how many rows moved."""
         cdef intp_t i, t, row, n_moving = 0, n = rows.shape[0]
         cdef float64_t change = 0, change_if_swapped = 0
         cdef bint swap, is_allowed = True
         cdef Plane plane
-        cdef Term term
+        cdef SplitTerm term
         if not self._load_caring(node, rows) or not self.search.find(self.node, False):
             return 0
         plane = self.best.plane

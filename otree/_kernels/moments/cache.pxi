@@ -15,10 +15,10 @@ cdef float64_t CANCELLED = constants.CANCELLED
 
 @cython.final
 cdef class MomentCache:
-    """Each entry holds one node's weighted sums over all the features, measured from an origin.
+    """Each slot holds one node's weighted sums over all the features, measured from an origin.
 
     It serves a dense table whose features can all be candidates at once, and whose masses are
-    weights or residuals. The builder gives a slot to each node that waits.
+    weights or residuals. The builder gives a slot to each node that waits to be split.
     """
 
     def __init__(self, Context context, FeatureStatistics statistics, Moments moments):
@@ -35,7 +35,11 @@ cdef class MomentCache:
         return &self.entries[slot, self.first_class_row + node.class_label[k], 0]
 
     cdef int open(self, Node node, intp_t slot, bint is_inherited) except -1 nogil:
-        """Take the node's statistics from this slot, which is written anew unless it is sound."""
+        """Fill `statistics` from this slot, and keep it open for `fill_moments`.
+
+        The slot is first computed from the node's rows, unless it was left by subtraction
+        (`is_inherited`) and has kept enough significant digits.
+        """
         cdef intp_t j
         self.slot = slot
         if is_inherited:
@@ -51,7 +55,7 @@ cdef class MomentCache:
         return 0
 
     cdef int divide(self, Node node, intp_t parent, intp_t slot) except -1 nogil:
-        """Give this child a slot. The rest of its parent's slot is then its sibling's."""
+        """Add up a child's rows in `slot`, and subtract them from `parent`, leaving the sibling."""
         cdef intp_t n_rows = self.entries.shape[1] - WEIGHT_SUMS
         memcpy(
             &self.entries[slot, ORIGIN, 0], &self.entries[parent, ORIGIN, 0],
@@ -106,7 +110,7 @@ cdef class MomentCache:
         return 0
 
     cdef bint _fill_statistics(self, Node node) noexcept nogil:
-        """Return whether the open entry had digits enough."""
+        """Fill `statistics` from the open slot. Return False if too many digits cancelled."""
         cdef intp_t j, k, slot = self.slot
         cdef float64_t total = node.total_weight, share, scatter, source, squares, centred
         cdef float64_t least = TIE if node.mass_is_weight else CANCELLED

@@ -1,6 +1,6 @@
 cdef struct Options:
     int selection
-    float64_t f_to_enter  # the partial F statistic that earns a feature its place
+    float64_t f_to_enter  # the partial F statistic that a feature needs to enter a split
     intp_t max_terms
     bint has_short_splits  # max_terms="auto"
     int weight_digits  # 0 for no rounding
@@ -11,7 +11,7 @@ cdef struct Options:
     float64_t min_count_leaf
     float64_t min_weight_leaf
     float64_t min_gain
-    Penalty penalty  # by which a branch ends early; all zero to grow the whole tree
+    PenaltyParts penalty  # for early stopping; all zero to grow the whole tree
     float64_t root_evidence
     bint has_linear_leaves
     int monotone  # what a split does with the constrained features

@@ -1,8 +1,8 @@
-"""One pass over a node that gives each feature's mean, variance and promise."""
+"""One pass over a node that gives each feature's mean, variance and R^2 with the target."""
 
 cdef enum:
-    RUN = 256  # rows that are pointed to at once
-    COPIED_ROWS = 32  # and that are copied at once
+    RUN = 256  # rows that are read at once, if they are in memory side by side
+    COPIED_ROWS = 32  # and if they must be copied first
 
 
 cdef inline void add_class(Explained* sums, Node node, intp_t k, float64_t sum) noexcept nogil:
@@ -13,7 +13,10 @@ cdef inline void add_class(Explained* sums, Node node, intp_t k, float64_t sum) 
 
 @cython.final
 cdef class FeatureStatistics(BlockJob):
-    """A sparse node costs time by its entries, not by the table's width."""
+    """`compute` lists the features that vary in a node, with their statistics.
+
+    On a sparse table its time is proportional to the node's entries, not to the table's width.
+    """
 
     def __init__(self, Context context, Table table):
         cdef intp_t n_features = table.n_features, n_slots
@@ -54,7 +57,7 @@ cdef class FeatureStatistics(BlockJob):
         return 0
 
     cdef inline float64_t _explained(self, Explained sums, float64_t mean) noexcept nogil:
-        """The part of a feature's scatter that the targets explain, once it is centred."""
+        """The sum of squares of a feature about `mean` that the targets explain."""
         return sums.squares - mean * (2 * sums.products - mean * self.total_squares)
 
     cdef void clear(self) noexcept nogil:
@@ -68,7 +71,7 @@ cdef class FeatureStatistics(BlockJob):
     cdef void note(
         self, Node node, intp_t feature, float64_t mean, float64_t scatter, float64_t between
     ) noexcept nogil:
-        """List a varying feature, whose `scatter` is its sum of squares about the mean."""
+        """List a varying feature. The targets explain `between` of its squares, `scatter`."""
         self.varying[self.n_varying] = feature
         self.n_varying += 1
         self.mean[feature] = mean
@@ -115,7 +118,7 @@ cdef class FeatureStatistics(BlockJob):
     cdef int _add_dense(self, Node node) except -1 nogil:
         cdef intp_t n = node.n, width = self.table.n_numeric, n_blocks = count_blocks(n)
         cdef intp_t j, k, block = 0, slot, last = self.sums.shape[0] - 1
-        cdef float64_t total = node.total_weight, share, scatter, gap, between
+        cdef float64_t total = node.total_weight, share, mean_mass, scatter, offset, between
         cdef float64_t* all_sums = &self.sums[last, 0]
         cdef float64_t* all_squares = &self.squares[last, 0]
         cdef float64_t* squares = &self.score[0]
@@ -143,16 +146,16 @@ cdef class FeatureStatistics(BlockJob):
                 all_squares[j] += self.squares[slot, j]
             sums = &self.sums[slot, 0] if node.mass_is_weight else &self.mass_sums[slot, 0]
             share = 1 / node.norm[k]
-            gap = node.totals[k] * share
+            mean_mass = node.totals[k] * share
             for j in range(width):
                 squares[j] += sums[j] * sums[j] * share
-                products[j] += sums[j] * gap
+                products[j] += sums[j] * mean_mass
         for j in range(width):
-            gap = all_sums[j] / total
-            scatter = all_squares[j] - all_sums[j] * gap
+            offset = all_sums[j] / total
+            scatter = all_squares[j] - all_sums[j] * offset
             if scatter > ROUNDING * all_squares[j]:
-                between = self._explained(Explained(squares[j], products[j]), gap)
-                self.note(node, j, self.origin[j] + gap, scatter, between)
+                between = self._explained(Explained(squares[j], products[j]), offset)
+                self.note(node, j, self.origin[j] + offset, scatter, between)
         return 0
 
     cdef int _add_sparse(self, Node node) except -1 nogil:
@@ -260,7 +263,7 @@ cdef class FeatureStatistics(BlockJob):
     cdef void note_level(
         self, Node node, intp_t feature, float64_t weight, float64_t between
     ) noexcept nogil:
-        """Count a level that the node has, with this weight of rows."""
+        """Record a level that the node has, given its rows' weight and its explained squares."""
         cdef intp_t column = self.table.categorical_column(feature)
         cdef float64_t scatter = weight - weight * weight / node.total_weight
         self.n_levels[column] += 1

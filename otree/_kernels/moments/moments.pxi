@@ -39,19 +39,19 @@ cdef class Moments(BlockJob):
         self, Node node, FeatureStatistics statistics, const int32_t[::1] features, intp_t size
     ) noexcept nogil:
         """Make the first `size` of these varying features the candidates, in ascending order."""
-        cdef intp_t i, j, place
+        cdef intp_t i, j, index
         for j in range(self.size):
             self.slot_of[self.feature[j]] = self.capacity
         self.size, self.width, self.n_numeric = size, padded(size), 0
         self.evidence, self.adds_weights = node.evidence, False
         for j in range(size):
-            place = 0
+            index = 0
             for i in range(size):
-                place += features[i] < features[j]
-            self.feature[place], self.column[place] = features[j], self.column_of[features[j]]
-            self.slot_of[features[j]] = place
-            self.mean[place] = statistics.mean[features[j]]
-            self.inverse_spread[place] = 1 / sqrt(statistics.variance[features[j]])
+                index += features[i] < features[j]
+            self.feature[index], self.column[index] = features[j], self.column_of[features[j]]
+            self.slot_of[features[j]] = index
+            self.mean[index] = statistics.mean[features[j]]
+            self.inverse_spread[index] = 1 / sqrt(statistics.variance[features[j]])
             self.n_numeric += features[j] < self.table.n_numeric
         for j in range(size, self.width):
             self.mean[j] = self.inverse_spread[j] = 0
@@ -77,7 +77,10 @@ cdef class Moments(BlockJob):
                 self.n_categorical += 1
 
     cdef void _fill_tile(self, const int32_t* rows, intp_t n, float64_t* tile) noexcept nogil:
-        """Write n rows of centred numeric candidates. Others land in a spare slot of each row."""
+        """Write the centred numeric candidates of n rows to the rows of `tile`.
+
+        Sparse entries of other features go to a spare column, which saves a branch.
+        """
         cdef intp_t r, j, entry, row, stride = self.capacity + LANES
         cdef intp_t n_dense = 0 if self.table.is_sparse else self.n_numeric
         cdef const int32_t* feature = &self.feature[0]
@@ -111,7 +114,7 @@ cdef class Moments(BlockJob):
     cdef void _add_levels(
         self, Node node, intp_t block, intp_t start, intp_t n, const float64_t* tile
     ) noexcept nogil:
-        """Add the rows of the levels that are on, left of the diagonal and not yet centred."""
+        """Add a tile's uncentred products with the candidate levels, below the Gram's diagonal."""
         cdef intp_t r, c, i, n_on = 0, n_categorical = self.n_categorical
         cdef int32_t slot, none = self.capacity
         cdef int32_t* level = &self.on_level[block, 0]
@@ -122,7 +125,7 @@ cdef class Moments(BlockJob):
         cdef const float64_t* mass = &node.mass[start]
         cdef const int32_t* codes
         cdef float64_t* sums = &self.pieces[block, 0]
-        for r in range(n):  # one flat list spares the loops below a wrong guess at each row
+        for r in range(n):  # one flat list avoids a mispredicted branch at each row
             codes = &self.table.codes[node.rows[start + r], 0]
             for c in range(n_categorical):
                 slot = slot_of[codes[categorical[c]]]
@@ -139,7 +142,10 @@ cdef class Moments(BlockJob):
     cdef void _add_pairs(
         self, Node node, intp_t block, intp_t start, intp_t n, intp_t n_on
     ) noexcept nogil:
-        """Add the weight that each two of the listed levels share. Plain rows count as bits."""
+        """Add the weight of the rows that have both levels, for each pair of candidate levels.
+
+        Unweighted rows are gathered in bit masks and counted by the word.
+        """
         cdef const int32_t* level = &self.on_level[block, 0]
         cdef const int32_t* row = &self.on_row[block, 0]
         cdef float64_t* gram = &self.grams[block, 0]
@@ -234,7 +240,7 @@ cdef class Moments(BlockJob):
         return 0
 
     cdef int accumulate(self, Node node) except -1 nogil:
-        """Fill `correlation` and `class_sums`."""
+        """Fill `correlation` and `class_sums` from the node's rows. Call `choose` first."""
         cdef intp_t n = node.n, n_blocks = count_blocks(n), width = self.width
         cdef intp_t i, j, k, block
         cdef float64_t share = 1 / node.total_weight, factor, entry

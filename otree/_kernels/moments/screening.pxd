@@ -1,4 +1,4 @@
-cdef struct Term:
+cdef struct SplitTerm:
     float64_t weight, mean, spread
     intp_t feature
 
@@ -15,4 +15,4 @@ cdef class Screening:
 
     cdef int choose_candidates(self, Node node) except -1 nogil
     cdef int find_moments(self, Node node) except -1 nogil
-    cdef Term term(self, intp_t feature, float64_t weight) noexcept nogil
+    cdef SplitTerm term(self, intp_t feature, float64_t weight) noexcept nogil

@@ -15,6 +15,7 @@ cdef class Screening:
         self.moments = Moments(context)
 
     cdef int choose_candidates(self, Node node) except -1 nogil:
+        """Fill `statistics` and `shortlist`, and make the shortlist the candidates of `moments`."""
         cdef intp_t i, size = self.max_candidates
         for i in range(SMALL_NODES.shape[0] if self.selects_features else 0):
             if node.evidence < SMALL_NODES[i, 0]:
@@ -26,15 +27,16 @@ cdef class Screening:
         return 0
 
     cdef int find_moments(self, Node node) except -1 nogil:
+        """Fill the candidates' correlations and class sums. Call `choose_candidates` first."""
         if self.cache is None or self.cache.slot < 0:
             return self.moments.accumulate(node)
         self.cache.fill_moments(node)
         return 0
 
-    cdef Term term(self, intp_t feature, float64_t weight) noexcept nogil:
+    cdef SplitTerm term(self, intp_t feature, float64_t weight) noexcept nogil:
         """A term of the node's split, with its feature's moments in the user's units."""
         cdef float64_t scale = self.features.scale[feature]
-        return Term(
+        return SplitTerm(
             weight,
             self.statistics.mean[feature] / scale + self.features.shift[feature],
             sqrt(self.statistics.variance[feature]) / scale,

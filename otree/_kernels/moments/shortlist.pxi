@@ -1,4 +1,4 @@
-"""Which of a node's features get a closer look."""
+"""The choice of a node's candidates: the features that may enter its oblique split."""
 
 cdef float64_t FREE_LEVELS = constants.FREE_LEVELS
 
@@ -41,6 +41,7 @@ cdef class Shortlist:
         return self.is_allowed(feature, True)
 
     cdef inline bint is_allowed(self, intp_t feature, bint drawn_only) noexcept nogil:
+        """Whether constraints, and with `drawn_only` the draw of columns, permit this feature."""
         if self.avoids_constrained and self.sign[feature]:
             return False
         return not drawn_only or self.last_key == 1 or (
@@ -48,6 +49,7 @@ cdef class Shortlist:
         )
 
     cdef int _draw_columns(self, FeatureStatistics statistics) except -1 nogil:
+        """Set `last_key` so that `max_features` of the varying columns have a key up to it."""
         cdef intp_t i, column, n = 0
         self.last_key = 1
         if self.max_features >= self.seen.shape[0]:
@@ -69,7 +71,7 @@ cdef class Shortlist:
     cdef inline float64_t _merit(
         self, FeatureStatistics statistics, intp_t feature, float64_t evidence
     ) noexcept nogil:
-        """The feature's score, or a negative number if it is to be left out."""
+        """The feature's R^2, less a penalty if its column has many levels. Negative to omit it."""
         cdef float64_t merit = max(statistics.score[feature], 0), mean
         cdef intp_t column, n_levels
         if feature < self.table.n_numeric:
@@ -77,7 +79,7 @@ cdef class Shortlist:
         column = self.table.categorical_column(feature)
         mean = statistics.mean[feature]
         if statistics.n_levels[column] == 2 and mean > 0.5 + TIE:
-            return -1  # the rarer level says the same
+            return -1  # of two levels, the rarer one gives the same split
         n_levels = self.table.count_levels(column)
         if n_levels > FREE_LEVELS:
             merit -= 2 * log(n_levels / FREE_LEVELS) / evidence

@@ -26,7 +26,11 @@ cdef class Stepwise:
     cdef intp_t fit(
         self, const float64_t[::1] covariance, float64_t variance, float64_t[::1] weights
     ) noexcept nogil:
-        """Select by the options, write a weight for each candidate, and count the chosen."""
+        """Regress a response, given its variance and its covariances with the candidates.
+
+        Features are selected as the options say. Writes a weight for each candidate, and returns
+        the number chosen.
+        """
         self.start(covariance, variance, self.usual_ridge())
         if self.options.selection == BACKWARD:
             self.add_all()
@@ -67,6 +71,7 @@ cdef class Stepwise:
     cdef void start(
         self, const float64_t[::1] covariance, float64_t variance, float64_t ridge
     ) noexcept nogil:
+        """Begin a regression with no candidate chosen."""
         cdef intp_t j
         self.ridge, self.residual = max(ridge, 2 * COLLINEAR), variance
         self.n_chosen = self.n_columns = 0
@@ -77,9 +82,9 @@ cdef class Stepwise:
     cdef inline float64_t _f_statistic(
         self, float64_t gain, float64_t residual, intp_t n_terms
     ) noexcept nogil:
-        """Of a term that explains `gain` in a model of `n_terms` that leaves `residual`."""
-        cdef float64_t freedom = max(self.moments.evidence - n_terms - 1, 0)
-        return gain * freedom / residual if residual > 0 else INFINITY
+        """The partial F of a term that explains `gain`, among `n_terms` that leave `residual`."""
+        cdef float64_t degrees_of_freedom = max(self.moments.evidence - n_terms - 1, 0)
+        return gain * degrees_of_freedom / residual if residual > 0 else INFINITY
 
     cdef inline bint _shares_column(self, intp_t j) noexcept nogil:
         """Whether another chosen candidate comes from the input column of candidate j."""
@@ -90,7 +95,7 @@ cdef class Stepwise:
         return False
 
     cdef bint add_best(self, float64_t f_to_enter) noexcept nogil:
-        """One step of forward selection, which keeps within `max_terms`."""
+        """Add the candidate that explains most, if its F and `max_terms` allow. Return success."""
         cdef intp_t j, best = -1
         cdef float64_t best_gain = NO_GAIN * self.residual
         cdef float64_t* gain = &self.spare[0]
@@ -176,7 +181,7 @@ cdef class Stepwise:
                         )
 
     cdef bint remove_worst(self, float64_t f_to_stay) noexcept nogil:
-        """One step of backward elimination. It goes on while there are over `max_terms`."""
+        """Drop the weakest term if its F is too low or `max_terms` is exceeded. Return success."""
         cdef intp_t s, t, j, worst = -1
         cdef float64_t loss, least = INFINITY, factor
         if self.n_chosen <= 1:

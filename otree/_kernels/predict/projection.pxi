@@ -15,7 +15,7 @@ cdef class Projector:
             self.columns = np.empty(table.n_categorical, np.int32)
 
     cdef void aim(self, Plane plane) noexcept nogil:
-        """Take up a plane. Several threads may then call `project_run` until `release`."""
+        """Set the plane for `project_run`, which several threads may then call until `release`."""
         cdef intp_t t, column, column_end = 0, n = plane.n_terms
         while n and plane.feature[n - 1] >= self.table.n_numeric:
             n -= 1
@@ -38,7 +38,7 @@ cdef class Projector:
     cdef void project_run(
         self, const int32_t* rows, intp_t n, intp_t n_wanted, float64_t* out
     ) noexcept nogil:
-        """Project n rows. Dense rows up to `n_wanted` are fetched ahead, also for a next call."""
+        """Write the weighted sums of n rows. Dense rows are prefetched up to `rows[n_wanted]`."""
         cdef intp_t i, c, k
         cdef float64_t total
         if self.n_numeric_terms == 0:

@@ -1,7 +1,7 @@
 """Rows on their way down a fitted tree."""
 
 cdef intp_t BATCH_NUMBERS = 100_000  # a batch of rows should stay in the second-level cache
-cdef intp_t TERMS_TO_HOLD = 32  # with more for each column, a batch of `ColumnBlock` is copied first
+cdef intp_t TERMS_TO_HOLD = 32  # with more terms per column, it pays to copy a batch's rows
 
 
 cdef struct Visit:
@@ -47,7 +47,8 @@ cdef class Router:
     ):
         """Set `leaf[row]` for the given rows.
 
-        Also narrow each node's `gap` to the nearest sums below and above its threshold.
+        `gap`, if given, has two numbers for each node: the nearest sums below and above its
+        threshold. They are updated with those of these rows.
         """
         cdef intp_t n = rows.shape[0], first = 0, i, size
         cdef intp_t batch = min(n, max(BATCH_NUMBERS // table.row_cost, 512), 8192)

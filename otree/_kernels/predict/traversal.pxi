@@ -78,11 +78,11 @@ def paths(const int32_t[::1] parent, const int32_t[::1] leaf, const int64_t[::1]
     """The nodes from the root to each leaf, in compressed rows that begin at `start`."""
     result = np.empty(start[leaf.shape[0]], np.int32)
     cdef int32_t[::1] nodes = result
-    cdef intp_t i, place, node
+    cdef intp_t i, index, node
     with nogil:
         for i in range(leaf.shape[0]):
             node = leaf[i]
-            for place in range(start[i + 1] - 1, start[i] - 1, -1):
-                nodes[place] = node
+            for index in range(start[i + 1] - 1, start[i] - 1, -1):
+                nodes[index] = node
                 node = parent[node]
     return result

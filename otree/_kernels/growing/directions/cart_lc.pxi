@@ -5,7 +5,7 @@ cdef float64_t SHIFT = constants.CART_SHIFT
 
 @cython.final
 cdef class LinearCombination(HillClimb):
-    """Cycles through the coefficients from the best single feature. It uses no chance."""
+    """Starts from the best single feature, and improves each weight in turn. Deterministic."""
 
     cdef intp_t max_iter
 
@@ -27,16 +27,16 @@ cdef class LinearCombination(HillClimb):
                 break
         return 0
 
-    cdef int _improve(self, Node node, intp_t place) except -1 nogil:
+    cdef int _improve(self, Node node, intp_t index) except -1 nogil:
         """Change one coefficient, turning the plane about the best of three pivots."""
         cdef intp_t pivot, best_pivot = 0
         cdef float64_t gain, step = 0, best_step = 0, best = -INFINITY
         for pivot in range(-1, 2):
-            self.head_along(place, pivot * SHIFT)
+            self.head_along(index, pivot * SHIFT)
             gain = self.best_step(node, &step)
             if gain > max(best, self.gain) + TIE * node.cost:
                 best, best_step, best_pivot = gain, step, pivot
         if best > -INFINITY:
-            self.head_along(place, best_pivot * SHIFT)
+            self.head_along(index, best_pivot * SHIFT)
             self.move(best_step, best)
         return 0

@@ -2,7 +2,10 @@
 
 
 cdef class HillClimb(DirectSearch):
-    """Moves `plane` along one heading at a time, and keeps `values` and `gain` in step."""
+    """Improves `plane` by line searches, and keeps `values` and `gain` up to date.
+
+    The direction of a search is `heading`, a change of the weights and the constant.
+    """
 
     cdef Criterion criterion
     cdef Sorter sorter
@@ -20,6 +23,7 @@ cdef class HillClimb(DirectSearch):
         self.high = np.empty(context.max_classes)
 
     cdef int start_from_best_axis(self, Node node) except -1 nogil:
+        """Set `plane` to the best cut on a single candidate."""
         cdef intp_t j, best = 0
         cdef float64_t gain, floor = -INFINITY
         for j in range(self.support.size):
@@ -46,13 +50,13 @@ cdef class HillClimb(DirectSearch):
                 self.values[i] += self.plane[size]
         return 0
 
-    cdef void head_along(self, intp_t place, float64_t constant) noexcept nogil:
-        """Head for a change of one coefficient, with `constant` times as much in the last."""
+    cdef void head_along(self, intp_t index, float64_t constant) noexcept nogil:
+        """Set `heading` and `rate` to change one weight by 1 and the constant by `constant`."""
         cdef intp_t i
-        cdef const float64_t* column = self.support.column(place)
+        cdef const float64_t* column = self.support.column(index)
         memset(&self.heading[0], 0, (self.support.size + 1) * sizeof(float64_t))
         self.heading[self.support.size] = constant
-        self.heading[place] += 1
+        self.heading[index] += 1
         for i in range(self.support.n_rows):
             self.rate[i] = column[i] + constant
 
@@ -98,6 +102,7 @@ cdef class HillClimb(DirectSearch):
         return best - unsplit_purity(self.criterion, node)
 
     cdef void move(self, float64_t step, float64_t gain) noexcept nogil:
+        """Take a step along `heading`, whose gain `best_step` has found."""
         axpy(step, &self.heading[0], self.support.size + 1, &self.plane[0])
         axpy(step, &self.rate[0], self.support.n_rows, &self.values[0])
         self.gain = gain

@@ -1,4 +1,4 @@
-"""What the splitters share that search for a hyperplane by its impurity alone."""
+"""The base of the splitters that search for a hyperplane by its impurity alone."""
 
 
 cdef class DirectSearch(Direction):
@@ -45,10 +45,11 @@ cdef class DirectSearch(Direction):
             self.support.expand(self.plane, self.weights)
 
     cdef int _thin(self, Node node) except -1 nogil:
-        """Imitate the hyperplane with fewer terms, and keep the best of the imitations.
+        """Select features: replace `weights` by the best approximation with fewer terms.
 
-        They come from a stepwise regression of its projection on its own terms. Each term must
-        earn half of `f_to_enter` in nats, which is the same test as the F statistic's.
+        The approximations come from a stepwise regression of the projection on its own terms. Each
+        term has a penalty of half of `f_to_enter` in nats, which is the same test as the F
+        statistic's.
         """
         cdef intp_t j, size = self.support.size
         cdef float64_t variance
@@ -82,8 +83,9 @@ cdef class DirectSearch(Direction):
         return 0
 
     cdef int _offer_thinned(self, Node node) except -1 nogil:
-        cdef float64_t charge = self.options.f_to_enter / 2 * node.nat
-        charge *= self.stepwise.n_chosen if self.options.selection != KEEP_ALL else 0
+        """Call `keep` on `plane`, with its gain less the penalty for its terms."""
+        cdef float64_t penalty = self.options.f_to_enter / 2 * node.nat
+        penalty *= self.stepwise.n_chosen if self.options.selection != KEEP_ALL else 0
         self.support.project(self.plane, self.values)
-        self.keep(node, self.gain_of_values(node, self.best_gain + charge) - charge)
+        self.keep(node, self.gain_of_values(node, self.best_gain + penalty) - penalty)
         return 0

@@ -10,7 +10,10 @@ cdef inline void fill_power_start(float64_t* vector, intp_t n) noexcept nogil:
 
 
 cdef class Direction:
-    """Proposes weights for a node's candidates. The search finds the threshold and judges them."""
+    """The base of all splitters, which propose weights for a node's standardised candidates.
+
+    `ObliqueSearch` turns each proposal into the user's units, finds its threshold and scores it.
+    """
 
     cdef Moments moments
     cdef Stepwise stepwise

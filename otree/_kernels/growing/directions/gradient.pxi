@@ -31,7 +31,7 @@ cdef class Gradient(SmoothFit):
             high = low = 0
             for i in range(node.class_start[k], node.class_start[k + 1]):
                 up = 1 / (1 + exp(min(-self.margin[i], 500)))
-                self.pull[i] = up * (1 - up)
+                self.row_gradient[i] = up * (1 - up)
                 high += node.mass[i] * up
                 low += node.mass[i] * (1 - up)
                 high_weight += node.weight[i] * up
@@ -39,14 +39,14 @@ cdef class Gradient(SmoothFit):
             self.high[k], self.low[k] = high, low
         soft = self.criterion.soft_cost(node, self.high, self.low, high_weight, low_weight)
         for i in range(node.n):
-            self.pull[i] *= soft.nats * (
+            self.row_gradient[i] *= soft.nats * (
                 node.mass[i] * self.high[node.label[i]] + node.weight[i] * soft.by_weight
             )
         return soft.nats * soft.cost
 
     cdef int minimise(self, Node node) except -1 nogil:
         cdef intp_t _iteration, j, slot, n_pairs = 0, size = self.support.size + 1
-        cdef float64_t value = self.evaluate(node, self.plane), before, bend
+        cdef float64_t value = self.evaluate(node, self.plane), before, secant_product
         self.differentiate()
         for _iteration in range(self.max_iter):
             self._quasi_newton_step(n_pairs)
@@ -56,9 +56,9 @@ cdef class Gradient(SmoothFit):
             for j in range(size):
                 self.trial[j] = self.gradient[j]
             self.differentiate()
-            bend = dot(&self.step[0], &self.gradient[0], size)
-            bend -= dot(&self.step[0], &self.trial[0], size)
-            if bend > TIE * (before - value):  # the loss is not convex; other pairs mislead
+            secant_product = dot(&self.step[0], &self.gradient[0], size)
+            secant_product -= dot(&self.step[0], &self.trial[0], size)
+            if secant_product > TIE * (before - value):  # skip steps where the loss is concave
                 slot = n_pairs % MEMORY
                 for j in range(size):
                     self.moves[slot, j] = self.step[j]

@@ -2,7 +2,7 @@
 
 cdef intp_t MAX_GROUPINGS = constants.MAX_GROUPINGS
 cdef float64_t OTHER_FRACTION = constants.PLASTIC_FRACTIONS[1]
-cdef float64_t NO_MERIT = ROUNDING ** 5  # what a length of rounding noise has at most
+cdef float64_t NO_MERIT = ROUNDING ** 5  # the most merit that rounding noise can have
 
 
 cdef inline float64_t merit(float64_t length, float64_t share) noexcept nogil:
@@ -17,7 +17,11 @@ cdef inline float64_t merit(float64_t length, float64_t share) noexcept nogil:
 
 @cython.final
 cdef class Grouping:
-    """After whitening, a group's R^2 follows from the sum of its classes' sums alone."""
+    """Divides a node's classes into two groups, so that the candidates best predict the group.
+
+    Once the candidates are whitened, the R^2 of a group's indicator follows from the sum of its
+    classes' sums alone, so trying a group needs no pass over the rows.
+    """
 
     cdef Moments moments
     cdef Stepwise stepwise
@@ -81,7 +85,7 @@ cdef class Grouping:
         return &self.inside[self.order[rank], 0]
 
     cdef float64_t response(self, const uint8_t* inside, float64_t[::1] covariance) noexcept nogil:
-        """Write the covariances of the first group's indicator, and return its share."""
+        """Write the covariances of a group's indicator with the candidates, and return its mean."""
         cdef intp_t k
         cdef float64_t share = 0
         memset(&covariance[0], 0, self.moments.width * sizeof(float64_t))
@@ -95,7 +99,7 @@ cdef class Grouping:
         return share
 
     cdef void _whiten(self) noexcept nogil:
-        """Solve with the Cholesky factor, for all classes at once."""
+        """Fill `white` with the class sums of the decorrelated candidates, by a Cholesky solve."""
         cdef intp_t s, t, j, k, n_classes = self.n_classes, width = padded(n_classes)
         cdef float64_t* row
         cdef float64_t inverse

@@ -5,14 +5,14 @@ cdef float64_t CONVERGED_NEWTON = constants.CONVERGED_NEWTON
 
 @cython.final
 cdef class Logistic(SmoothFit):
-    """`loss` leaves each row's curvature behind, for the next Newton step."""
+    """`loss` also leaves each row's Hessian in `hessian`, for the next Newton step."""
 
-    cdef float64_t[::1] curvature, scaled
+    cdef float64_t[::1] hessian, scaled
     cdef float64_t[:, ::1] factor
 
     def __init__(self, Context context, Moments moments, float64_t regularization, intp_t max_iter):
         SmoothFit.__init__(self, context, moments, regularization, max_iter, 1)
-        self.curvature, self.scaled = np.empty((2, context.max_rows))
+        self.hessian, self.scaled = np.empty((2, context.max_rows))
         self.factor = np.empty((context.max_candidates + 1, context.max_candidates + 1))
 
     cdef float64_t loss(self, Node node) noexcept nogil:
@@ -25,8 +25,8 @@ cdef class Logistic(SmoothFit):
             odds = exp(-fabs(margin))
             wrong = (odds if margin > 0 else 1) / (1 + odds)
             total += weight * (log1p(odds) + max(-margin, 0))
-            self.pull[i] = -sign * weight * wrong
-            self.curvature[i] = weight * odds / ((1 + odds) * (1 + odds))
+            self.row_gradient[i] = -sign * weight * wrong
+            self.hessian[i] = weight * odds / ((1 + odds) * (1 + odds))
         return total
 
     cdef int minimise(self, Node node) except -1 nogil:
@@ -48,7 +48,7 @@ cdef class Logistic(SmoothFit):
         for j in range(size):
             column = self.support.column(j)
             for i in range(n):
-                self.scaled[i] = self.curvature[i] * column[i]
+                self.scaled[i] = self.hessian[i] * column[i]
             for k in range(j + 1):
                 entry = dot(&self.scaled[0], self.support.column(k), n)
                 entry -= dot(&self.factor[j, 0], &self.factor[k, 0], k)

@@ -37,11 +37,11 @@ cdef class Perturbation(HillClimb):
         return self.gain >= node.cost * (1 - TIE)
 
     cdef int _perturb_each(self, Node node) except -1 nogil:
-        """Set each coefficient in turn to its best value, and return whether that was worth it."""
-        cdef intp_t place
+        """Set each coefficient in turn to its best value. Return whether the gain rose enough."""
+        cdef intp_t index
         cdef float64_t step = 0, gain, before = self.gain, tolerance = TIE * node.cost
-        for place in range(self.support.size + 1):
-            self.head_along(place, 0)
+        for index in range(self.support.size + 1):
+            self.head_along(index, 0)
             gain = self.best_step(node, &step)
             if gain > self.gain + tolerance:
                 self.move(step, gain)
@@ -53,7 +53,7 @@ cdef class Perturbation(HillClimb):
         return self.gain > before + CONVERGED_CLIMBING * node.cost
 
     cdef int _jump(self, Node node) except -1 nogil:
-        """Try random headings until one leads out of the local minimum, and return whether."""
+        """Try random directions, and return 1 as soon as one leads out of the local optimum."""
         cdef intp_t _attempt, j
         cdef float64_t step = 0, gain, before = self.gain
         for _attempt in range(self.jumps):

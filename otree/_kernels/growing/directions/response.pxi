@@ -5,9 +5,10 @@ cdef intp_t RESPONSE_FITS = constants.RESPONSE_FITS
 
 @cython.final
 cdef class Response:
-    """Finds the weighted sum of the outputs that the candidates explain most of, and regresses it.
+    """Finds the weighted sum of the outputs that the candidates explain best, and regresses it.
 
-    The two sums take turns: the outputs' loadings are their covariances with the last projection.
+    It alternates between the two sets of weights: the outputs' loadings are their covariances with
+    the last projection, and the candidates' weights are fitted to those loadings.
     """
 
     cdef Moments moments
@@ -41,7 +42,7 @@ cdef class Response:
         return n_chosen
 
     cdef bint _follow(self, Node node, const float64_t[::1] weights) noexcept nogil:
-        """Set loadings of length one, and the covariances of that response with the candidates."""
+        """Set `loading` from these weights, and `covariance` from that. False if it is zero."""
         cdef intp_t k, width = self.moments.width
         cdef float64_t length
         for k in range(node.n_classes):
@@ -59,7 +60,7 @@ cdef class Response:
         return True
 
     cdef float64_t _variance(self, Node node) noexcept nogil:
-        """Of the response. Outputs go together, so it takes a pass over the targets."""
+        """The variance of the response. Outputs are correlated, so it needs the rows."""
         cdef intp_t i
         cdef float64_t squares = 0
         cdef float64_t mean = dot(&self.loading[0], &node.totals[0], node.n_classes)

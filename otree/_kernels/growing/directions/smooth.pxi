@@ -1,4 +1,4 @@
-"""What the splitters share that descend a smooth loss from the discriminant."""
+"""The base of the splitters that minimise a smooth loss, starting from the discriminant."""
 
 cdef float64_t STEEPEST_START = constants.STEEPEST_START
 cdef float64_t SUFFICIENT_DECREASE = constants.SUFFICIENT_DECREASE
@@ -13,7 +13,7 @@ cdef class SmoothFit(Discriminant):
     cdef intp_t max_iter
     cdef float64_t[::1] plane, gradient, step, trial
     cdef float64_t[::1] margin  # of each row, under the plane that was last evaluated
-    cdef float64_t[::1] pull  # the derivative of the loss by each row's margin
+    cdef float64_t[::1] row_gradient  # the derivative of the loss by each row's margin
 
     def __init__(
         self, Context context, Moments moments, float64_t regularization, intp_t max_iter,
@@ -23,7 +23,7 @@ cdef class SmoothFit(Discriminant):
         self.support = Support(context, moments)
         self.regularization, self.max_iter = regularization, max_iter
         self.plane, self.gradient, self.step, self.trial = np.zeros((4, moments.capacity + 1))
-        self.margin, self.pull = np.empty((2, context.max_rows))
+        self.margin, self.row_gradient = np.empty((2, context.max_rows))
 
     cdef int propose(self, Node node, intp_t attempt) except -1 nogil:
         cdef intp_t j, size
@@ -54,7 +54,7 @@ cdef class SmoothFit(Discriminant):
         return 1
 
     cdef float64_t loss(self, Node node) noexcept nogil:
-        """The loss of `margin`. Also fills `pull`."""
+        """Return the loss of `margin`, and fill `row_gradient`."""
         return 0
 
     cdef int minimise(self, Node node) except -1 nogil:
@@ -62,6 +62,7 @@ cdef class SmoothFit(Discriminant):
         return 0
 
     cdef float64_t evaluate(self, Node node, const float64_t[::1] plane) except? -1 nogil:
+        """Fill `margin` from this plane, and return its loss plus the ridge penalty."""
         self.support.project(plane, self.margin)
         return self.loss(node) + self.regularization / 2 * dot(
             &plane[0], &plane[0], self.support.size
@@ -69,9 +70,9 @@ cdef class SmoothFit(Discriminant):
 
     cdef void differentiate(self) noexcept nogil:
         """Fill `gradient` at `plane`, which was the last to be evaluated."""
-        cdef intp_t j
+        cdef intp_t j, n = self.support.n_rows
         for j in range(self.support.size + 1):
-            self.gradient[j] = dot(self.support.column(j), &self.pull[0], self.support.n_rows)
+            self.gradient[j] = dot(self.support.column(j), &self.row_gradient[0], n)
             if j < self.support.size:
                 self.gradient[j] += self.regularization * self.plane[j]
 

@@ -3,15 +3,16 @@
 
 @cython.final
 cdef class Support:
-    """A hyperplane on the support is `size` + 1 numbers: the weights, and then a constant.
+    """The candidates that a splitter works on, as dense standardised columns.
 
-    A row is on its high side where the weighted sum plus the constant is positive.
+    A hyperplane on the support is `size` + 1 numbers: the weights, and then a constant. A row is on
+    its high side where the weighted sum plus the constant is positive.
     """
 
     cdef Moments moments
     cdef Monitor monitor
     cdef intp_t size, n_rows
-    cdef int32_t[::1] candidate  # of each place in the support
+    cdef int32_t[::1] candidate  # by index in the support
     cdef float64_t[::1] z, ones
 
     def __init__(self, Context context, Moments moments):
@@ -21,7 +22,7 @@ cdef class Support:
         self.ones = np.ones(context.max_rows)
 
     cdef int load(self, Node node) except -1 nogil:
-        """Take up a node, with every candidate in the support."""
+        """Copy a node's standardised candidates, and put them all in the support."""
         cdef intp_t j
         self.size, self.n_rows = self.moments.size, node.n
         for j in range(self.size):
@@ -38,21 +39,22 @@ cdef class Support:
                 self.size += 1
 
     cdef void expand(self, const float64_t[::1] plane, float64_t[::1] weights) noexcept nogil:
-        cdef intp_t place
+        """Undo `restrict`: write a weight for every candidate, zero outside the support."""
+        cdef intp_t index
         memset(&weights[0], 0, self.moments.width * sizeof(float64_t))
-        for place in range(self.size):
-            weights[self.candidate[place]] = plane[place]
+        for index in range(self.size):
+            weights[self.candidate[index]] = plane[index]
 
-    cdef const float64_t* column(self, intp_t place) noexcept nogil:
-        """The values at one place of the support. The place after the last holds ones."""
-        if place == self.size:
+    cdef const float64_t* column(self, intp_t index) noexcept nogil:
+        """The values of one member of the support, by row. Index `size` gives a column of ones."""
+        if index == self.size:
             return &self.ones[0]
-        return &self.z[self.candidate[place] * self.n_rows]
+        return &self.z[self.candidate[index] * self.n_rows]
 
     cdef int project(self, const float64_t[::1] plane, float64_t[::1] out) except -1 nogil:
-        cdef intp_t place
+        cdef intp_t index
         memset(&out[0], 0, self.n_rows * sizeof(float64_t))
-        for place in range(self.size + 1):
-            if plane[place] != 0:
-                axpy(plane[place], self.column(place), self.n_rows, &out[0])
+        for index in range(self.size + 1):
+            if plane[index] != 0:
+                axpy(plane[index], self.column(index), self.n_rows, &out[0])
         return self.monitor.tick(self.n_rows * (self.size + 20))

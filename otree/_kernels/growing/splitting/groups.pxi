@@ -3,10 +3,11 @@
 
 @cython.final
 cdef class IndicatorGroups:
-    """A short sum takes ten indicators from a node, so thousands of them would make a long chain.
+    """Proposes the split "any of these indicators is on".
 
-    A group has all those that lean the same way and could each pay for a term. It is offered only
-    if they are more than a node has candidates.
+    An ordinary split has about ten terms, so thousands of rare, useful indicators would need a long
+    chain of splits. A group has all those whose rows' residuals have the same sign and gain more
+    than the penalty for a term. It is offered only if they are more than a node has candidates.
     """
 
     cdef Table table

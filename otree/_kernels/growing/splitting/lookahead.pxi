@@ -11,11 +11,12 @@ cdef float64_t SHARE_FOR_ALL_PAIRS = constants.SHARE_FOR_ALL_PAIRS
 
 @cython.final
 cdef class Lookahead:
-    """Sums the residuals in a grid over the candidates, and tests every parity of its cells.
+    """Finds features that predict the target jointly, before a branch is ended for lack of gain.
 
-    Each feature gives a few bits of a cell's number, and the first says on which side of the mean
-    a row lies. Where one grid cannot hold all the features, they form groups, and each pair of
-    groups has a grid.
+    It sums the residuals in a grid over the candidates. Each feature gives a few bits of a cell's
+    number, and the highest says on which side of the mean a row lies. A Walsh-Hadamard transform
+    then gives the contrast of every chequered pattern of cells. Where one grid cannot hold all the
+    features, they form groups, and each pair of groups has a grid.
     """
 
     cdef Table table
@@ -90,7 +91,10 @@ cdef class Lookahead:
         self.n_bits = half // self.group_size
 
     cdef float64_t _fill_grids(self, Node node) except -1 nogil:
-        """Return the variance of a pattern's sum, if it is chance. Classes give the largest one."""
+        """Sum the residuals by cell, and return the variance of a contrast under pure noise.
+
+        With classes, the residuals are those of the largest class's indicator.
+        """
         cdef intp_t i, a, b, n, pair, major = 0, first = 0, shift = self.group_size * self.n_bits
         cdef float64_t residual[GRID_CHUNK]
         cdef float64_t share, evidence = 1, variance = 0
@@ -120,7 +124,7 @@ cdef class Lookahead:
         return variance
 
     cdef void _find_cells(self, const int32_t* rows, intp_t n) noexcept nogil:
-        """Cut each feature evenly, as if it were uniform with its mean and variance."""
+        """Fill `cells`, binning each feature as if it were uniform with its mean and variance."""
         cdef intp_t i, j, shift
         cdef float64_t values[GRID_CHUNK]
         cdef float64_t mean, scale, n_steps = 1 << self.n_bits
@@ -131,7 +135,7 @@ cdef class Lookahead:
             mean = self.statistics.mean[self.feature[j]]
             scale = n_steps / sqrt(12 * self.statistics.variance[self.feature[j]])
             cells, shift = &self.cells[j // self.group_size, 0], j % self.group_size * self.n_bits
-            for i in range(n):  # a value that is the mean on paper stays below it
+            for i in range(n):  # COARSE keeps a value at the mean on its low side
                 cells[i] |= <int32_t>clip(
                     (values[i] - mean) * scale + (n_steps / 2 - COARSE), 0, n_steps - 1
                 ) << shift

@@ -9,14 +9,14 @@ cdef float64_t NATS_FOR_A_TERM = constants.NATS_FOR_A_TERM
 
 @cython.final
 cdef class RowReader(BlockJob):
-    """Projects a node's rows, and copies a few single features while each row is at hand."""
+    """Projects a node's rows, and copies a few single features in the same pass over memory."""
 
     cdef Table table
     cdef Monitor monitor
     cdef Projector projector
     cdef intp_t n_features, n_to_gather
     cdef int32_t[::1] feature
-    cdef float64_t[:, ::1] values  # by place among the features, and by row of the node
+    cdef float64_t[:, ::1] values  # by index in `feature`, and by row of the node
     cdef float64_t* sums  # where the pass under way writes the projection, or NULL
 
     def __init__(self, Context context, intp_t max_features):
@@ -86,7 +86,10 @@ cdef class RowReader(BlockJob):
 
 @cython.final
 cdef class ObliqueSearch:
-    """Thresholds are sought on the sums that prediction will compute, bit for bit."""
+    """Simplifies each proposal of a splitter, finds its threshold, and keeps the best.
+
+    Thresholds are sought on the sums that prediction will compute, bit for bit.
+    """
 
     cdef Options options
     cdef const float64_t[::1] scale, shift
@@ -97,8 +100,8 @@ cdef class ObliqueSearch:
     cdef Scanner scanner
     cdef RowReader reader
     cdef SplitRecord trial, inherited
-    cdef bint is_inherited  # whether the best plane is
-    # Of the best plane, and of the trial. Sums that are closer than the gap tie on paper.
+    cdef bint is_inherited  # whether the best plane is the inherited one
+    # Of the best plane, and of the trial. Sums closer than the gap differ only by rounding.
     cdef float64_t[::1] projection, trial_projection
     cdef float64_t min_gap, trial_gap
 
@@ -115,17 +118,17 @@ cdef class ObliqueSearch:
         self.inherited = SplitRecord(context.max_candidates)
         self.projection, self.trial_projection = np.empty((2, context.max_rows))
 
-    cdef void inherit(self, const Term* terms, intp_t n_terms) noexcept nogil:
-        """Let the next search cut this sum of an ancestor's again."""
+    cdef void inherit(self, const SplitTerm* terms, intp_t n_terms) noexcept nogil:
+        """Make the next search also try these weights, an ancestor's, with a new threshold."""
         cdef intp_t t
         for t in range(n_terms):
             self.inherited.feature[t], self.inherited.weight[t] = terms[t].feature, terms[t].weight
         self.inherited.plane.n_terms = n_terms
 
     cdef int search(self, Node node, SplitRecord best) except -1 nogil:
-        """Replace `best` by each proposal of more merit. The node's moments must be at hand."""
+        """Replace `best` by each proposal of more merit. The node's moments must be filled."""
         cdef intp_t attempt = 0
-        cdef float64_t noise, charge, head_start = 0
+        cdef float64_t noise, penalty, head_start = 0
         cdef float64_t term_nats = NATS_FOR_A_PICK * log(
             max(self.statistics.n_varying / FREE_FEATURES, 1)
         )
@@ -134,21 +137,21 @@ cdef class ObliqueSearch:
         while self.direction.propose(node, attempt):
             attempt += 1
             if self._take_proposal(node):
-                charge = term_nats * (self.trial.count_terms() - 1) - head_start
-                self._offer_trial(node, charge * node.nat, best)
+                penalty = term_nats * (self.trial.count_terms() - 1) - head_start
+                self._offer_trial(node, penalty * node.nat, best)
         if self.options.has_short_splits and best.is_found():
             noise = max(1 - best.gain / node.cost, 0)
             best.merit -= NATS_FOR_A_TERM * (best.count_terms() - 1) * noise * node.nat
         self.is_inherited = self._take_inherited() and self._offer_trial(node, 0, best)
         return 0
 
-    cdef int _offer_trial(self, Node node, float64_t charge, SplitRecord best) except -1 nogil:
+    cdef int _offer_trial(self, Node node, float64_t penalty, SplitRecord best) except -1 nogil:
         """Find the trial's threshold, and return whether it has replaced `best`.
 
-        Its merit is its gain, less the handicap and the charge.
+        Its merit is its gain, less the handicap and the penalty.
         """
         cdef float64_t gain, own_gain = -INFINITY, kept = 1 - self.options.handicap
-        cdef float64_t floor = (best.merit + charge) / kept
+        cdef float64_t floor = (best.merit + penalty) / kept
         cdef Plane plane = self.trial.plane
         cdef intp_t t
         cdef int sign = 0
@@ -167,7 +170,7 @@ cdef class ObliqueSearch:
             )
         if own_gain < gain - OWN_THRESHOLD_NATS * node.nat:
             plane.threshold, own_gain = self.scanner.threshold, gain
-        best.take(plane, own_gain, gain * kept - charge)
+        best.take(plane, own_gain, gain * kept - penalty)
         self.min_gap = self.trial_gap
         self.projection, self.trial_projection = self.trial_projection, self.projection
         return 1
@@ -199,7 +202,10 @@ cdef class ObliqueSearch:
         return self._finish_trial(NAN)
 
     cdef bint _finish_trial(self, float64_t from_mean) noexcept nogil:
-        """Set the trial's gap, and a threshold that lies so far from the mean of its sums."""
+        """Set `trial_gap`, and the threshold at `from_mean` above the mean of the trial's sums.
+
+        Returns whether the trial is usable: finite, and with at least two terms.
+        """
         cdef intp_t t, feature
         cdef float64_t weight, centre, mean = 0, magnitude = 0, largest = 0
         for t in range(self.trial.count_terms()):
@@ -211,6 +217,6 @@ cdef class ObliqueSearch:
             magnitude += fabs(centre)
             largest = max(largest, fabs(weight) * sqrt(self.statistics.variance[feature]))
         self.trial.plane.threshold = mean + from_mean
-        # Rows that tie on paper differ by rounding, and no threshold may come between them.
+        # Sums that are equal in exact arithmetic differ by rounding. No threshold may part them.
         self.trial_gap = TIE * largest + 4 * DBL_EPSILON * magnitude
         return self.trial.count_terms() > 1 and isfinite(self.trial_gap)

@@ -4,17 +4,17 @@ cdef float64_t ROWS_FOR_A_SLOPE = constants.ROWS_FOR_A_SLOPE * 0.999  # so that 
 cdef float64_t NATS_TO_MOVE = constants.NATS_TO_MOVE
 
 
-cdef struct Sums:  # for a line through points (x, y)
+cdef struct LineSums:  # for a line through points (x, y)
     float64_t weight, count, x, xx, y, xy
 
 
-cdef inline float64_t saved_by_a_line(Sums s) noexcept nogil:
+cdef inline float64_t saved_by_a_line(LineSums s) noexcept nogil:
     """The squares of y that a line in x explains."""
     cdef float64_t scatter = s.xx - s.x * s.x / s.weight, product = s.xy - s.x * s.y / s.weight
     return s.y * s.y / s.weight + (product * product / scatter if scatter > TIE * s.xx else 0)
 
 
-cdef inline void add_row(Sums* sums, Node node, intp_t i, float64_t x) noexcept nogil:
+cdef inline void add_row(LineSums* sums, Node node, intp_t i, float64_t x) noexcept nogil:
     sums.weight += node.weight[i]
     sums.count += node.count[i]
     sums.x += node.weight[i] * x
@@ -76,10 +76,10 @@ cdef class LinearResiduals:
 
         It was found as if the sides were flat, which finds a step but not a bend.
         """
-        cdef intp_t i, place = -1, n = node.n
+        cdef intp_t i, best_index = -1, n = node.n
         cdef float64_t* keys = &self.sorter.keys[0]
         cdef float64_t gain, best = -INFINITY, own = INFINITY, middle, scale, least
-        cdef Sums left = Sums(0, 0, 0, 0, 0, 0), total = left
+        cdef LineSums left = LineSums(0, 0, 0, 0, 0, 0), total = left
         for i in range(n):
             keys[i], self.sorter.index[i] = projection[i], i
         self.sorter.sort(0, n)
@@ -89,7 +89,7 @@ cdef class LinearResiduals:
             add_row(&total, node, i, (projection[i] / 2 - middle) * scale)
         for i in range(n - 1):
             add_row(&left, node, self.sorter.index[i], (keys[i] / 2 - middle) * scale)
-            gain = saved_by_a_line(left) + saved_by_a_line(Sums(
+            gain = saved_by_a_line(left) + saved_by_a_line(LineSums(
                 total.weight - left.weight, 0, total.x - left.x, total.xx - left.xx,
                 total.y - left.y, total.xy - left.xy,
             ))
@@ -101,7 +101,7 @@ cdef class LinearResiduals:
                 and min(left.weight, total.weight - left.weight) >= least
                 and self.scanner.allows(node, left.weight, left.count)
             ):
-                best, place = gain, i
+                best, best_index = gain, i
         if best > own + NATS_TO_MOVE * node.nat:
-            return between(keys[place], keys[place + 1])
+            return between(keys[best_index], keys[best_index + 1])
         return threshold

@@ -12,10 +12,12 @@ cdef float64_t NO_GAIN = 10 * TIE
 
 @cython.final
 cdef class SplitSearch:
-    """`make_direction(context, moments)` gives the splitter, or is None for univariate splits.
+    """Finds one node's split. `make_direction(context, moments)` gives the splitter, or is None.
 
-    While a search runs, `best` holds the best split on one column, and its merit is what the next
-    such split must beat. The hyperplane takes its place at the end if none has.
+    The splitter's hyperplane competes with a few single features, its rivals, and with subsets of a
+    categorical column's levels. While a search runs, `best` holds the best split on one column, and
+    its merit is what the next such split must beat. The hyperplane replaces it at the end if no
+    column has beaten it.
     """
 
     cdef Features features
@@ -39,7 +41,7 @@ cdef class SplitSearch:
     cdef bint is_oblique, has_residuals
     cdef SplitRecord hyperplane, best
     cdef bint is_inherited  # whether `best` cuts an ancestor's sum again
-    cdef intp_t winner  # the place of the rival whose threshold `best` is, or -1
+    cdef intp_t winner  # the index in `reader` of the feature that `best` cuts, or -1
     cdef float64_t[::1] projection  # of the best split, by row of the node
     cdef float64_t[::1] own_projection
 
@@ -88,7 +90,7 @@ cdef class SplitSearch:
         return 1
 
     cdef bint is_idle(self, Node node) noexcept nogil:
-        """Whether the split that was found gains so little that pruning is all but sure."""
+        """Whether the split that was found gains so little that pruning would surely remove it."""
         if not self.options.penalty.base:
             return False
         if node.mass_is_weight and not exceeds(IDLE_COST * node.cost, self.best.gain):
@@ -102,12 +104,13 @@ cdef class SplitSearch:
         return exceeds(IDLE_PENALTY * penalty, self.best.gain) or self._is_lopsided(node)
 
     cdef bint _is_lopsided(self, Node node) noexcept nogil:
+        """Whether `best` sends only a small share of the weight to one side."""
         cdef float64_t weight[2]
         sum_sides(&self.projection[0], self.best.plane.threshold, &node.weight[0], node.n, weight)
         return exceeds(LOPSIDED * node.total_weight, min(weight[0], weight[1]))
 
     cdef int _try_indicator_group(self, Node node) except -1 nogil:
-        """Take at once what a long chain of splits like the one found would take."""
+        """If `best` cuts off few rows, replace it by a group of indicators that gains more."""
         cdef float64_t gain, extra
         if not (self._is_lopsided(node) and self.groups.find(node)):
             return 0
@@ -154,7 +157,7 @@ cdef class SplitSearch:
         return 0
 
     cdef void _choose_rivals(self) noexcept nogil:
-        """These single features compete with the hyperplane."""
+        """Have `reader` copy the top features of the shortlist, to compete with the hyperplane."""
         cdef intp_t i, feature
         self.reader.clear_features()
         for i in range(min(self.shortlist.n_ranked, N_RIVAL_FEATURES)):
@@ -163,14 +166,14 @@ cdef class SplitSearch:
                 self.reader.add_feature(feature)
 
     cdef int _choose_suspects(self, Node node) except -1 nogil:
-        """So do those whose outliers, which the moments do not see, go most with the target."""
-        cdef intp_t i, place, n = 0
+        """Add as rivals the features whose outliers, unseen by the moments, predict best."""
+        cdef intp_t i, index, n = 0
         self.outliers.compute(node)
         for i in range(self.outliers.n_varying):
-            place = self.outliers.varying[i]
-            self.sorter.keys[n] = falling_key(self.outliers.score[place], place)
-            self.sorter.index[n] = self.suspects[place]
-            n += self.shortlist.is_drawn(self.suspects[place])
+            index = self.outliers.varying[i]
+            self.sorter.keys[n] = falling_key(self.outliers.score[index], index)
+            self.sorter.index[n] = self.suspects[index]
+            n += self.shortlist.is_drawn(self.suspects[index])
         self.sorter.sort_smallest(n, min(n, N_RIVAL_SUSPECTS))
         for i in range(min(n, N_RIVAL_SUSPECTS)):
             self.reader.add_feature(self.sorter.index[i])

@@ -12,9 +12,9 @@ cdef intp_t DROPPED = -1
 
 @cython.final
 cdef class Simplifier:
-    """Imitates a weighted sum by a simpler one. It reads the node's moments, and never its rows.
+    """Approximates a weighted sum by a simpler one, from the node's moments alone.
 
-    A change costs the share of the sum's variance that the simpler sum no longer follows.
+    The cost of a change is the part of the sum's variance that the simpler sum no longer explains.
     """
 
     cdef Moments moments
@@ -84,6 +84,7 @@ cdef class Simplifier:
         return 1 if total >= 0 else -1
 
     cdef bint _drop_misaligned(self, int orientation) noexcept nogil:
+        """Drop one term whose sign breaks a monotone constraint. Return False if none does."""
         cdef intp_t s
         for s in range(self.size if orientation else 0):
             if self.weight[s] * self.sign[self.feature[s]] * orientation < 0:
@@ -113,7 +114,7 @@ cdef class Simplifier:
         return True
 
     cdef float64_t _covariance(self, const float64_t* a, const float64_t* b) noexcept nogil:
-        """Of two sums, given by their weights on the terms."""
+        """The covariance of two sums, given by their weights on the terms."""
         cdef intp_t s, t
         cdef float64_t total = 0
         for s in range(self.size):
@@ -142,7 +143,7 @@ cdef class Simplifier:
                         self.inverse[t, j] -= factor * self.inverse[s, j]
 
     cdef inline float64_t _cost(self, intp_t s, intp_t t) noexcept nogil:
-        """The variance lost if term s takes the weight of term t, or none if they are the same."""
+        """The variance lost if term s must share the weight of term t, or is dropped if s == t."""
         cdef float64_t ratio = 0 if s == t else self.factor[t] / self.factor[s]
         cdef float64_t miss = self.weight[s] - ratio * self.weight[t]
         cdef float64_t spread = (

@@ -9,7 +9,7 @@ cdef class SplitRecord:
     cdef int32_t[::1] feature
     cdef float64_t[::1] weight
     cdef float64_t gain
-    cdef float64_t merit  # the gain less a charge for the freedom that was used to find it
+    cdef float64_t merit  # the gain less a penalty for its terms or levels; splits compete by it
 
     def __init__(self, intp_t max_terms):
         self.feature = np.empty(max_terms + 1, np.int32)
@@ -45,7 +45,7 @@ cdef class SplitRecord:
         self.take(Plane(1, &index, &one, threshold), gain, merit)
 
     cdef bint is_sum(self, Table table) noexcept nogil:
-        """Whether it is more than one feature, or the levels of one column."""
+        """Whether the split has several features that are not all levels of one column."""
         cdef intp_t first = self.feature[0], last = self.feature[self.plane.n_terms - 1]
         return first != last and (
             first < table.n_numeric

@@ -39,7 +39,7 @@ cdef class SubsetSearch:
     cdef int search(self, Node node, intp_t column, SplitRecord best) except -1 nogil:
         """Replace `best` if a subset of this column's levels has more merit."""
         cdef intp_t i, first, size, n_low, level
-        cdef float64_t gain, low_weight = 0, charge = 0
+        cdef float64_t gain, low_weight = 0, penalty = 0
         self._tabulate(node, column)
         self._score_levels(node)
         for i in range(self.n_levels):
@@ -57,12 +57,12 @@ cdef class SubsetSearch:
         if gain == -INFINITY:
             return 0
 
-        # The nats that it takes to name the subset. A column of IDs can never earn them back.
+        # The penalty is about the log of the number of such subsets, which no column of IDs gains.
         n_low = <intp_t>self.scanner.threshold + 1
         if self.table.count_levels(column) > FREE_LEVELS:
-            charge = xlogx(self.n_levels) - xlogx(n_low) - xlogx(self.n_levels - n_low)
-            charge *= node.nat
-        if gain - charge <= best.merit + self.scanner.tolerance:
+            penalty = xlogx(self.n_levels) - xlogx(n_low) - xlogx(self.n_levels - n_low)
+            penalty *= node.nat
+        if gain - penalty <= best.merit + self.scanner.tolerance:
             return 0
 
         # The lighter side is named, so that unseen levels go with the majority.
@@ -77,10 +77,11 @@ cdef class SubsetSearch:
         for i in range(size):
             best.feature[i], best.weight[i] = self.sorter.index[i], 1
         best.plane.n_terms, best.plane.threshold = size, 0.5
-        best.gain, best.merit = gain, gain - charge
+        best.gain, best.merit = gain, gain - penalty
         return 0
 
     cdef void _tabulate(self, Node node, intp_t column) noexcept nogil:
+        """Fill `cells` with the node's sums by level and class, and list the levels present."""
         cdef intp_t i, k, level, cell, first_cell, width = self.table.n_categorical
         cdef const int32_t* codes = &self.table.codes[0, column]
         cdef const int32_t* rows = &node.rows[0]

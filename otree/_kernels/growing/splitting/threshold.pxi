@@ -37,10 +37,11 @@ cdef inline void absorb(Bucket* bucket, Bucket other) noexcept nogil:
 
 @cython.final
 cdef class Scanner:
-    """Scans a histogram of the values, and sorts only the buckets that could hold a better cut.
+    """Finds the best threshold by a histogram, sorting only the buckets that could hold it.
 
-    An exact scan opens every such bucket. A quick one opens those beside the best edge, and the
-    heavy ones that a skewed projection makes.
+    A bucket's bound is the purity if each of its items were a side of its own. An exact scan sorts
+    every bucket whose bound beats the best cut so far. A quick one sorts only those beside the best
+    edge, and the heavy ones that a skewed projection makes.
     """
 
     cdef Criterion criterion
@@ -131,7 +132,7 @@ cdef class Scanner:
         return self._gain(floor, unsplit_purity(self.criterion, sample))
 
     cdef inline float64_t _gain(self, float64_t floor, float64_t parent) noexcept nogil:
-        """End the scan of a sample whose own purity is `parent`."""
+        """Set `threshold` and return the best cut's gain, or -inf if it is not above `floor`."""
         if not self.best > floor + (parent + self.tolerance):
             return -INFINITY
         self.threshold = between(self.below, self.above)
@@ -140,7 +141,7 @@ cdef class Scanner:
     cdef float64_t gain_at(
         self, Sample sample, const float64_t[::1] values, float64_t threshold, float64_t min_gap
     ) noexcept nogil:
-        """The gain of a given cut; -inf if it breaks a limit or all but touches a value."""
+        """The gain of a given cut; -inf if it breaks a limit or is within `min_gap` of a value."""
         cdef float64_t below, above, low, high, weight
         extremes(&values[0], sample.n, &low, &high)
         neighbours(&values[0], sample.n, threshold, &below, &above)
@@ -203,6 +204,7 @@ cdef class Scanner:
         self, Sample sample, const float64_t[::1] values, intp_t n_buckets, float64_t low,
         float64_t scale,
     ) noexcept nogil:
+        """Fill `buckets` and `cells`, their masses by class. A value goes to (x - low) * scale."""
         cdef intp_t i, b, k, n = sample.n, n_classes = sample.n_classes
         cdef intp_t last = N_COPIES - 1 if n > ITEMS_FOR_A_CELL * n_buckets * n_classes else 0
         cdef intp_t n_all = (last + 1) * n_buckets
@@ -255,6 +257,7 @@ cdef class Scanner:
         self, Sample sample, const float64_t[::1] values, intp_t n_buckets, float64_t floor,
         bint exact
     ) except -1 nogil:
+        """Score the cuts between buckets, then those inside the buckets that could beat them."""
         cdef intp_t b, k, n = 0, edge = -1, first = -1, n_classes = sample.n_classes
         cdef float64_t left_purity = 0, right_purity, weight
         cdef float64_t* sums
@@ -357,7 +360,7 @@ cdef class Scanner:
         cdef float64_t* scores = &self.scores[0]
         cdef float64_t weight = self.left_weight, count = self.left_count
         cdef float64_t bar = self.best + self.tolerance, min_gap = self.min_gap, rise = 0
-        cdef intp_t i, place = -1
+        cdef intp_t i, best_index = -1
         cdef bint has_limits = self.options.min_count_leaf or self.options.min_weight_leaf
         self.criterion.score_cuts(sample, self.sorter.index, n - 1, self.left, weight, self.scores)
         for i in range(n - 1 if sign else 0):
@@ -370,7 +373,7 @@ cdef class Scanner:
                 count += sample.count[index[i]]
             if (scores[i] > bar) & (keys[i + 1] - keys[i] > min_gap):
                 if self.allows(sample, weight, count):
-                    bar, place = scores[i] + self.tolerance, i
-        if place >= 0:
+                    bar, best_index = scores[i] + self.tolerance, i
+        if best_index >= 0:
             self.best = bar - self.tolerance
-            self.below, self.above = keys[place], keys[place + 1]
+            self.below, self.above = keys[best_index], keys[best_index + 1]

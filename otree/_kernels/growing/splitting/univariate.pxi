@@ -17,7 +17,7 @@ cdef class UnivariateSearch:
     cdef const int8_t[::1] sign
     cdef intp_t max_rows
     cdef float64_t[::1] values
-    # A sparse node, turned to be read by feature. Allocated on first use.
+    # A sparse node, transposed to be read by feature. Allocated on first use.
     cdef Sorter sorter
     cdef Sample stored
     cdef int64_t[::1] feature_end  # by feature; zero between searches
@@ -41,7 +41,7 @@ cdef class UnivariateSearch:
         self, Sample sample, intp_t feature, const float64_t[::1] values, bint exact,
         SplitRecord best,
     ) except -1 nogil:
-        """Replace `best` if a threshold on this feature has more merit, and return whether."""
+        """Replace `best` and return 1 if a threshold on this feature has more merit."""
         cdef float64_t gain = self.scanner.scan_monotone(
             sample, values, best.merit, 0, exact, self.sign[feature]
         )
@@ -50,15 +50,15 @@ cdef class UnivariateSearch:
         return gain > -INFINITY
 
     cdef int try_promising_subset(self, Node node, SplitRecord best) except -1 nogil:
-        """Search the categorical column that has most to do with the target, beyond chance."""
+        """Search the categorical column whose chi-squared most exceeds its expected value."""
         cdef intp_t column, top = -1, n_levels
-        cdef intp_t freedom = node.n_classes - 1 if node.mass_is_weight else 1
+        cdef intp_t n_free = node.n_classes - 1 if node.mass_is_weight else 1
         cdef float64_t score, top_score = TIE
         for column in range(self.table.n_categorical):
             n_levels = self.statistics.n_levels[column]
             if n_levels > 2 and self.shortlist.is_drawn(self.table.level_start[column]):
                 score = self.statistics.column_score[column]
-                score -= (n_levels - 1) * freedom / node.evidence
+                score -= (n_levels - 1) * n_free / node.evidence
                 if exceeds(score, top_score):
                     top, top_score = column, score
         return self.subsets.search(node, top, best) if top >= 0 else 0
