@@ -15,7 +15,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from otree import ObliqueTreeClassifier, ObliqueTreeRegressor
 from otree._input.summary import summarise
 from otree._kernels.data import is_finite
-from otree._kernels.predict import smooth
+from otree._kernels.predict import shrink_shares
 
 RIDGE = 3  # rows' worth, on standardised features
 quick = settings(max_examples=60, deadline=None, derandomize=True)
@@ -143,9 +143,10 @@ def test_moments_by_subtraction_are_those_of_the_rows(spread):
     model = ObliqueTreeClassifier(max_depth=5, prune=None).fit(X, y)
     tree, reaches = model.tree_, model.decision_path(X).toarray().T == 1
     for node in np.flatnonzero(tree.is_split):
-        part = X[reaches[node]][:, tree.term_feature[tree.terms(node)]]
-        np.testing.assert_allclose(tree.term_mean[tree.terms(node)], part.mean(axis=0), atol=1e-9)
-        np.testing.assert_allclose(tree.term_spread[tree.terms(node)], part.std(axis=0), rtol=1e-6)
+        terms = tree.split_terms(node)
+        part = X[reaches[node]][:, tree.term_feature[terms]]
+        np.testing.assert_allclose(tree.term_mean[terms], part.mean(axis=0), atol=1e-9)
+        np.testing.assert_allclose(tree.term_spread[terms], part.std(axis=0), rtol=1e-6)
     read = ObliqueTreeClassifier(max_depth=5, prune=None, max_leaf_nodes=99).fit(X, y)
     np.testing.assert_array_equal(read.apply(X), model.apply(X))
 
@@ -200,25 +201,32 @@ def test_bulk_leaves_out_sentinels_and_keeps_a_long_tail():
     assert summary.high.tolist() == [tail.max(), tail[:400].max()]
 
 
-def test_smoothing_is_an_m_estimate_midway_between_the_parent_and_even_odds():
-    counts = np.array([[6.0, 2], [5, 0], [1, 2]])
-    found = smooth(np.array([-1, 0, 0], np.int32), counts, counts.sum(axis=1), 1.0)
-    root = (counts[0] + 0.5) / 9
-    prior = (root + 0.5) / 2
-    np.testing.assert_allclose(found, [root, (counts[1] + prior) / 6, (counts[2] + prior) / 4])
-
-
 @quick
-@given(st.lists(st.lists(st.integers(0, 4), min_size=3, max_size=3), min_size=2, max_size=2))
-def test_smoothing_keeps_the_majority(leaves):
-    leaves = np.array(leaves) + np.array([[0, 0, 1], [30, 0, 0]])
-    counts = np.vstack([leaves.sum(axis=0), leaves]).astype(float)
-    found = smooth(np.array([-1, 0, 0], np.int32), counts, counts.sum(axis=1), 5.0)
-    np.testing.assert_array_equal(found.argmax(axis=1), counts.argmax(axis=1))
+@given(seed=st.integers(0, 10**6))
+def test_shares_are_shrunk_towards_the_parent_and_even_odds(seed):
+    random = np.random.default_rng(seed)
+    parent = np.array([-1, 0, 1, 1, 0], np.int32)
+    is_seen = np.array([True, True, False, True])
+    counts = random.uniform(0.1, 9, (5, 4)) * is_seen
+    evidence, from_parent, pseudo_count = random.uniform(0, [[20], [1], [3]], (3, 5))
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    expected = evidence[:, None] * shares + pseudo_count[:, None] * is_seen / is_seen.sum()
+    expected /= (evidence + pseudo_count)[:, None]
+    for node in range(1, 5):
+        expected[node] += from_parent[node] * (expected[parent[node]] - expected[node])
+    found = shrink_shares(parent, counts, evidence, from_parent, pseudo_count)
+    np.testing.assert_allclose(found, expected, rtol=1e-12)
     np.testing.assert_allclose(found.sum(axis=1), 1)
 
 
+def test_first_of_classes_that_tie_but_for_rounding_is_the_most_probable():
+    counts = np.array([[0.3, 0.1 + 0.2, 0.1]])
+    found = shrink_shares(np.array([-1], np.int32), counts, np.ones(1), np.zeros(1), np.zeros(1))
+    assert counts.argmax() == 1
+    assert found.argmax() == 0
+
+
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
-def test_finite_check_sees_every_place(bad):
+def test_finite_check_sees_every_index(bad):
     assert is_finite(np.full(37, 1.7e308))
-    assert not any(is_finite(np.where(np.arange(37) == place, bad, 1.0)) for place in range(37))
+    assert not any(is_finite(np.where(np.arange(37) == index, bad, 1.0)) for index in range(37))

@@ -72,7 +72,7 @@ def test_every_type_and_layout_gives_the_same_tree(dtype):
     ],
     ids=repr,
 )
-def test_gaps_outliers_and_symbols_give_the_same_model(model):
+def test_missing_values_outliers_and_categories_give_the_same_model(model):
     X, y, _ = mixed(3000)
     X.loc[::40, "a"], X["d"] = 1e30, X["d"] * 1e-200
     ask = getattr(model, "predict_proba", model.predict)
@@ -110,7 +110,7 @@ def peak_bytes(job):
 
 
 @pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, pd.DataFrame])
-def test_gaps_and_an_outlier_cost_no_copy(layout):
+def test_missing_values_and_an_outlier_cost_no_copy(layout):
     X = np.random.default_rng(0).standard_normal((25_000, 200), np.float32)
     y, size = X[:, 0] > X[:, 1], X.nbytes
     X[7, 0], X[::3, 5:9] = 1e30, np.nan
