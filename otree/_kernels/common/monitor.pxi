@@ -1,8 +1,5 @@
 """A kernel's link to the outside: Ctrl-C, progress, and other threads."""
 
-cimport cython
-from cpython.exc cimport PyErr_CheckSignals
-
 # Work is counted in numbers touched. This much takes some tens of milliseconds.
 cdef intp_t WORK_BETWEEN_CHECKS = 30_000_000
 
@@ -29,6 +26,7 @@ cdef class Monitor:
         return 0
 
     cdef int tick(self, intp_t work) except -1 nogil:
+        """Count work done, and call `check` if enough has passed. It raises on Ctrl-C."""
         self.work += work
         if self.work > WORK_BETWEEN_CHECKS:
             with gil:

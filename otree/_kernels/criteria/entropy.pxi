@@ -1,20 +1,13 @@
 """Entropy in nats, which is the log loss of a leaf's class shares."""
 
-cimport cython
-from libc.math cimport exp, fabs, log, log1p
-from libc.stdint cimport int32_t
-
-from otree._kernels.common cimport ROUNDING, float64_t, intp_t
-from otree._kernels.data cimport Node, Sample
-
 
 @cython.final
 cdef class Entropy(Criterion):
-    """A cut changes one class's term at a time, so a scan takes four logarithms a row."""
+    """Entropy of the classes. A row that moves changes only its own class's term of a cut."""
 
     cdef void describe(self, Node node) noexcept nogil:
         predict_majority(node)
-        node.cost = max(-self.purity(&node.totals[0], node.n_classes, node.total_weight), 0)
+        node.cost = max(-unsplit_purity(self, node), 0)
         node.nat = node.total_weight / node.evidence
 
     cdef float64_t purity(

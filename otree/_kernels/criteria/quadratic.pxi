@@ -1,11 +1,5 @@
 """Squared error, and Gini impurity, which is the squared error of the classes' indicators."""
 
-cimport cython
-from libc.stdint cimport int32_t
-
-from otree._kernels.common cimport TIE, float64_t, intp_t
-from otree._kernels.data cimport Node, Sample
-
 
 cdef class Quadratic(Criterion):
     """The purity of a side is the sum of its squared sums, over its weight."""
@@ -64,12 +58,11 @@ cdef class Quadratic(Criterion):
 
 @cython.final
 cdef class Gini(Quadratic):
-    """Gains are turned into nats by the chi-squared approximation."""
+    """Gini impurity. Gains are turned into nats by the chi-squared approximation."""
 
     cdef void describe(self, Node node) noexcept nogil:
         predict_majority(node)
-        node.cost = -self.purity(&node.totals[0], node.n_classes, node.total_weight)
-        node.cost = max(node.cost + node.total_weight, 0)
+        node.cost = max(node.total_weight - unsplit_purity(self, node), 0)
         node.nat = 2 * node.cost / (node.evidence * max(node.n_classes - 1, 1))
 
     cdef float64_t loss(self, float64_t target, float64_t prediction) noexcept nogil:
@@ -78,7 +71,7 @@ cdef class Gini(Quadratic):
 
 @cython.final
 cdef class SquaredError(Quadratic):
-    """Gains are turned into nats as if the node's targets were normal."""
+    """Squared error. Gains are turned into nats as if the node's targets were normal."""
 
     cdef bint has_residual_masses(self):
         return True

@@ -1,20 +1,14 @@
-cimport cython
-from libc.stdint cimport int32_t
-
-from otree._kernels.common cimport float64_t, intp_t
-
-
-cdef struct Source:
+cdef struct ColumnSource:
     const char* data
     intp_t stride  # in bytes
-    int type  # a place in TYPES
+    int type  # its value in TYPES
     bint has_rule
 
 
 @cython.final
 cdef class ColumnReader:
     cdef list arrays  # keeps the sources alive
-    cdef Source* sources
+    cdef ColumnSource* sources
     cdef const float64_t[:, ::1] rules
     cdef intp_t n_rows, width
 

@@ -1,19 +1,5 @@
 """Tree alternating optimisation (Carreira-Perpinan and Tavallali, 2018)."""
 
-cimport cython
-from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-
-import numpy as np
-
-from otree._kernels.common cimport (
-    LEAF, ROUNDING, TIE, Monitor, float64_t, goes_left, intp_t, mix,
-)
-from otree._kernels.criteria cimport Criterion
-from otree._kernels.data cimport Node, Targets
-from otree._kernels.moments cimport Context, Screening, Term
-from otree._kernels.predict cimport Plane, Projector, partition
-
 
 @cython.final
 cdef class Refiner:
@@ -35,12 +21,12 @@ cdef class Refiner:
     cdef float64_t min_count_leaf, min_weight_leaf
     cdef intp_t row_cost
     cdef int32_t[::1] better_side  # by row; the classes of the two-class problem
-    cdef float64_t[::1] stake  # their weights
+    cdef float64_t[::1] side_weight  # by row; its weight there, the absolute change of loss
     cdef int32_t[::1] rows, caring, scratch
     cdef int32_t[::1] leaf, other_leaf  # by row: where it is, and where the other side leads
     cdef float64_t[::1] values
     cdef float64_t[::1] regret  # by row: how much a change of sides would add to the loss
-    cdef uint8_t[::1] is_left  # by place in the node
+    cdef uint8_t[::1] is_left  # by index in the node
     # The tree. Node i has room for the terms first[i]:first[i + 1] and uses n_terms[i] of them.
     cdef int32_t[::1] left, right, feature
     cdef const int64_t[::1] first
@@ -59,8 +45,8 @@ cdef class Refiner:
         self.criterion, self.judge, self.monitor = context.criterion, judge, context.monitor
         self.truth, self.rows = truth, rows
         self.min_count_leaf, self.min_weight_leaf = min_count_leaf, min_weight_leaf
-        self.better_side, self.stake = np.zeros(n_rows, np.int32), np.zeros(n_rows)
-        weights = map(np.asarray, (self.stake, truth.evidence, truth.count))
+        self.better_side, self.side_weight = np.zeros(n_rows, np.int32), np.zeros(n_rows)
+        weights = map(np.asarray, (self.side_weight, truth.evidence, truth.count))
         sides = Targets(*weights, label=self.better_side)
         self.node = context.criterion.new_node(sides, context.max_rows)
         self.search = SplitSearch(context, make_direction)
@@ -74,29 +60,30 @@ cdef class Refiner:
         self.is_left = np.empty(context.max_rows, np.uint8)
 
     def refine(self, splits, terms, prediction, known_losses, uint64_t seed):
-        """One pass, in place, on (left, right, threshold, first, n_terms) and the term arrays
-        (feature, weight, mean, spread). Returns the number of rows that changed sides.
+        """Refit every split once, in place, and return the number of rows that changed sides.
+
+        `splits` is (left, right, threshold, first, n_terms), and `terms` is (feature, weight, mean,
+        spread).
         """
         self.left, self.right, self.threshold, self.first, self.n_terms = splits
         self.feature, self.weight, self.mean, self.spread = terms
         self.prediction, self.known_losses, self.seed = prediction, known_losses, seed
         cdef intp_t n_nodes = self.left.shape[0], node, i, n, middle, n_moved = 0
         cdef int32_t[::1] start = np.zeros(n_nodes, np.int32), end = np.zeros(n_nodes, np.int32)
-        cdef int32_t[::1] part
+        cdef int32_t* part
         self.leaf_size = np.zeros((n_nodes, 3))
         end[0] = self.rows.shape[0]
         with nogil:
             for node in range(n_nodes):
-                part = self.rows[start[node]:end[node]]
-                n = part.shape[0]
+                part, n = &self.rows[0] + start[node], end[node] - start[node]
                 if self.left[node] == LEAF:
                     for i in range(n):
                         self.leaf[part[i]] = node
                         self._add_to_leaf(part[i], node, 1)
                     continue
-                self.projector.project(self._plane(node), part, self.values)
+                self.projector.project(self._plane(node), part, n, &self.values[0])
                 middle = start[node] + partition(
-                    part, self.values, self.threshold[node], self.scratch
+                    part, n, &self.values[0], self.threshold[node], &self.scratch[0]
                 )
                 start[self.left[node]], end[self.left[node]] = start[node], middle
                 start[self.right[node]], end[self.right[node]] = middle, end[node]
@@ -126,20 +113,24 @@ cdef class Refiner:
     cdef intp_t _descend(self, intp_t node, int32_t row) noexcept nogil:
         cdef float64_t value
         while self.left[node] != LEAF:
-            value = self.projector.project_row(self._plane(node), row)
+            self.projector.project(self._plane(node), &row, 1, &value)
             node = self.left[node] if goes_left(value, self.threshold[node]) else self.right[node]
         return node
 
     cdef float64_t _loss(self, intp_t leaf, int32_t row) noexcept nogil:
         if self.known_losses is not None:
             return self.known_losses[leaf, row]
-        return self.truth.weight[row] * self.judge.loss(self.truth.value[row], self.prediction[leaf])
+        cdef float64_t loss = self.judge.loss(self.truth.value[row], self.prediction[leaf])
+        return self.truth.weight[row] * loss
 
     cdef intp_t _load_caring(self, intp_t node, const int32_t[::1] rows) except -1 nogil:
-        """Load the rows that care, as class 0 if they are better off on the left."""
+        """Load the rows whose loss depends on this split, and return their number.
+
+        Class 0 are those that are better off on the left. Returns 0 unless both classes occur.
+        """
         cdef intp_t i, row, n_left = 0, n_right = 0, n = rows.shape[0]
         cdef float64_t here, there
-        self.projector.project(self._plane(node), rows, self.values)
+        self.projector.project(self._plane(node), &rows[0], n, &self.values[0])
         for i in range(n):
             row = rows[i]
             self.is_left[i] = goes_left(self.values[i], self.threshold[node])
@@ -151,7 +142,7 @@ cdef class Refiner:
             self.monitor.tick(200 + 4 * self.row_cost)
             if not fabs(there - here) > TIE * (here + there):
                 continue
-            self.stake[row] = fabs(there - here)
+            self.side_weight[row] = fabs(there - here)
             self.better_side[row] = self.is_left[i] != (there > here)
             if self.better_side[row]:
                 self.scratch[n_right] = row
@@ -167,17 +158,18 @@ cdef class Refiner:
         return n_left + n_right
 
     cdef intp_t _refit(self, intp_t node, const int32_t[::1] rows) except -1 nogil:
+        """Replace a node's split if the new one is no worse, and return how many rows moved."""
         cdef intp_t i, t, row, n_moving = 0, n = rows.shape[0]
         cdef float64_t change = 0, change_if_swapped = 0
         cdef bint swap, is_allowed = True
         cdef Plane plane
-        cdef Term term
+        cdef SplitTerm term
         if not self._load_caring(node, rows) or not self.search.find(self.node, False):
             return 0
         plane = self.best.plane
         if plane.n_terms > self.first[node + 1] - self.first[node]:
             return 0
-        self.projector.project(plane, rows, self.values)
+        self.projector.project(plane, &rows[0], n, &self.values[0])
         for i in range(n):
             if goes_left(self.values[i], plane.threshold) != self.is_left[i]:
                 change += self.regret[rows[i]]

@@ -1,14 +1,6 @@
-cimport cython
-from libc.stdint cimport int8_t
-
-from otree._kernels.common cimport Monitor, Penalty, float64_t, intp_t
-from otree._kernels.criteria cimport Criterion
-from otree._kernels.data cimport Features
-
-
 cdef struct Options:
     int selection
-    float64_t f_to_enter  # the partial F statistic that earns a feature its place
+    float64_t f_to_enter  # the partial F statistic that a feature needs to enter a split
     intp_t max_terms
     bint has_short_splits  # max_terms="auto"
     int weight_digits  # 0 for no rounding
@@ -19,7 +11,7 @@ cdef struct Options:
     float64_t min_count_leaf
     float64_t min_weight_leaf
     float64_t min_gain
-    Penalty penalty  # by which a branch ends early; all zero to grow the whole tree
+    PenaltyParts penalty  # for early stopping; all zero to grow the whole tree
     float64_t root_evidence
     bint has_linear_leaves
     int monotone  # what a split does with the constrained features

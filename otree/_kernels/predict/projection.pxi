@@ -1,14 +1,5 @@
 """The one projection and the one partition that both fitting and prediction use."""
 
-cimport cython
-from libc.string cimport memcpy, memset
-
-import numpy as np
-
-from otree._kernels.common cimport goes_left
-from otree._kernels.data cimport Matrix, row_of
-from otree._kernels.simd cimport axpy, prefetch
-
 cdef enum:
     CHUNK = 256  # rows that stay in the cache from one term to the next
 
@@ -24,7 +15,7 @@ cdef class Projector:
             self.columns = np.empty(table.n_categorical, np.int32)
 
     cdef void aim(self, Plane plane) noexcept nogil:
-        """Take up a plane. Several threads may then call `project_run` until `release`."""
+        """Set the plane for `project_run`, which several threads may then call until `release`."""
         cdef intp_t t, column, column_end = 0, n = plane.n_terms
         while n and plane.feature[n - 1] >= self.table.n_numeric:
             n -= 1
@@ -47,7 +38,7 @@ cdef class Projector:
     cdef void project_run(
         self, const int32_t* rows, intp_t n, intp_t n_wanted, float64_t* out
     ) noexcept nogil:
-        """Project n rows. Dense rows up to `n_wanted` are fetched ahead, also for a next call."""
+        """Write the weighted sums of n rows. Dense rows are prefetched up to `rows[n_wanted]`."""
         cdef intp_t i, c, k
         cdef float64_t total
         if self.n_numeric_terms == 0:
@@ -74,21 +65,13 @@ cdef class Projector:
             for i in range(n):
                 out[i] += self.weight_of[self.table.codes[rows[i], k]]
 
-    cdef void project(
-        self, Plane plane, const int32_t[::1] rows, float64_t[::1] out
+    cdef inline void project(
+        self, Plane plane, const int32_t* rows, intp_t n, float64_t* out
     ) noexcept nogil:
-        """Write the sum of `rows[i]` to `out[i]`."""
-        if rows.shape[0]:
-            self.aim(plane)
-            self.project_run(&rows[0], rows.shape[0], 0, &out[0])
-            self.release()
-
-    cdef float64_t project_row(self, Plane plane, int32_t row) noexcept nogil:
-        cdef float64_t total = 0
+        """Write the weighted sum of `rows[i]` to `out[i]`, for n rows."""
         self.aim(plane)
-        self.project_run(&row, 1, 0, &total)
+        self.project_run(rows, n, 0, out)
         self.release()
-        return total
 
 
 cdef void project_columns(
@@ -144,22 +127,13 @@ cdef inline void project_dense(
 
 
 cdef intp_t partition(
-    int32_t[::1] rows, const float64_t[::1] projection, float64_t threshold, int32_t[::1] scratch
+    int32_t* rows, intp_t n, const float64_t* projection, float64_t threshold, int32_t* scratch
 ) noexcept nogil:
     """Move the rows that go left to the front, and return how many they are.
 
     `projection[i]` belongs to `rows[i]`. The order within each side is kept, so rows that were
     grouped by class stay so.
     """
-    if rows.shape[0] == 0:
-        return 0
-    return partition_run(&rows[0], rows.shape[0], &projection[0], threshold, &scratch[0])
-
-
-cdef intp_t partition_run(
-    int32_t* rows, intp_t n, const float64_t* projection, float64_t threshold, int32_t* scratch
-) noexcept nogil:
-    """`partition` for inner loops, where making views of a few rows would cost more."""
     cdef intp_t i, n_left = 0
     cdef int32_t row
     for i in range(n):

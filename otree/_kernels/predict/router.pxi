@@ -1,16 +1,7 @@
 """Rows on their way down a fitted tree."""
 
-cimport cython
-from libc.stdlib cimport free, malloc
-
-import numpy as np
-
-from otree._kernels.common cimport LEAF, Monitor
-from otree._kernels.data cimport Table
-from otree._kernels.simd cimport neighbours
-
 cdef intp_t BATCH_NUMBERS = 100_000  # a batch of rows should stay in the second-level cache
-cdef intp_t TERMS_TO_HOLD = 32  # with more for each column, a batch of `ColumnBlock` is copied first
+cdef intp_t TERMS_TO_HOLD = 32  # with more terms per column, it pays to copy a batch's rows
 
 
 cdef struct Visit:
@@ -20,6 +11,10 @@ cdef struct Visit:
 @cython.final
 cdef class Planes:
     """A weighted sum and a constant for each node, in compressed rows."""
+
+    cdef const int64_t[::1] start
+    cdef const int32_t[::1] feature
+    cdef const float64_t[::1] weight, threshold
 
     def __init__(self, start, feature, weight, threshold):
         self.start, self.feature, self.weight, self.threshold = start, feature, weight, threshold
@@ -52,7 +47,8 @@ cdef class Router:
     ):
         """Set `leaf[row]` for the given rows.
 
-        Also narrow each node's `gap` to the nearest sums below and above its threshold.
+        `gap`, if given, has two numbers for each node: the nearest sums below and above its
+        threshold. They are updated with those of these rows.
         """
         cdef intp_t n = rows.shape[0], first = 0, i, size
         cdef intp_t batch = min(n, max(BATCH_NUMBERS // table.row_cost, 512), 8192)
@@ -100,14 +96,12 @@ cdef class Router:
                     leaf[order[i]] = visit.node
                 continue
             plane, n = self.planes.of(visit.node), visit.end - visit.start
-            projector.aim(plane)
-            projector.project_run(order + visit.start, n, 0, projection)
-            projector.release()
+            projector.project(plane, order + visit.start, n, projection)
             if gaps != NULL:
                 neighbours(projection, n, plane.threshold, &below, &above)
                 gaps[2 * visit.node] = max(gaps[2 * visit.node], below)
                 gaps[2 * visit.node + 1] = min(gaps[2 * visit.node + 1], above)
-            middle = visit.start + partition_run(
+            middle = visit.start + partition(
                 order + visit.start, n, projection, plane.threshold, order + size
             )
             if middle < visit.end:
@@ -131,9 +125,7 @@ def evaluate(Planes planes, Table table, const int32_t[::1] rows, const int32_t[
             end = first + 1
             while end < rows.shape[0] and node[end] == node[first]:
                 end += 1
-            projector.aim(planes.of(node[first]))
-            projector.project_run(&rows[first], end - first, 0, &out[first])
-            projector.release()
+            projector.project(planes.of(node[first]), &rows[first], end - first, &out[first])
             first = end
     return result
 
