@@ -1,4 +1,4 @@
-"""The table of splitters. A new one takes a file in `_kernels/directions` and an entry here."""
+"""The table of splitters. Each has a kernel in `_kernels/growing/directions`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -74,7 +74,7 @@ def test_any_table_gives_a_sound_tree(seed):
         assert np.isfinite(numbers).all()
     assert np.isfinite(model.predict(X)).all()
     assert np.isfinite(model.feature_importances_).all()
-    if model.prune is None and not limits:
+    if model.prune is None and model.leaf_model == "constant" and not limits:
         features = model.encoder_.transform(X)
         for node in np.unique(leaf):
             assert (

@@ -116,7 +116,8 @@ class CutFinder:
         term = np.zeros(1, TERM)
         term["feature"], term["weight"] = feature, 1
         values, weight = self._sums(node, term), self._training.weights.weight[node.rows]
-        with np.errstate(over="ignore", invalid="ignore"):
-            term["mean"] = np.average(values, weights=weight)
-            term["spread"] = np.sqrt(np.average((values - term["mean"]) ** 2, weights=weight))
+        size = abs(values).max() or 1.0  # in this unit, no square can overflow
+        mean = np.average(values / size, weights=weight)
+        variance = np.average((values / size - mean) ** 2, weights=weight)
+        term["mean"], term["spread"] = size * mean.clip(-1, 1), size * min(np.sqrt(variance), 1)
         return term

@@ -74,7 +74,8 @@ cdef class Bins:
         cdef intp_t at = self.first_bin(feature) + code
         if 0 < code < self.count_knots(feature):
             sizes[at] += weight
-            self.position[at] += weight * ((value - knots[code - 1]) / (knots[code] - knots[code - 1]))
+            value = (value - knots[code - 1]) / (knots[code] - knots[code - 1])
+            self.position[at] += weight * value
 
     cdef void add_row(
         self, intp_t row, const float64_t* numbers, intp_t width, float64_t* sums

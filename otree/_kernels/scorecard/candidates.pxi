@@ -102,7 +102,7 @@ cdef class Candidates:
                 self.worst = i
 
     cdef bint _load_feature(self, intp_t feature, intp_t output) noexcept nogil:
-        """Make the axes, and take from the residual what they explain. Return whether any is left."""
+        """Make the axes, and take what they explain from the residual. True if any is left."""
         cdef intp_t b, t, first = self.bins.first_bin(feature)
         cdef intp_t n = self.bins.count_knots(feature) + 1
         cdef const float64_t* knots = &self.bins.knots[self.bins.start[feature]]

@@ -52,7 +52,8 @@ cdef class Interactions:
 
         `penalty` is that of one term, in the same unit.
         """
-        self.terms, self.n_outputs, self.penalty, self.ridge = terms, gradient.shape[1], penalty, ridge
+        self.terms, self.n_outputs = terms, gradient.shape[1]
+        self.penalty, self.ridge = penalty, ridge
         cdef intp_t j, b, first, width = padded(OUTPUTS + 2 * self.n_outputs + 3 * len(terms))
         result = np.zeros((2, self.table.n_features))
         cdef float64_t[::1] most = result[0], threshold = result[1], left = np.empty(width)

@@ -15,8 +15,9 @@ cdef enum:
 
 
 def select(
-    hessian, target, const float64_t[::1] penalty, const int8_t[::1] sign, const int32_t[::1] column,
-    intp_t n_known, intp_t max_terms, intp_t max_columns, Monitor monitor,
+    hessian, target, const float64_t[::1] penalty, const int8_t[::1] sign,
+    const int32_t[::1] column, intp_t n_known, intp_t max_terms, intp_t max_columns,
+    Monitor monitor,
 ):
     """Lower w'Hw / 2 - target'w plus the penalty of each weight that is not zero. Return w.
 
