@@ -2,12 +2,11 @@
 
 import hashlib
 import io
-import json
 import os
 import pickle
 import sys
 import types
-import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,28 +15,25 @@ import numpy as np
 from scipy import sparse
 
 
-class Cache:
-    """A folder with one small JSON file for each finished fold."""
+def open_cache(folder: str | os.PathLike[str]) -> Callable[..., dict[str, Any]]:
+    """Return a function `entry(key, result=None)` that joblib memoises by `key` in the folder.
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = Path(folder).expanduser()
-        if self.folder.exists() and not self.folder.is_dir():
-            raise ValueError(f"cache must be a folder, but {str(self.folder)!r} is a file.")
-        self.folder.mkdir(parents=True, exist_ok=True)
+    It returns the stored result of a fold. If that is absent or damaged, it stores `result`, or
+    raises KeyError if none is given.
+    """
+    path = Path(folder).expanduser()
+    if path.exists() and not path.is_dir():
+        raise ValueError(f"cache must be a folder, but {str(path)!r} is a file.")
 
-    def load(self, key: str) -> dict[str, Any] | None:
-        """Return the entry, or None if it is absent or damaged."""
-        try:
-            stored = json.loads((self.folder / f"{key}.json").read_bytes())
-            return dict(stored["result"]) if stored["key"] == key else None
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
+    # Defined anew for each call: joblib sets up a folder only for a function that it has not met.
+    def entry(key: str, result: dict[str, Any] | None = None) -> dict[str, Any]:
+        if result is None:
+            raise KeyError(key)
+        return result
 
-    def store(self, key: str, result: dict[str, Any]) -> None:
-        """Write the entry in one step, so that an interruption leaves no half of it."""
-        draft = self.folder / f"{uuid.uuid4().hex}.tmp"
-        draft.write_text(json.dumps({"key": key, "result": result}))
-        draft.replace(self.folder / f"{key}.json")
+    # In a folder of its own, because joblib adds a .gitignore that would hide the user's files.
+    memory = joblib.Memory(path / "otree-folds", verbose=0)
+    return memory.cache(entry, ignore=["result"])  # type: ignore[no-any-return]
 
 
 def data_fingerprint(data: Any) -> str:

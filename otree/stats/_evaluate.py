@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent.futures import BrokenExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -21,7 +21,7 @@ from otree._input.frames import refuse_dask
 from otree._input.labels import read_label_sets
 from otree._parallel.tasks import run_tasks
 from otree._parallel.threads import check_n_jobs
-from otree.stats._cache import Cache, data_fingerprint, fingerprint
+from otree.stats._cache import data_fingerprint, fingerprint, open_cache
 from otree.stats._folds import Fold, Split, as_usual_labels, failure, make_splits, measure_fold
 from otree.stats._tables import TextTable, as_text
 
@@ -175,17 +175,18 @@ def evaluate(
             raise ValueError(f"cv gives no folds for data set {name!r}.")
 
     tasks = [(m, d, fold) for d in data for fold in range(len(data[d][2])) for m in models]
-    store = None if cache is None else Cache(cache)
-    keys = [] if store is None else _cache_keys(tasks, models, data, scorers)
     results: dict[int, dict[str, Any]] = {}
+    if cache is not None:
+        entry, keys = open_cache(cache), _cache_keys(tasks, models, data, scorers)
+        for task, key in enumerate(keys):
+            with suppress(KeyError):
+                results[task] = entry(key)
     tables = {name: (X, y) for name, (X, y, _) in data.items()}
-    calls = {}
-    for task, (model, dataset, fold) in enumerate(tasks):
-        if store is not None and (cached := store.load(keys[task])) is not None:
-            results[task] = cached
-        else:
-            split = data[dataset][2][fold]
-            calls[task] = tables[dataset], (task, models[model], split, scorers)
+    calls = {
+        task: (tables[dataset], (models[model], data[dataset][2][fold], scorers))
+        for task, (model, dataset, fold) in enumerate(tasks)
+        if task not in results
+    }
 
     with (
         tqdm(total=len(tasks), initial=len(results), unit="fit", disable=not verbose) as bar,
@@ -193,8 +194,8 @@ def evaluate(
     ):
         for task, result in finished:
             results[task] = result
-            if store is not None and "error" not in result:
-                store.store(keys[task], result)
+            if cache is not None and "error" not in result:
+                entry(keys[task], result)
             bar.set_postfix_str(str(tasks[task][1]), refresh=False)
             bar.update()
 
@@ -202,11 +203,6 @@ def evaluate(
     if evaluation.failures:
         warnings.warn(_describe(evaluation.failures), FitFailedWarning, stacklevel=2)
     return evaluation
-
-
-def _measure(table: tuple[Any, Any], call: tuple[Any, ...]) -> tuple[int, dict[str, Any]]:
-    task, model, split, scorers = call
-    return measure_fold(task, model, *table, split, scorers)
 
 
 def _run(
@@ -218,9 +214,9 @@ def _run(
     while pending:
         batch = [next(iter(pending))] if one_by_one else list(pending)
         try:
-            for _, (task, result) in run_tasks(_measure, [calls[t] for t in batch], n_jobs=n_jobs):
-                del pending[task]
-                yield task, result
+            for index, result in run_tasks(measure_fold, [calls[t] for t in batch], n_jobs=n_jobs):
+                del pending[batch[index]]
+                yield batch[index], result
         except BrokenExecutor as error:
             # The pool does not say which task killed it, so try them alone until one does again.
             if one_by_one:

@@ -75,13 +75,12 @@ def make_splits(X: Any, y: Any, cv: Any, stratify: bool, random_state: Any) -> l
     return [(np.asarray(train), np.asarray(test)) for train, test in splits]
 
 
-def measure_fold(
-    task: int, estimator: Any, X: Any, y: Any, split: Split, scoring: dict[str, Any]
-) -> tuple[int, dict[str, Any]]:
-    """Fit and score a copy of `estimator`; return `task` and the fields of its `Fold`.
+def measure_fold(data: tuple[Any, Any], job: tuple[Any, Split, dict[str, Any]]) -> dict[str, Any]:
+    """Fit and score a copy of an estimator on one split, and return the fields of its `Fold`.
 
     The data come whole, so that a parallel backend can share them among the folds.
     """
+    (X, y), (estimator, split, scoring) = data, job
     try:
         (X_train, y_train), (X_test, y_test) = (
             (_safe_indexing(X, rows), _safe_indexing(y, rows)) for rows in split
@@ -93,14 +92,14 @@ def measure_fold(
         model.predict(X_test)
         predicted = time.perf_counter()
         scores = _score(model, X_test, y_test, scoring, y)
-        return task, {
+        return {
             "scores": {name: float(scores[name]) for name in scoring},
             "size": count_leaves(model),
             "fit_time": fitted - start,
             "predict_time": predicted - fitted,
         }
     except Exception as error:
-        return task, failure(f"{type(error).__name__}: {error}", scoring)
+        return failure(f"{type(error).__name__}: {error}", scoring)
 
 
 class _NumberedLabels:

@@ -27,6 +27,10 @@ BOTH = {**IRIS, "wine": load_wine(return_X_y=True)}
 TREE = DecisionTreeClassifier(random_state=0)
 
 
+def entries(folder):
+    return list(folder.rglob("output.pkl"))
+
+
 @pytest.fixture
 def fits(monkeypatch):
     """The training rows of each fit of a GaussianNB."""
@@ -100,7 +104,7 @@ def test_a_failing_fit_is_reported_and_loses_nothing_else(tmp_path):
         result = evaluate(models, data, cache=tmp_path)
     assert {(f.estimator, f.dataset) for f in result.failures} == {("bayes", "holed")}
     assert pd.DataFrame(result.scores).notna().to_numpy().sum() == 3
-    assert len(list(tmp_path.iterdir())) == 15
+    assert len(entries(tmp_path)) == 15
     assert "5 of the fits failed" in repr(result)
     with pytest.raises(ValueError, match="'bayes' on data set 'holed' is missing"):
         compare(result)
@@ -135,9 +139,16 @@ def test_an_interrupted_run_resumes(fits, tmp_path, monkeypatch):
             evaluate([GaussianNB()], IRIS, cache=tmp_path)
     resumed = evaluate([GaussianNB()], IRIS, cache=tmp_path)
     assert len(fits) == 5
-    next(tmp_path.iterdir()).write_text('{"key": ')
-    assert evaluate([GaussianNB()], IRIS, cache=tmp_path).scores == resumed.scores
-    assert len(fits) == 6
+    entry = entries(tmp_path)[0]
+    entry.write_bytes(entry.read_bytes()[:20])
+    for _ in range(2):  # the damaged entry is computed again, and then mended
+        assert evaluate([GaussianNB()], IRIS, cache=tmp_path).scores == resumed.scores
+        assert len(fits) == 6
+
+
+def test_the_cache_keeps_to_a_subfolder(tmp_path):
+    evaluate([TREE], IRIS, cv=2, cache=tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["otree-folds"]
 
 
 def scaled(factor):
@@ -171,7 +182,7 @@ def test_the_cache_follows_parameters_that_refer_to_themselves(tmp_path):
         depths = {"max_depth": stats.randint(1, deepest)}
         search = RandomizedSearchCV(TREE, depths, n_iter=1, cv=2, random_state=0)
         evaluate({"search": search}, IRIS, cv=2, cache=tmp_path)
-        assert len(list(tmp_path.iterdir())) == n_entries
+        assert len(entries(tmp_path)) == n_entries
 
 
 def test_the_cache_outlives_the_process_and_notices_edited_code(tmp_path):
@@ -190,11 +201,12 @@ run = evaluate({"m": Model()}, {"d": (X, X.a)}, cv=2, cache="cache", verbose=Fal
 print(run.scores["m"]["d"])
 """
 
-    def run(*scores):
-        code = "".join(script.replace("SCORE", score) for score in scores)
+    def run(*scores, before=""):
+        code = before + "".join(script.replace("SCORE", score) for score in scores)
         return subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
 
-    assert run("1") == "fit fit 1.0\n"
+    elsewhere = script.replace("SCORE", "1").replace('"cache"', '"other"')
+    assert run("1", before=elsewhere) == "fit fit 1.0\n" * 2
     assert run("1", "2") == "1.0\nfit fit 2.0\n"
 
 
