@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold
 
-from otree import ObliqueTreeClassifier, export_text, load, save
+from otree import ObliqueTreeClassifier, SymbolicEncoder, export_text, load, save
 from otree.multilabel import BinaryRelevance
 from otree.stats import compare, evaluate
 
@@ -23,6 +23,19 @@ EQUAL_COLUMNS = {
         pd.cut(TIMES.dt.tz_convert("Asia/Tokyo"), EDGES.tz_convert("Asia/Tokyo")),
     ),
     "tuples": (DEPTH.map(lambda x: (np.int64(x), "m")), DEPTH.map(lambda x: (float(x), "m"))),
+    "signed zero": (
+        pd.cut(DEPTH - 10, [-np.inf, -0.0, 10, 20]),
+        pd.cut(DEPTH - 10, [-np.inf, 0, 10, 20]),
+    ),
+    "nested": (
+        DEPTH.map(lambda x: ((np.float32(x),), np.str_("a, b"), None, True)),
+        DEPTH.map(lambda x: ((int(x),), "a, b", None, 1)),
+    ),
+    "long tuples": (DEPTH.map(lambda x: (int(x),) * 40), DEPTH.map(lambda x: (float(x),) * 40)),
+    "sets": (  # 0 and 8 collide in a small set, so their order is that of insertion
+        DEPTH.map(lambda x: frozenset([0, 8, int(x)])),
+        DEPTH.map(lambda x: frozenset([8.0, 0.0, float(x)])),
+    ),
 }
 
 
@@ -37,6 +50,13 @@ def test_equal_values_are_one_level_whatever_their_text(kind, order, as_type, tm
     model = load(tmp_path / "model.json")
     np.testing.assert_array_equal(model.predict(second), IS_DEEP)
     assert model.predict(second[2:3]).tolist() == [True]
+
+
+def test_text_in_a_tuple_is_not_read_as_a_number():
+    first, second = (
+        pd.DataFrame({"c": DEPTH.map(lambda x, t=t: (str(t(x)),))}) for t in (int, float)
+    )
+    assert not SymbolicEncoder().fit(first).transform(second).any()
 
 
 def test_a_bin_that_is_closed_on_the_other_side_is_another_level():
