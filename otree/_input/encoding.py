@@ -31,6 +31,15 @@ def encode(schema: Schema, X: Any, owner: str) -> Encoded:
     return finish(schema, raw, value_block(schema, raw))
 
 
+def encode_training_rows(schema: Schema, raw: RawTable, if_unseen: str) -> Encoded:
+    """Encode more rows to fit on. An unseen level is an error, whose message `if_unseen` ends."""
+    encoded = finish(schema, raw, value_block(schema, raw))
+    if encoded.codes is not None and encoded.codes.max() == schema.n_features:
+        column = schema.categorical_columns[encoded.codes.max(axis=0).argmax()]
+        raise ValueError(f"Column {schema.column_name(column)!r} has {if_unseen}")
+    return encoded
+
+
 def check_columns(schema: Schema, raw: RawTable, owner: str) -> None:
     known, given = schema.labels, raw.labels
     if known and given and known != given:
@@ -185,26 +194,21 @@ def finish(schema: Schema, raw: RawTable, block: Any, n_missing: Ints | None = N
     """Fill and flag the gaps of a value block, and put the categorical columns beside it."""
     n_missing = count_missing(schema, raw, block) if n_missing is None else n_missing
     if len(schema.with_missing) or n_missing.any():
-        is_sparse, fill = sp.issparse(block), schema.fill
-        block = (
-            _fill(schema, block)
-            if is_sparse
-            else as_columns(block).filled(fill, schema.with_missing)
-        )
+        if sp.issparse(block):
+            block = _impute_sparse(schema, block)
+        else:
+            block = as_columns(block).filled(schema.fill, schema.with_missing)
     if isinstance(block, ColumnBlock):
         block = block.copied_if_small()
-    columns, first, none = (
-        schema.categorical_columns.tolist(),
-        schema.level_start,
-        schema.n_features,
-    )
+    columns, first = schema.categorical_columns.tolist(), schema.level_start
+    unseen = schema.n_features
     codes = np.empty((raw.shape[0], len(columns)), np.int32)
     for place, column in enumerate(columns):
-        codes[:, place] = _codes(schema, raw, column, first.item(place), none)
+        codes[:, place] = _codes(schema, raw, column, first.item(place), unseen)
     return Encoded(block, codes if columns else None, first)
 
 
-def _fill(schema: Schema, block: Any) -> Any:
+def _impute_sparse(schema: Schema, block: Any) -> Any:
     is_gap, filled = np.isnan(block.data), block.copy()
     rows, places = _cells_of(block, is_gap)
     filled.data[is_gap] = schema.fill[places]

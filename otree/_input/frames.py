@@ -1,28 +1,24 @@
-"""The columns of pandas, polars and Arrow tables, and of plain lists."""
+"""Recognise the user's containers, and take frames apart into labels and native columns."""
 
 import sys
-from dataclasses import replace
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
-import scipy.sparse as sp
 
-from otree._input.cells import (
-    Cells,
-    factorise,
-    from_array,
-    from_codes,
-    from_distinct,
-    from_objects,
-    is_missing,
-)
-from otree._model.schema import Kind
 from otree._typing import Array
 
 
-def is_pandas(data: Any, kind: str = "DataFrame") -> bool:
-    return "pandas" in sys.modules and isinstance(data, getattr(sys.modules["pandas"], kind))
+class OpenFrame(NamedTuple):
+    shape: tuple[int, int]
+    labels: list[Any]
+    columns: list[Any]  # NumPy arrays, pandas extension arrays or narwhals series
+
+
+def is_pandas(data: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
 
 
 def is_dask(data: Any) -> bool:
@@ -30,7 +26,7 @@ def is_dask(data: Any) -> bool:
 
 
 def refuse_dask(data: Any, name: str) -> None:
-    """NumPy would collect it in silence."""
+    """Raise for a Dask collection, which NumPy would otherwise load into memory silently."""
     if is_dask(data):
         raise TypeError(
             f"{name} is a Dask collection, which is not collected unasked. Pass its .compute(), or "
@@ -39,30 +35,45 @@ def refuse_dask(data: Any, name: str) -> None:
         )
 
 
-def is_mostly_zeros(dtype: Any) -> bool:
-    """Whether a pandas column stores only its non-zero numbers."""
-    if not isinstance(dtype, sys.modules["pandas"].SparseDtype) or dtype.subtype.kind not in "biuf":
-        return False
-    return not is_missing(dtype.fill_value) and bool(dtype.fill_value == 0)
+def refuse_duplicates(names: Iterable[Any], owner: str, what: str = "column names") -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{owner} has duplicated {what}: {repeated}. Rename or drop the copies.")
 
 
-def sparse_columns(arrays: dict[int, Any], shape: tuple[int, int]) -> Any:
-    """A matrix with pandas' sparse arrays in the given columns, and zeros in the others."""
-    rows = [array.sp_index.to_int_index().indices for array in arrays.values()]
-    columns = np.repeat(list(arrays), [len(part) for part in rows])
-    data = np.concatenate([array.sp_values for array in arrays.values()])
-    return sp.coo_array((data, (np.concatenate(rows), columns)), shape)
+def open_frame(data: Any, name: str) -> OpenFrame | None:
+    """Take a pandas, polars or Arrow frame apart, or return None for any other container."""
+    if is_pandas(data):
+        if hasattr(data, "_iter_column_arrays"):  # private, but a Series costs 20 times more
+            columns = list(data._iter_column_arrays())
+        else:
+            columns = [
+                x.to_numpy() if isinstance(x.dtype, np.dtype) else x.array for _, x in data.items()
+            ]
+        return OpenFrame(data.shape, data.columns.to_numpy(object).tolist(), columns)
+    refuse_dask(data, name)
+    if type(data).__name__ == "RecordBatch":
+        data = sys.modules["pyarrow"].Table.from_batches([data])
+    if type(data).__module__.startswith("pyarrow") and hasattr(data, "column_names"):
+        refuse_duplicates(data.column_names, name)  # before narwhals does, in its own words
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"{name} is a lazy frame. Collect it first.")
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    labels = frame.columns
+    return OpenFrame(frame.shape, labels, [frame.get_column(label) for label in labels])
 
 
 def to_vector(data: Any) -> Array:
-    """An array-like `y` or `sample_weight`, with None for the gaps that NumPy would hide."""
+    """Convert `y` or `sample_weight` to an array, keeping the missing values that NumPy hides."""
     refuse_dask(data, "y or sample_weight")
+    data = data.to_native() if isinstance(data, nw.Series) else data
     is_arrow = type(data).__module__.startswith("pyarrow")
     if is_arrow and hasattr(data, "columns"):
         return np.column_stack([to_vector(column) for column in data.columns])
     if is_arrow and getattr(data, "null_count", None):
         return np.fromiter(data.to_pylist(), object, len(data))
-    if is_pandas(data, "Series") and data.hasnans:
+    if _is_pandas_column(data) and data.isna().any():
         return np.fromiter(data.tolist(), object, len(data))
     if not hasattr(data, "__array__"):
         return from_sequence(data)
@@ -72,21 +83,13 @@ def to_vector(data: Any) -> Array:
     return values.astype(object) if values.dtype.kind == "T" else values
 
 
-def open_frame(y: Any) -> tuple[list[Any], list[Any]] | None:
-    """The names and the columns of a frame of targets, or None if it is no frame."""
-    refuse_dask(y, "y")
-    if is_pandas(y):
-        return y.columns.tolist(), [column for _, column in y.items()]
-    frame = nw.from_native(y, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError("Y is a lazy frame. Collect it first.")
-    if isinstance(frame, nw.DataFrame):
-        return frame.columns, [frame.get_column(name).to_native() for name in frame.columns]
-    return None
+def _is_pandas_column(data: Any) -> bool:
+    pd = sys.modules.get("pandas")
+    return pd is not None and isinstance(data, pd.Series | pd.api.extensions.ExtensionArray)
 
 
 def from_sequence(data: Any) -> Array:
-    """Nested lists as an array, of objects if a common type would change some of them."""
+    """Convert nested lists to an array, of objects if a common type would change a value."""
     try:
         array = np.asarray(data)
     except ValueError:
@@ -102,96 +105,3 @@ def from_sequence(data: Any) -> Array:
     if letter != "O" and len(set(map(type, items))) == 1 and not isinstance(items[0], int):
         return array
     return np.fromiter(items, object, len(items)).reshape(array.shape)
-
-
-def _with_gaps(kind: Kind, filled: Array, missing: Array) -> Cells:
-    """A nullable column. Integers stay at hand, because floats would merge long IDs."""
-    if not missing.any():
-        return Cells(kind, filled)
-    exact = filled if filled.dtype.kind in "iu" else None
-    return Cells(kind, np.where(missing, np.nan, filled.astype(np.float64)), exact=exact)
-
-
-def pandas_arrays(frame: Any) -> list[Any]:
-    """The NumPy or extension array of each column."""
-    if hasattr(frame, "_iter_column_arrays"):  # private, but a Series for each costs 20 times more
-        return list(frame._iter_column_arrays())
-    return [x.to_numpy() if isinstance(x.dtype, np.dtype) else x.array for _, x in frame.items()]
-
-
-def from_pandas(array: Any, name: str) -> Cells:
-    pd, dtype = sys.modules["pandas"], array.dtype
-    if isinstance(dtype, np.dtype):
-        return from_array(np.asarray(array), name)
-    if isinstance(dtype, pd.CategoricalDtype):
-        return _from_categorical(array.codes, dtype.categories, bool(dtype.ordered))
-    if isinstance(dtype, pd.DatetimeTZDtype):
-        cells = from_array(array.tz_convert(None).to_numpy(), name)
-        return replace(cells, kind=Kind.ZONED_DATETIME)
-    if isinstance(dtype, pd.PeriodDtype):
-        return from_array(array.start_time.to_numpy(), name)
-    if isinstance(dtype, pd.SparseDtype):
-        return from_array(np.asarray(array.to_dense()), name)
-    if isinstance(dtype, pd.ArrowDtype):
-        return from_narwhals(nw.from_native(array.__arrow_array__(), series_only=True), name)
-    if dtype.kind in "biuf":
-        filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
-        return _with_gaps(Kind.BOOLEAN if dtype.kind == "b" else Kind.NUMBER, filled, array.isna())
-    codes, distinct = array.factorize()
-    return from_distinct(codes, _as_list(distinct), name)
-
-
-def _from_categorical(codes: Array, categories: Any, ordered: bool) -> Cells:
-    if len(codes) == 1 and not ordered:  # one row need not pay for all the levels
-        code = codes.item()
-        return from_codes(np.minimum(codes, 0), [] if code < 0 else [categories[code]])
-    return from_codes(codes, _as_list(categories), ordered=ordered)
-
-
-def _as_list(values: Any) -> list[Any]:
-    """pandas' own `tolist` takes Arrow's strings one by one."""
-    items: list[Any] = values.to_numpy(object).tolist()
-    return items
-
-
-def from_narwhals(series: nw.Series[Any], name: str) -> Cells:
-    native = series.to_native()
-    stored = getattr(getattr(native, "type", None), "value_type", getattr(native, "type", None))
-    if str(getattr(stored, "extension_name", "")).startswith("pandas."):  # bins and periods
-        return _from_arrow_extension(native, name)
-    series = series.alias("column")  # polars would read a name such as ^a$ as a pattern
-    dtype = series.dtype
-    if series.null_count() == len(series):
-        return Cells(Kind.EMPTY, np.full(len(series), np.nan))
-    if dtype == nw.Boolean or dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype)):
-        filled = series.fill_null(False if dtype == nw.Boolean else 0).to_numpy()
-        kind = Kind.BOOLEAN if dtype == nw.Boolean else Kind.NUMBER
-        return _with_gaps(kind, filled, series.is_null().to_numpy())
-    if dtype in (nw.Datetime, nw.Date, nw.Duration):
-        if getattr(dtype, "time_zone", None):
-            utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-            return replace(from_array(utc.to_numpy(), name), kind=Kind.ZONED_DATETIME)
-        return from_array(series.to_numpy(), name)
-    objects = np.fromiter(series.to_list(), object, len(series))
-    if dtype not in (nw.Categorical, nw.Enum):
-        return from_objects(objects, name)
-    codes, levels = factorise(objects, name)
-    if not (dtype == nw.Enum or getattr(getattr(native, "type", None), "ordered", False)):
-        return from_codes(codes, levels)
-    code_of = {level: code for code, level in enumerate(series.cat.get_categories().to_list())}
-    codes = np.array([code_of.get(level, -1) for level in levels])[codes]
-    return from_codes(codes, list(code_of), ordered=True)
-
-
-def _from_arrow_extension(column: Any, name: str) -> Cells:
-    """Arrow cannot turn a dictionary of pandas' own types back into them."""
-    if not hasattr(column.type, "value_type"):
-        return from_pandas(column.to_pandas().array, name)
-    chunks = [(chunk.dictionary.to_pandas().tolist(), chunk.indices) for chunk in column.chunks]
-    first = np.cumsum([0, *(len(levels) for levels, _ in chunks)])
-    codes = [
-        np.where(places.is_null(), -1, start + places.fill_null(0).to_numpy())
-        for start, (_, places) in zip(first, chunks, strict=False)
-    ]
-    levels = [level for own, _ in chunks for level in own]
-    return from_codes(np.concatenate(codes), levels, ordered=column.type.ordered)

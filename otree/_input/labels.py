@@ -10,9 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from otree._input.cells import is_missing
-from otree._input.frames import open_frame
+from otree._input.frames import open_frame, refuse_duplicates, to_vector
 from otree._input.limits import check_size
-from otree._input.targets import read_classes
+from otree._input.targets import label_array, read_classes
 from otree._typing import Array, Ints, Mask
 
 _MAX_CELLS = 2**32
@@ -30,8 +30,8 @@ def read_labels(Y: Any, n_rows: int) -> Labels:
     """Y is an indicator matrix, a frame of indicators, a label set for each row, or classes."""
     if sp.issparse(Y):
         return _from_sparse(Y, n_rows)
-    if frame := open_frame(Y):
-        names, columns = frame[0], list(map(np.asarray, frame[1]))
+    if frame := open_frame(Y, "Y"):
+        names, columns = frame.labels, list(map(to_vector, frame.columns))
         if len(columns) == 1 and not _is_bit(columns[0]).all():
             return _from_column(columns[0][:, None], n_rows)
         return _from_columns(names, columns, n_rows)
@@ -116,26 +116,18 @@ def _not_a_bit(name: Any, value: Any, row: int) -> ValueError:
     )
 
 
-def _name_array(names: list[Any]) -> Array:
-    are_numbers = all(isinstance(name, numbers.Real) for name in names)
-    if are_numbers and np.array(names).tolist() == names:  # floats would merge long IDs
-        return np.array(names)
-    return np.fromiter(names, object, len(names))
-
-
 def _from_columns(names: list[Any] | None, columns: list[Array], n_rows: int) -> Labels:
     if not columns:
         raise ValueError("Y has no columns. It needs one for each label.")
     form = "matrix" if names is None else "frame"
     names = names or list(range(len(columns)))
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"Y has duplicated label names: {repeated}. Rename or drop the copies.")
+    refuse_duplicates(names, "Y", "label names")
     matrix = _blank(len(columns[0]), len(columns), n_rows)
     for label, column in enumerate(columns):
         for row in np.flatnonzero(~_is_bit(column))[:1]:
             raise _not_a_bit(names[label], column[row], row)
         matrix[:, label] = column == 1
-    return Labels(_name_array(names), matrix, form)
+    return Labels(label_array(names), matrix, form)
 
 
 def _from_sparse(Y: Any, n_rows: int) -> Labels:
@@ -205,4 +197,4 @@ def _from_sets(rows: Any, n_rows: int) -> Labels:
     place_of = {name: place for place, name in enumerate(names)}
     row_of = np.repeat(np.arange(n_rows), list(map(len, sets)))
     matrix[row_of, [place_of[name] for labels in sets for name in labels]] = True
-    return Labels(_name_array(names), matrix, "sets")
+    return Labels(label_array(names), matrix, "sets")

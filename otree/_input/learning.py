@@ -11,6 +11,7 @@ from otree._input.encoding import (
     check_columns,
     check_levels_are_finite,
     count_missing,
+    encode_training_rows,
     finish,
     value_block,
 )
@@ -29,7 +30,7 @@ def learn_schema(
     """Learn from the rows of positive weight, and encode those rows alone."""
     declared = declared_columns(raw, categorical_features)
     if weight is not None and not weight.all():
-        raw, weight = raw.take(np.flatnonzero(weight)), weight[weight > 0]
+        raw, weight = raw.without_zero_weights(weight), weight[weight > 0]
     if weight is not None and (weight == weight[0]).all():
         weight = None
     kinds = np.full(raw.shape[1], Kind.NUMBER, np.int8)
@@ -76,17 +77,11 @@ def learn_schema(
 def reuse_schema(schema: Schema, raw: RawTable, weight: Floats) -> tuple[Schema, Encoded, Summary]:
     """Like `learn_schema`, for more training rows of a model that keeps its features."""
     check_columns(schema, raw, "the fitted model")
-    if not weight.all():
-        raw = raw.take(np.flatnonzero(weight))
-    encoded = finish(schema, raw, value_block(schema, raw))
-    if encoded.codes is not None:
-        for column in schema.categorical_columns[(encoded.codes == schema.n_features).any(axis=0)][
-            :1
-        ]:
-            raise ValueError(
-                f"Column {schema.column_name(column)!r} has a level or a gap that the first fit "
-                "did not see. Fit without warm_start."
-            )
+    encoded = encode_training_rows(
+        schema,
+        raw.without_zero_weights(weight),
+        "a level or a missing value that the first fit did not see. Fit without warm_start.",
+    )
     summary = summarise_values(schema, encoded)
     minimum = np.minimum(schema.minimum, summary.minimum)
     maximum = np.maximum(schema.maximum, summary.maximum)

@@ -1,6 +1,5 @@
 """A target of several columns, read as indicators of classes or as numbers."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -8,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from otree._input.frames import open_frame, to_vector
+from otree._input.frames import open_frame, refuse_duplicates, to_vector
 from otree._input.limits import MAX_OUTPUT_COLUMNS, check_size
 from otree._input.targets import drop_absent_classes, read_classes, read_values
 from otree._input.weights import class_factors
@@ -49,14 +48,13 @@ def open_columns(y: Any) -> TargetColumns | None:
         return None
     if sp.issparse(y):
         return TargetColumns(None, y.shape[1], y.tocsc()) if y.shape[1] > 1 else None
-    if frame := open_frame(y):
-        is_named = frame[0] != list(range(len(frame[0])))
-        names, columns = [str(name) for name in frame[0]], frame[1]
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise ValueError(f"y has duplicated names: {repeated}. Rename or drop the copies.")
-        return (
-            TargetColumns(names if is_named else None, len(names), columns) if names[1:] else None
-        )
+    if frame := open_frame(y, "y"):
+        names = [str(label) for label in frame.labels]
+        refuse_duplicates(names, "y", "names")
+        if len(names) < 2:
+            return None
+        is_named = frame.labels != list(range(len(names)))
+        return TargetColumns(names if is_named else None, len(names), frame.columns)
     values = to_vector(y)
     is_table = values.ndim == 2 and values.shape[1] > 1
     return TargetColumns(None, values.shape[1], list(values.T)) if is_table else None

@@ -1,30 +1,26 @@
-"""Any container, opened as a table. Nothing here changes or keeps hold of what it is given."""
+"""Read any X as a `RawTable`, without changing it.
 
-from collections import Counter
+A table goes one way: `frames.open_frame` takes it apart, `dtypes.read_column` converts each column
+to `Cells`, and `encoding` turns these into features. An array or a sparse matrix of numbers skips
+the first two steps and stays one block.
+"""
+
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
-from otree._input.cells import Cells, from_array
-from otree._input.frames import (
-    from_narwhals,
-    from_pandas,
-    from_sequence,
-    is_mostly_zeros,
-    is_pandas,
-    pandas_arrays,
-    refuse_dask,
-    sparse_columns,
-)
+from otree._input.cells import Cells, is_missing
+from otree._input.dtypes import read_column
+from otree._input.frames import OpenFrame, from_sequence, is_pandas, open_frame, refuse_duplicates
 from otree._input.limits import MAX_DENSE_CELLS, check_shape, check_size
 from otree._model.columns import is_small
-from otree._model.schema import telling_labels
-from otree._typing import Array, Ints, Mask
+from otree._model.schema import informative_labels
+from otree._typing import Array, Floats, Ints, Mask
 
 
 @dataclass(frozen=True)
@@ -49,16 +45,19 @@ class RawTable:
 
     @cached_property
     def _names(self) -> tuple[str, ...] | None:
-        return telling_labels(self.labels, self.is_named)
+        return informative_labels(self.labels, self.is_named)
 
     def column(self, column: int) -> Cells:
         if column in self.cells:
             return self.cells[column]
         if sp.issparse(self.block):
-            return from_array(self.block[:, [column]].toarray()[:, 0], self.name(column))
-        return from_array(self.block[:, column], self.name(column))
+            return read_column(self.block[:, [column]].toarray()[:, 0], self.name(column))
+        return read_column(self.block[:, column], self.name(column))
 
-    def take(self, rows: Ints) -> "RawTable":
+    def without_zero_weights(self, weight: Floats) -> "RawTable":
+        if weight.all():
+            return self
+        rows = np.flatnonzero(weight)
         cells = {column: each.take(rows) for column, each in self.cells.items()}
         for column, each in cells.items():
             if each.is_text:  # perhaps only in the rows that are left out
@@ -73,27 +72,60 @@ class RawTable:
 
 
 def read_table(X: Any) -> RawTable:
-    if type(X) is np.ndarray:
-        return _read_array(X)
-    if sp.issparse(X):
-        return RawTable(_checked_shape(X.shape), block=_tidy_csr(X))
-    if is_pandas(X):
-        return _read_pandas(X)
-    refuse_dask(X, "X")
-    if type(X).__name__ == "RecordBatch":
-        X = __import__("pyarrow").Table.from_batches([X])
-    if type(X).__module__.startswith("pyarrow") and hasattr(X, "column_names"):
-        _labelled(X.shape, X.column_names)  # narwhals has its own words for repeated names
-    frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError("X is a lazy frame. Collect it first.")
-    if isinstance(frame, nw.DataFrame):
-        table = _labelled(frame.shape, frame.columns)
-        cells = {
-            j: from_narwhals(frame.get_column(name), name) for j, name in enumerate(frame.columns)
-        }
-        return replace(table, cells=cells)
-    return _read_array(_as_array(X))
+    if type(X) is not np.ndarray:
+        if sp.issparse(X):
+            return RawTable(_checked_shape(X.shape), block=_tidy_csr(X))
+        if frame := open_frame(X, "X"):
+            return _read_frame(X, frame)
+        X = _as_array(X)
+    if (fields := X.dtype.names) and X.ndim == 1:
+        return _read_frame(X, OpenFrame((len(X), len(fields)), fields, [X[x] for x in fields]))
+    shape = _checked_shape(X.shape)
+    check_size("cells in X", X.size, MAX_DENSE_CELLS, "Use fewer rows, or a sparse matrix.")
+    if X.dtype.kind in "biuf" and type(X) is np.ndarray:
+        return RawTable(shape, block=X)
+    return RawTable(shape, cells={j: read_column(X[:, j], f"x{j}") for j in range(shape[1])})
+
+
+def _read_frame(X: Any, frame: OpenFrame) -> RawTable:
+    labels = tuple(map(str, frame.labels))
+    if len(set(labels)) < len(labels):
+        refuse_duplicates(labels, "X")
+    shape, is_named = _checked_shape(frame.shape), any(isinstance(x, str) for x in frame.labels)
+    has_pandas_columns = is_pandas(X)
+    # pandas may have to copy its columns to make one block of them.
+    if has_pandas_columns and is_small(shape) and _have_one_numeric_type(frame.columns):
+        return RawTable(shape, labels, is_named, X.to_numpy())
+    names, cells, sparse = informative_labels(labels, is_named), {}, {}
+    for j, column in enumerate(frame.columns):
+        if has_pandas_columns and type(column) is not np.ndarray and _omits_zeros(column.dtype):
+            sparse[j] = column
+        else:
+            cells[j] = read_column(column, names[j] if names else f"x{j}")
+    return RawTable(
+        shape, labels, is_named, _sparse_block(sparse, shape) if sparse else None, cells
+    )
+
+
+def _have_one_numeric_type(columns: list[Any]) -> bool:
+    dtype = columns[0].dtype
+    is_numeric = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+    return is_numeric and all(column.dtype == dtype for column in columns)
+
+
+def _omits_zeros(dtype: Any) -> bool:
+    """Whether a pandas column stores only its non-zero numbers."""
+    if not isinstance(dtype, sys.modules["pandas"].SparseDtype) or dtype.subtype.kind not in "biuf":
+        return False
+    return not is_missing(dtype.fill_value) and bool(dtype.fill_value == 0)
+
+
+def _sparse_block(arrays: dict[int, Any], shape: tuple[int, int]) -> Any:
+    """A matrix with pandas' sparse arrays in the given columns, and zeros in the others."""
+    rows = [array.sp_index.to_int_index().indices for array in arrays.values()]
+    columns = np.repeat(list(arrays), [len(part) for part in rows])
+    data = np.concatenate([array.sp_values for array in arrays.values()])
+    return _tidy_csr(sp.coo_array((data, (np.concatenate(rows), columns)), shape))
 
 
 def _as_array(X: Any) -> Any:
@@ -112,7 +144,7 @@ def _as_array(X: Any) -> Any:
             raise TypeError("The rows of X are dicts. Make a data frame of them.")
         lengths = {len(row) if isinstance(row, list | tuple | np.ndarray) else -1 for row in array}
         if len(lengths) > 1:
-            raise ValueError("The rows of X differ in length. Mark gaps with None.")
+            raise ValueError("The rows of X differ in length. Mark missing values with None.")
         if lengths - {-1}:  # cells hold collections, which their columns will report
             cells = np.fromiter((cell for row in array for cell in row), object)
             return cells.reshape(len(array), -1)
@@ -130,44 +162,6 @@ def _checked_shape(shape: tuple[int, ...]) -> tuple[int, int]:
             raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
     check_shape(*shape)
     return shape[0], shape[1]
-
-
-def _labelled(shape: tuple[int, ...], labels: Any) -> RawTable:
-    text = tuple(map(str, labels))
-    if len(set(text)) < len(text):
-        repeated = [label for label, count in Counter(text).items() if count > 1]
-        raise ValueError(f"X has duplicated column names: {repeated}. Rename or drop the copies.")
-    return RawTable(_checked_shape(shape), text, any(isinstance(label, str) for label in labels))
-
-
-def _read_array(X: Any) -> RawTable:
-    if X.dtype.names and X.ndim == 1:
-        table = _labelled((len(X), len(X.dtype.names)), X.dtype.names)
-        cells = {j: from_array(X[name], name) for j, name in enumerate(X.dtype.names)}
-        return replace(table, cells=cells)
-    shape = _checked_shape(X.shape)
-    check_size("cells in X", X.size, MAX_DENSE_CELLS, "Use fewer rows, or a sparse matrix.")
-    if X.dtype.kind in "biuf" and type(X) is np.ndarray:
-        return RawTable(shape, block=X)
-    return RawTable(shape, cells={j: from_array(X[:, j], f"x{j}") for j in range(shape[1])})
-
-
-def _read_pandas(X: Any) -> RawTable:
-    table = _labelled(X.shape, X.columns.to_numpy(object).tolist())
-    arrays = pandas_arrays(X)
-    dtype = arrays[0].dtype
-    is_numeric = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-    # pandas may have to copy its columns to make one block of them.
-    if is_numeric and is_small(table.shape) and all(array.dtype == dtype for array in arrays):
-        return replace(table, block=X.to_numpy())
-    cells, sparse = {}, {}
-    for j, array in enumerate(arrays):
-        if type(array) is not np.ndarray and is_mostly_zeros(array.dtype):
-            sparse[j] = array
-        else:
-            cells[j] = from_pandas(array, table.name(j))
-    block = _tidy_csr(sparse_columns(sparse, table.shape)) if sparse else None
-    return replace(table, block=block, cells=cells)
 
 
 def are_long(integers: Array) -> Mask:

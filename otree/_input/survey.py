@@ -13,7 +13,7 @@ import numpy as np
 
 from otree._extras import require
 from otree._input.cells import Cells
-from otree._input.encoding import finish, infinite_error, value_block
+from otree._input.encoding import encode_training_rows, infinite_error
 from otree._input.frames import is_pandas
 from otree._input.learning import declared_columns, learn_schema
 from otree._input.partitions import Part, Partitions
@@ -76,7 +76,7 @@ class Survey:
     correct_targets: Callable[[Array, Floats], Floats] | None = None  # given their evidence
 
     def read(self, part: Part) -> Rows | None:
-        raw, schema = read_table(part.X), self.schema
+        raw = read_table(part.X)
         weight = given_weights(part.sample_weight, raw.shape[0])
         y: Array
         if len(self.classes):
@@ -85,16 +85,15 @@ class Survey:
         else:
             y = read_values(part.y, len(weight))
         if not weight.all():
-            if not len(used := np.flatnonzero(weight)):
+            if not weight.any():
                 return None
-            raw, y, weight = raw.take(used), y[used], weight[used]
-        table = finish(schema, raw, value_block(schema, raw))
-        if table.codes is not None and table.codes.max() == schema.n_features:
-            column = schema.categorical_columns[table.codes.max(axis=0).argmax()]
-            raise ValueError(
-                f"Column {schema.column_name(column)!r} has a level that the first pass did not "
-                "see. Give it one type in all partitions, and the same rows in each computation."
-            )
+            raw, y, weight = raw.without_zero_weights(weight), y[weight > 0], weight[weight > 0]
+        table = encode_training_rows(
+            self.schema,
+            raw,
+            "a level that the first pass did not see. Give it one type in all partitions, and the "
+            "same rows in each computation.",
+        )
         weights = self.totals.scaled(weight, self.weight_type)
         if self.correct_targets is not None:
             y = self.correct_targets(y, weights.evidence)
@@ -177,8 +176,8 @@ def _is_drawn(key: Floats, size: int) -> Array:
 
 
 def _thinned(sample: _Sample, reading: Reading, size: int) -> _Sample:
-    used, raw = np.flatnonzero(sample.weight), read_table(sample.X)
-    raw = raw if len(used) == raw.shape[0] else raw.take(used)
+    used = np.flatnonzero(sample.weight)
+    raw = read_table(sample.X).without_zero_weights(sample.weight)
     is_kept, y = _is_drawn(sample.key[used], size), sample.y[used]
     declared = declared_columns(raw, reading.categorical_features)
     for column in range(raw.shape[1]):

@@ -44,6 +44,11 @@ def _refuse_rows(is_bad: Array, what: str) -> None:
         raise ValueError(f"y has {what} in row {row}. Drop that row, or give it a value.")
 
 
+def _refuse_missing_labels(candidates: Any, values: Array) -> None:
+    if any(map(is_missing, candidates)):
+        _refuse_rows(np.array([is_missing(x) for x in values]), "a missing label (NaN or empty)")
+
+
 def read_classes(y: Any, n_rows: int, *, is_quiet: bool = False) -> tuple[Array, Ints]:
     """The sorted classes, and each row's place among them. Only a whole fit's y merits warnings."""
     values = _as_vector(y, n_rows, is_quiet)
@@ -56,11 +61,7 @@ def read_classes(y: Any, n_rows: int, *, is_quiet: bool = False) -> tuple[Array,
     else:
         classes = np.unique(values)
         labels = classes.searchsorted(values)
-        is_gap = np.array([is_missing(label) for label in classes[[0, -1]]])
-        if is_gap.any():
-            _refuse_rows(
-                np.array([is_missing(x) for x in values]), "a missing label (NaN or empty)"
-            )
+        _refuse_missing_labels(classes[[0, -1]], values)  # they sort first or last
     if classes.dtype.kind == "f" or isinstance(classes[0], Decimal | Fraction):
         _refuse_quantities(classes.astype(np.float64), labels)
     check_size("classes in y", len(classes), MAX_CLASSES, "Is y an ID, or a quantity?")
@@ -86,8 +87,7 @@ def _object_classes(values: Array) -> tuple[Array, Ints]:
         distinct = list(dict.fromkeys(values.tolist()))
     except TypeError:
         raise ValueError("y holds collections. For label sets, use otree.multilabel.") from None
-    if any(map(is_missing, distinct)):
-        _refuse_rows(np.array([is_missing(x) for x in values]), "a missing label (NaN or empty)")
+    _refuse_missing_labels(distinct, values)
     try:
         distinct.sort()
     except TypeError:
@@ -95,11 +95,15 @@ def _object_classes(values: Array) -> tuple[Array, Ints]:
         raise ValueError(f"Unknown label type: y mixes {types}. Give it one type.") from None
     place_of = {label: place for place, label in enumerate(distinct)}
     labels = np.fromiter(map(place_of.__getitem__, values.tolist()), np.intp, len(values))
-    if all(isinstance(label, numbers.Real | np.bool_) for label in distinct):
-        classes = np.array(distinct)
-        if classes.tolist() == distinct:  # not so if long integers have become floats
-            return classes, labels
-    return np.fromiter(distinct, object, len(distinct)), labels
+    return label_array(distinct), labels
+
+
+def label_array(labels: list[Any]) -> Array:
+    """Return the labels as an array of numbers if that keeps their values, or else of objects."""
+    are_numbers = all(isinstance(label, numbers.Real | np.bool_) for label in labels)
+    if are_numbers and np.array(labels).tolist() == labels:  # floats would merge long IDs
+        return np.array(labels)
+    return np.fromiter(labels, object, len(labels))
 
 
 def drop_absent_classes(classes: Array, labels: Ints) -> tuple[Array, Ints]:

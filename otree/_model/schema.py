@@ -42,7 +42,7 @@ def loose_spelling(level: Level) -> str:
     return f"{float(text):.6g}" if fraction.strip("0") else whole.lstrip("+0") or "0"
 
 
-def telling_labels(labels: tuple[str, ...] | None, is_named: bool) -> tuple[str, ...] | None:
+def informative_labels(labels: tuple[str, ...] | None, is_named: bool) -> tuple[str, ...] | None:
     """A frame's labels, unless they only count its columns from 0."""
     return labels if is_named or labels != tuple(map(str, range(len(labels or ())))) else None
 
@@ -154,7 +154,7 @@ class Schema:
 
     @cached_property
     def _names(self) -> tuple[str, ...] | None:
-        return telling_labels(self.labels, self.is_named)
+        return informative_labels(self.labels, self.is_named)
 
     def feature(self, index: int) -> Feature:
         column = int(self.column_of[index])
