@@ -11,20 +11,22 @@ from otree._input.learning import learn_schema
 from otree._input.limits import MAX_DENSE_LEVEL_CELLS, check_size
 from otree._input.reading import read_table
 from otree._model.columns import in_memory
-from otree._model.schema import Encoded, Kind, Schema
+from otree._model.schema import TIMES, Encoded, Kind, Schema
 from otree._parameters import check_choice
 from otree._typing import Array, Floats, Ints
 
+_SPARSE_OUTPUTS = ("auto", True, False)
+
 
 class SymbolicEncoder(TransformerMixin, TableEstimator, BaseEstimator):
-    """Turn a raw table into numbers, without imposing an order on symbols.
+    """Turn a raw table into numbers, without imposing an order on categories.
 
     An unordered column with m values becomes m binary features, named ``colour=red``. An unseen
     level turns on none of them. Numbers and booleans pass through, dates and durations become
-    seconds, and an ordered categorical becomes the place of its level.
+    seconds, and an ordered categorical becomes the index of its level.
 
-    A column that has gaps in training gets one more feature, named ``age is missing``. A missing
-    number is replaced by the training median.
+    A column that has missing values in training gets one more feature, named ``age is missing``.
+    A missing number is replaced by the training median.
 
     Parameters
     ----------
@@ -32,7 +34,8 @@ class SymbolicEncoder(TransformerMixin, TableEstimator, BaseEstimator):
         Text and unordered categorical columns are categorical. A list of names, column numbers or
         booleans makes further columns categorical. None allows no categorical column.
     sparse_output : bool or "auto", default="auto"
-        Whether `transform` returns a CSR matrix. "auto" does for sparse input.
+        Whether `transform` returns a CSR matrix. "auto" does for sparse input. It can be changed
+        after `fit`.
 
     Attributes
     ----------
@@ -62,7 +65,7 @@ class SymbolicEncoder(TransformerMixin, TableEstimator, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column's kind, levels and median. `y` is there for pipelines."""
-        check_choice("sparse_output", self.sparse_output, ("auto", True, False))
+        check_choice("sparse_output", self.sparse_output, _SPARSE_OUTPUTS)
         self._set_schema(learn_schema(read_table(X), self.categorical_features)[0])
         return self
 
@@ -86,10 +89,11 @@ class SymbolicEncoder(TransformerMixin, TableEstimator, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """Return the features of X, in the order of its columns."""
+        check_choice("sparse_output", self.sparse_output, _SPARSE_OUTPUTS)
         encoded, schema = self._encode(X), self._schema
         numeric = in_memory(encoded.numeric)
         is_sparse = sp.issparse(numeric)
-        if self.sparse_output is True or (is_sparse and self.sparse_output == "auto"):
+        if is_sparse if self.sparse_output == "auto" else self.sparse_output:
             parts = [sp.csr_matrix(numeric), _level_matrix(schema, encoded)]
             return sp.hstack(parts, format="csr")[:, _output_order(schema)].sorted_indices()
         check_size(
@@ -98,11 +102,11 @@ class SymbolicEncoder(TransformerMixin, TableEstimator, BaseEstimator):
             MAX_DENSE_LEVEL_CELLS,
             "Set sparse_output=True, or drop the columns that hold IDs.",
         )
-        place = np.argsort(_output_order(schema))
+        index = np.argsort(_output_order(schema))
         out = np.zeros((encoded.n_rows, schema.n_features))
-        out[:, place[: schema.n_numeric]] = numeric.toarray() if is_sparse else numeric
+        out[:, index[: schema.n_numeric]] = numeric.toarray() if is_sparse else numeric
         rows, levels = _level_matrix(schema, encoded).nonzero()
-        out[rows, place[schema.n_numeric + levels]] = 1
+        out[rows, index[schema.n_numeric + levels]] = 1
         return out
 
     def inverse_transform(self, X: Any) -> Any:
@@ -124,11 +128,11 @@ class SymbolicEncoder(TransformerMixin, TableEstimator, BaseEstimator):
             return sp.csr_matrix(values) if sp.issparse(values) else values
         values = values.toarray() if sp.issparse(values) else values
         out = np.full((features.shape[0], schema.n_columns), None, object)
-        for place, column in enumerate(schema.value_columns.tolist()):
-            present = ~np.isnan(values[:, place])
-            out[present, column] = _decode(schema, column, values[present, place])
-        for place, column in enumerate(schema.categorical_columns.tolist()):
-            first, end = schema.level_start[place : place + 2]
+        for index, column in enumerate(schema.value_columns.tolist()):
+            present = ~np.isnan(values[:, index])
+            out[present, column] = _decode(schema, column, values[present, index])
+        for index, column in enumerate(schema.categorical_columns.tolist()):
+            first, end = schema.level_start[index : index + 2]
             rows, codes = features[:, first:end].nonzero()
             if len(np.unique(rows)) < len(rows):
                 raise ValueError(f"A row has several levels of {schema.column_name(column)!r}.")
@@ -144,12 +148,12 @@ class SymbolicEncoder(TransformerMixin, TableEstimator, BaseEstimator):
         given = [str(label) for label in getattr(X, "column_names", getattr(X, "columns", names))]
         if given != names and sorted(given) == sorted(names):
             raise ValueError("The columns of X must be in the order of get_feature_names_out().")
-        rows, places = features.nonzero()
+        rows, columns = features.nonzero()
         if len(rows):
-            values, is_binary = features[rows, places], _output_order(schema) >= len(schema.fill)
-            for entry in np.flatnonzero(is_binary[places] & (values != 1))[:1]:
+            values, is_binary = features[rows, columns], _output_order(schema) >= len(schema.fill)
+            for entry in np.flatnonzero(is_binary[columns] & (values != 1))[:1]:
                 raise ValueError(
-                    f"Feature {names[places[entry]]!r} must be 0 or 1, but it is "
+                    f"Feature {names[columns[entry]]!r} must be 0 or 1, but it is "
                     f"{values[entry]} in row {rows[entry]}."
                 )
         return features
@@ -176,8 +180,8 @@ def _level_matrix(schema: Schema, encoded: Encoded) -> Any:
     shape = encoded.n_rows, schema.n_features - schema.n_numeric
     if encoded.codes is None:
         return sp.csr_matrix(shape)
-    rows, places = np.nonzero(encoded.codes < schema.n_features)
-    levels = encoded.codes[rows, places] - schema.n_numeric
+    rows, columns = np.nonzero(encoded.codes < schema.n_features)
+    levels = encoded.codes[rows, columns] - schema.n_numeric
     return sp.csr_matrix((np.ones(len(rows)), (rows, levels)), shape)
 
 
@@ -189,8 +193,8 @@ def _decode(schema: Schema, column: int, values: Floats) -> Array:
     elif kind == Kind.ORDERED:
         levels = np.array(schema.levels[column], object)
         cells = levels[np.round(values).astype(int).clip(0, len(levels) - 1)]
-    elif kind in (Kind.DATETIME, Kind.ZONED_DATETIME, Kind.DURATION):
-        # Whole seconds apart: in microseconds, a far date would lose its last digits.
+    elif kind in TIMES:
+        # Convert whole seconds separately: as float microseconds, a far date would lose digits.
         whole, part = np.divmod(values, 1)
         micros = whole.astype(np.int64) * 10**6 + np.round(part * 1e6).astype(np.int64)
         cells = micros.astype("m8[us]" if kind == Kind.DURATION else "M8[us]")

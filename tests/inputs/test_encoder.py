@@ -1,6 +1,7 @@
 """SymbolicEncoder as a transformer."""
 
 import datetime as dt
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -62,7 +63,7 @@ def test_agrees_with_one_hot_encoding():
     assert_array_equal(SymbolicEncoder().fit(X).transform(later), expected)
 
 
-def test_unseen_levels_and_first_gaps(table):
+def test_unseen_levels_and_first_missing_values(table):
     encoder = SymbolicEncoder().fit(table)
     features = encoder.transform(table.assign(colour="green", size="huge", wait=None))
     assert features[0].tolist() == [0, 0, 0, 1, 0, 2, 1, 86400, 1.5]
@@ -155,3 +156,22 @@ def test_far_dates_come_back_exactly():
     rows = [[dt.datetime(1, 1, 1, 0, 0, 1)], [dt.datetime(9999, 12, 31, 23, 59, 59)]]
     encoder = SymbolicEncoder().fit(rows)
     assert encoder.inverse_transform(encoder.transform(rows)).tolist() == rows
+
+
+@pytest.mark.parametrize("categorical_features", [None, "from_dtype", [0]])
+def test_a_fit_does_not_follow_later_parameters(categorical_features):
+    X = [[1, 5], [2, 7]]
+    encoder = SymbolicEncoder(categorical_features=[1]).fit(X)
+    encoder.set_params(categorical_features=categorical_features)
+    for model in (encoder, pickle.loads(pickle.dumps(encoder))):
+        assert model.categories_ == {"x1": [5, 7]}
+        assert model.get_feature_names_out().tolist() == ["x0", "x1=5", "x1=7"]
+        assert model.transform(X).tolist() == [[1, 1, 0], [2, 0, 1]]
+
+
+def test_sparse_output_can_be_changed_after_fit():
+    encoder = SymbolicEncoder().fit([[1.0]])
+    for flag in (True, np.True_):
+        assert sp.issparse(encoder.set_params(sparse_output=flag).transform([[1.0]]))
+    with pytest.raises(ValueError, match="sparse_output must be"):
+        encoder.set_params(sparse_output="no").transform([[1.0]])

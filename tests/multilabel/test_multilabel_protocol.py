@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 from multilabel_cases import METHODS, SMALL_X, SMALL_Y, Prior, build, every_method, sample
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
@@ -244,3 +245,38 @@ def test_verbose_shows_a_progress_bar(capsys):
 def test_a_bad_parameter_is_named(kind, name, value):
     with pytest.raises((TypeError, ValueError), match=f"parameter {name} must be"):
         kind(**{name: value}).fit(SMALL_X, SMALL_Y)
+
+
+FIT_PARAMETERS = {
+    "estimator": RidgeClassifier(),
+    "cv": 3,
+    "random_state": 1,
+    "labelset_size": 2,
+    "n_labelsets": 5,
+    "code": np.eye(4),
+    "code_size": 3,
+    "calibrated": False,
+    "tri_class": True,
+}
+
+
+@every_method
+@pytest.mark.parametrize("base", [None, GaussianNB()], ids=["ours", "foreign"])
+def test_a_fit_does_not_follow_later_parameters(method, base):
+    X, Y = sample(60)
+    model = build(method, base and clone(base), threshold="tuned", cv=2).fit(X, Y)
+
+    def fitted():
+        names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
+        attributes = {name: getattr(model, name) for name in names}
+        return joblib.hash((attributes, model.decision_function(X))), hasattr(
+            model, "predict_proba"
+        )
+
+    before = fitted()
+    model.set_params(
+        **{"estimator__max_features": 1} if base is None else {"estimator__priors": [1]}
+    )
+    assert fitted() == before
+    model.set_params(**{k: v for k, v in FIT_PARAMETERS.items() if k in model.get_params()})
+    assert fitted() == before
