@@ -3,6 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from contextlib import closing
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from otree._parallel.tasks import map_shared
 from otree._parameters import check_verbose, check_whole, draw_seed, is_whole
 from otree._typing import Array, Floats, Ints, Mask
 from otree.multilabel import _thresholds as thresholds
-from otree.multilabel._members import Members, take
+from otree.multilabel._members import Members
 from otree.multilabel._routing import Metadata, make_router, route
 from otree.multilabel._training import (
     NATIVE_TYPES,
@@ -28,6 +29,7 @@ from otree.multilabel._training import (
     NativeLearner,
     is_native,
     share_schema,
+    take_rows,
 )
 from otree.tree import ObliqueTreeClassifier
 
@@ -50,7 +52,23 @@ def _fit_member(shared: tuple[Any, Learner, Mask, Mask], task: tuple[int, int]) 
     return member, outcomes.astype(np.int64)
 
 
-class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEstimator, ABC):
+@dataclass(eq=False, repr=False)
+class _SharedParameters:
+    """The parameters of every decomposition. A subclass that is a dataclass can add its own."""
+
+    estimator: Any = None
+    _: KW_ONLY
+    threshold: Any = None
+    top_k: int | None = None
+    cv: Any = 5
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
+
+
+class Decomposition(
+    _SharedParameters, TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEstimator, ABC
+):
     """A subclass lays out the subproblems, and joins the members' answers into scores."""
 
     _member_types = NATIVE_TYPES
@@ -60,25 +78,6 @@ class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEst
     thresholds_: Floats | None
     estimators_: list[Any]
     outcomes_: list[Ints]
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        threshold: Any = None,
-        top_k: int | None = None,
-        cv: Any = 5,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.threshold = threshold
-        self.top_k = top_k
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     @abstractmethod
     def _plan(self, Y: Mask, weight: Floats, rng: np.random.RandomState) -> int:
@@ -215,9 +214,9 @@ class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEst
     def _out_of_fold(
         self, learner: Learner, given: Mask, Y: Mask, seed: int, for_cv: Metadata
     ) -> tuple[Floats, Ints]:
-        """Scores from models that did not see the row, and the row of Y that each is for.
+        """Return the out-of-fold scores, and the row of Y that each belongs to.
 
-        Folds number the rows as `given` does, and Y lacks those of zero weight.
+        `given` has all of the user's rows, which `cv` indexes. Y lacks those of zero weight.
         """
         used = np.flatnonzero(learner.is_used)
         if not is_whole(self.cv):
@@ -229,10 +228,10 @@ class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEst
             folds = [(used[train], used[test]) for train, test in splits]
         if not folds:
             raise ValueError("cv gives no folds. An iterator serves only once: pass a list.")
-        scores, rows, place = [], [], np.arange(len(given))
+        scores, rows, all_rows = [], [], np.arange(len(given))
         for number, fold in enumerate(folds, 1):
             try:
-                is_training, is_test = (np.isin(used, place[part]) for part in fold)
+                is_training, is_test = (np.isin(used, all_rows[part]) for part in fold)
             except IndexError as error:
                 raise ValueError(f"Fold {number} of cv does not fit the rows: {error}") from None
             if not (is_training.any() and is_test.any()):
@@ -241,9 +240,9 @@ class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEst
             model._fit_members(learner, Y, is_training, seed, f"Fold {number} of {len(folds)}")
             rows.append(np.flatnonzero(is_test))
             if isinstance(learner, NativeLearner):
-                table = take(learner.table.raw, rows[-1])
+                table = take_rows(learner.table.raw, rows[-1])
             else:
-                table = take(learner.X, used[is_test])
+                table = take_rows(learner.X, used[is_test])
             scores.append(model._scores(Members(model, table)))
         return np.concatenate(scores), np.concatenate(rows)
 
@@ -258,7 +257,7 @@ class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEst
         return members
 
     def _rule(self) -> tuple[int | None, Floats | None]:
-        """How many labels to pick, or else the thresholds. Both are None for the default rule."""
+        """Return `top_k` and the thresholds. At most one is set, and neither by default."""
         given = self._check_rule()
         if not isinstance(self.threshold, str):
             return (self.top_k if self.multilabel_ else 1), given
@@ -318,9 +317,9 @@ class Decomposition(TableEstimator, ClassifierMixin, MetaEstimatorMixin, BaseEst
             if has_other_names or len(given) != len(names):
                 raise ValueError(f"Y has the labels {given[:20]}, but in fit it had {names[:20]}.")
             given = names
-        place_of = {name: place for place, name in enumerate(names)}
-        place = np.array([place_of.get(name, -1) for name in given], np.intp)
-        n_hits = (truth.matrix & is_chosen[:, place] & (place >= 0)).sum(axis=1)
+        index_of = {name: index for index, name in enumerate(names)}
+        index = np.array([index_of.get(name, -1) for name in given], np.intp)
+        n_hits = (truth.matrix & is_chosen[:, index] & (index >= 0)).sum(axis=1)
         is_right = (n_hits == truth.matrix.sum(axis=1)) & (n_hits == is_chosen.sum(axis=1))
         weight = read_weights(sample_weight, len(is_right), "relative").weight
         return float(np.average(is_right, weights=weight))

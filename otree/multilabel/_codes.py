@@ -27,7 +27,7 @@ def encode(Y: Mask, column: Ints) -> Ints:
 
 
 def _key(column: Ints, *, is_ternary: bool) -> bytes:
-    """The same for a column and its mirror image, which sets the same classes apart."""
+    """Return a key that a column shares with its complement, which makes the same split."""
     sides = column if is_ternary else 2 * column - 1
     return bytes((sides * sides[np.flatnonzero(sides)[0]]).astype(np.int8))
 
@@ -45,7 +45,7 @@ def generate(
     seen = {_key(column, is_ternary=is_ternary) for column in columns}
     uses, n_failures = np.zeros(n_labels), 0
     while len(columns) < n_columns and n_failures < _PATIENCE and n_labels > 2:
-        # The least used labels go first, until repeats call for more chance and other sizes.
+        # The least used labels go first, but after repeats the order and the size vary more.
         order = np.argsort(uses + rng.random_sample(n_labels) * (1 + n_failures))
         most = min(side + n_failures // 20, n_labels // 2 if not is_ternary else n_labels)
         column = np.zeros(n_labels, np.int8)
@@ -67,9 +67,9 @@ def generate(
 
 def _first_repeat(keys: list[bytes]) -> tuple[int, int] | None:
     first: dict[bytes, int] = {}
-    for place, key in enumerate(keys):
-        if first.setdefault(key, place) != place:
-            return first[key], place
+    for index, key in enumerate(keys):
+        if first.setdefault(key, index) != index:
+            return first[key], index
     return None
 
 

@@ -22,10 +22,10 @@ _ROWS_FOR_THREADS = 256
 
 
 class Members:
-    """A model's fitted members and one table, which is encoded already if they are ours.
+    """A model's fitted members and the table to predict, already encoded for otree's members.
 
-    Member i tells the outcomes `outcomes[i]` apart, and its classes are their places. With fewer
-    than two outcomes there was nothing to learn, and the member is None.
+    The classes of member i are indices into `outcomes[i]`. With fewer than two outcomes there was
+    nothing to learn, and the member is None.
     """
 
     def __init__(self, model: Any, X: Any) -> None:
@@ -54,12 +54,12 @@ class Members:
                 yield from pool.map(run, items[start : start + _MEMBERS_AT_ONCE])
 
     def blocks(self, width: int) -> list[Ints]:
-        """The rows in runs that are short enough to hold `width` numbers for each."""
+        """Split the rows into blocks small enough to hold `width` numbers for each row."""
         size = max(_CELLS_AT_ONCE // width, 1)
         return [self._all_rows[start : start + size] for start in range(0, self.n_rows, size)]
 
     def choice(self, index: int, rows: Ints | None = None) -> Ints:
-        """The place among its outcomes that a member's own `predict` gives each row."""
+        """Return the class that a member's own `predict` gives each row."""
         member, rows = self.estimators[index], self._all_rows if rows is None else rows
         if member is None:
             return np.zeros(len(rows), np.intp)
@@ -70,7 +70,7 @@ class Members:
         return np.argmax(self.support(index, rows), axis=1)  # type: ignore[no-any-return]
 
     def support(self, index: int, rows: Ints | None = None) -> Floats:
-        """A member's probability of each of its outcomes, or the nearest thing that it has."""
+        """Return a member's class probabilities, or a stand-in made from its scores or labels."""
         member, rows = self.estimators[index], self._all_rows if rows is None else rows
         n_outcomes = len(self.outcomes[index])
         if member is None:
@@ -85,15 +85,15 @@ class Members:
             raise ValueError(f"Member {index}, a {type(member).__name__}, gave a NaN as a score.")
         return support
 
-    def expect(self, index: int, worth: Floats, rows: Ints | None = None, *, hard: bool) -> Floats:
-        """The worth of the outcome that a member chooses, or its expected worth.
+    def expect(self, index: int, values: Floats, rows: Ints | None = None, *, hard: bool) -> Floats:
+        """Return the expectation of `values`, or if `hard` the value of the predicted outcome.
 
-        `worth` has a number or a row of numbers for each of the member's outcomes.
+        `values` has a number or a row of numbers for each of the member's outcomes.
         """
         if hard:
-            return worth[self.choice(index, rows)]
+            return values[self.choice(index, rows)]
         # Unlike BLAS, einsum gives a row the same sum whichever rows stand beside it.
-        mean: Floats = np.einsum("rk,k...->r...", self.support(index, rows), worth)
+        mean: Floats = np.einsum("rk,k...->r...", self.support(index, rows), values)
         return mean.clip(0, 1)
 
     def _ask(self, index: int, rows: Ints) -> Floats:
@@ -116,15 +116,9 @@ class Members:
         return leaf[rows]
 
     def _take(self, rows: Ints) -> Any:
-        """`rows` ascend and do not repeat, so as many as the table has are the table."""
-        return self.X if len(rows) == self.n_rows else take(self.X, rows)
+        """Select rows. They ascend without repeats, so a full-length selection needs no copy."""
+        return self.X if len(rows) == self.n_rows else take_rows(self.X, rows)
 
 
 def _has_constant_leaves(member: Any) -> bool:
     return hasattr(member, "tree_") and member._ensemble.is_plain
-
-
-def take(X: Any, rows: Ints) -> Any:
-    if isinstance(X, Encoded):
-        return Encoded(X.numeric[rows], None if X.codes is None else X.codes[rows], X.level_start)
-    return take_rows(X, rows)

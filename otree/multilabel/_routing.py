@@ -15,10 +15,10 @@ Metadata = dict[str, Any]
 
 
 def make_router(model: Any, own: MetadataRequest, learner: Any) -> MetadataRouter:
-    """`own` has the decomposition's own requests.
+    """Build the router of a decomposition, whose own requests are `own`.
 
-    A base learner that has said nothing takes the weights if it is the default one, on which no
-    request can be set, or if the decomposition asks for them.
+    A base learner that neither requests nor declines `sample_weight` gets it in two cases: it is
+    the default tree, on which the user cannot set a request, or the decomposition requests it.
     """
     own, member = copy.deepcopy(own), get_routing_for_object(learner)
     is_asked = own.fit.requests.get("sample_weight")

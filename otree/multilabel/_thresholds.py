@@ -9,7 +9,7 @@ from otree._typing import Floats, Ints, Mask
 
 MIDDLE = 0.5
 LEARNT = ("tuned", "cardinality")
-_SLIVER = 1e-12
+_TINY_MARGIN = 1e-12
 # A label that cannot be learnt has its best F1 when it is predicted nearly everywhere.
 _LEAST_USEFUL_F1 = 0.1
 
@@ -21,7 +21,7 @@ def read_threshold(threshold: Any, names: list[Any]) -> Floats | None:
     if hasattr(threshold, "keys"):
         given = dict(threshold)
         cuts = list(given.values())
-        threshold = [cuts[place] for place in match_names("threshold", list(given), names)]
+        threshold = [cuts[index] for index in match_names("threshold", list(given), names)]
     try:
         values = np.asarray(threshold)
     except ValueError:  # ragged, and refused below
@@ -44,11 +44,11 @@ def rank(scores: Floats, frequency: Floats) -> Ints:
 
 def agree(margin: Floats, is_chosen: Mask) -> Floats:
     """Move each margin that is on the wrong side of zero just across it, keeping their order."""
-    lean = margin / 2  # within (-1, 1)
+    half = margin / 2  # within (-1, 1)
     return np.where(
         is_chosen,
-        np.maximum(margin, _SLIVER * (1 + lean)),
-        np.minimum(margin, _SLIVER * (lean - 1)),
+        np.maximum(margin, _TINY_MARGIN * (1 + half)),
+        np.minimum(margin, _TINY_MARGIN * (half - 1)),
     )
 
 
@@ -62,7 +62,7 @@ def top_margins(scores: Floats, k: int, frequency: Floats) -> Floats:
 
 
 def _cuts(scores: Floats, *amounts: Floats) -> tuple[Floats, ...]:
-    """A threshold in each gap between distinct scores, and the sum of each amount above it."""
+    """Return a threshold between each two distinct scores, and each amount's sum above it."""
     order = np.argsort(-scores, kind="stable")
     falling = scores[order]
     last = np.flatnonzero(falling[:-1] > falling[1:])
@@ -71,9 +71,9 @@ def _cuts(scores: Floats, *amounts: Floats) -> tuple[Floats, ...]:
     return cuts, *(np.cumsum(amount[order])[last] for amount in amounts)
 
 
-def _best_cut(cuts: Floats, merit: Floats) -> float:
+def _best_cut(cuts: Floats, score: Floats) -> float:
     """Among equally good thresholds, the one nearest the middle."""
-    best = cuts[merit >= merit.max() - 1e-12]
+    best = cuts[score >= score.max() - 1e-12]
     return float(best[np.argmin(abs(best - MIDDLE))])
 
 

@@ -18,7 +18,7 @@ from otree._input.limits import MAX_CLASSES, check_size
 from otree._input.reading import read_table
 from otree._input.training import prepare
 from otree._input.weights import WEIGHT_TYPES, read_weights
-from otree._model.schema import Schema
+from otree._model.schema import Encoded, Schema
 from otree._parameters import check_choice
 from otree._typing import Floats, Ints, Mask
 from otree.forest import ObliqueForestClassifier
@@ -46,6 +46,8 @@ def as_rows(X: Any) -> tuple[Any, int]:
 
 
 def take_rows(X: Any, rows: Ints) -> Any:
+    if isinstance(X, Encoded):
+        return Encoded(X.numeric[rows], None if X.codes is None else X.codes[rows], X.level_start)
     return X.take(rows) if hasattr(X, "column_names") else _safe_indexing(X, rows)
 
 
@@ -78,7 +80,7 @@ class NativeLearner:
 
 
 def share_schema(member: Any, schema: Schema, names: Any) -> None:
-    """Thousands of members keep one schema and one array of names, wherever they were fitted."""
+    """Point a member at the wrapper's schema and names, so that members hold no copies."""
     for estimator in (member, *getattr(member, "estimators_", ())):
         estimator._schema = schema
         if names is not None:
@@ -131,7 +133,7 @@ class ForeignLearner:
 
 
 def _length(value: Any) -> int | None:
-    """Of an array, a frame or a list."""
+    """Return the number of rows of an array, a frame or a list, and None for anything else."""
     return len(value) if isinstance(value, list) else next(iter(getattr(value, "shape", ())), None)
 
 

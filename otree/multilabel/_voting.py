@@ -8,7 +8,7 @@ from otree._typing import Floats, Ints, Mask
 from otree.multilabel._members import Members
 
 # What each outcome of a duel gives its first label: second wins, first wins, both or neither.
-_WORTH = np.array([0.0, 1.0, 0.5])
+_VOTE_OF_OUTCOME = np.array([0.0, 1.0, 0.5])
 # Votes on this grid add up exactly, so a total does not depend on the order of play.
 _GRID = 2.0**32
 
@@ -35,11 +35,11 @@ class Tournament:
 
     def _vote(self, duel: int, rows: Ints | None = None) -> Floats:
         outcomes = self.members.outcomes[duel]
-        worth = _WORTH[outcomes] if len(outcomes) else _WORTH[2:]  # no rows make a draw
-        if len(worth) == 1:
-            return np.full(self.members.n_rows if rows is None else len(rows), worth[0])
+        votes = _VOTE_OF_OUTCOME[outcomes if len(outcomes) else [2]]  # without rows, a draw
+        if len(votes) == 1:
+            return np.full(self.members.n_rows if rows is None else len(rows), votes[0])
         hard = self.voting == "hard" or (self.voting == "mixed" and duel < len(self.real))
-        vote = self.members.expect(duel, worth, rows, hard=hard)
+        vote = self.members.expect(duel, votes, rows, hard=hard)
         return vote if hard else np.rint(vote * _GRID) / _GRID
 
     def _play(self, games: list[tuple[int, Ints | None]]) -> None:
@@ -109,5 +109,5 @@ class Tournament:
             later = slice(first + 1, None)
             is_due = (leads[first] & is_free[later]) | (is_free[first] & leads[later])
             due = np.flatnonzero(is_due.any(axis=1)).tolist()
-            self._play([(start + place, active[is_due[place]]) for place in due])
+            self._play([(start + index, active[is_due[index]]) for index in due])
             start += len(is_due)

@@ -1,6 +1,7 @@
 """Error-correcting output codes for label sets."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from otree.multilabel._codes import check_code, encode, generate
 from otree.multilabel._members import Members
 from otree.multilabel.powerset import marginals
 
-_DOUBT = 0.005  # no member is trusted beyond this, so that the others can correct it
+_MIN_PROBABILITY = 0.005  # of either bit, so that other members can outvote a wrong one
 _CODE_SIZE = 6
 # The most labels on one side of a generated column. With several labels in a row, a long side is
 # touched by nearly every row, and a ternary column loses the rows that touch both.
@@ -24,6 +25,7 @@ _LONGEST_SIDE = {"binary": 6, "ternary": 3}
 _INDEPENDENT_COLUMNS = {"binary": 5, "ternary": 10}
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class OutputCodes(ProbabilisticDecomposition):
     """Error-correcting output codes: a binary classifier for each bit of a label set's code word.
 
@@ -64,43 +66,18 @@ class OutputCodes(ProbabilisticDecomposition):
     [[0, 1, 1]]
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        code: Any = "binary",
-        code_size: float | None = None,
-        threshold: Any = None,
-        top_k: int | None = None,
-        cv: Any = 5,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.code = code
-        self.code_size = code_size
-        super().__init__(
-            estimator,
-            threshold=threshold,
-            top_k=top_k,
-            cv=cv,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            verbose=verbose,
-        )
+    code: Any = "binary"
+    code_size: float | None = None
 
     def _plan(self, Y: Mask, weight: Floats, rng: np.random.RandomState) -> int:
         n_labels = Y.shape[1]
-        self.label_sets_, place = distinct_sets(Y)
+        self.label_sets_, index = distinct_sets(Y)
         has_one_label = (self.label_sets_.sum(axis=1) == 1).all()
-        prior = np.ones(len(self.label_sets_)) if has_one_label else np.bincount(place, weight)
+        prior = np.ones(len(self.label_sets_)) if has_one_label else np.bincount(index, weight)
         self.label_set_prior_ = prior / prior.sum()
         if isinstance(self.code, str) and self.code in ("binary", "ternary"):
-            size = (
-                _CODE_SIZE
-                if self.code_size is None
-                else check_real("code_size", self.code_size, 1, 1000)
-            )
+            size = _CODE_SIZE if self.code_size is None else self.code_size
+            size = check_real("code_size", size, 1, 1000)
             is_ternary = self.code == "ternary"
             if is_ternary and self.multilabel_ and n_labels == 1:
                 raise ValueError("A ternary code needs two labels, but Y has one.")
@@ -131,8 +108,9 @@ class OutputCodes(ProbabilisticDecomposition):
 
         def decode(rows: Ints) -> Floats:
             answers = list(members.map(lambda index: members.support(index, rows)[:, 1], useful))
-            p = _DOUBT + (1 - 2 * _DOUBT) * np.reshape(answers, (len(useful), len(rows))).T
-            # Measured against a coin toss, so that a column adds nothing to a set it leaves out.
+            p = np.reshape(answers, (len(useful), len(rows))).T
+            p = _MIN_PROBABILITY + (1 - 2 * _MIN_PROBABILITY) * p
+            # The log likelihood ratio to p = 0.5, which is 0 for a set that has no such bit.
             fit = np.log(2 * p) @ is_one + np.log(2 - 2 * p) @ is_zero
             return marginals(softmax(fit / temperature + log_prior, axis=1), self.label_sets_)
 

@@ -1,5 +1,6 @@
 """Ranking by pairwise comparison, with a virtual label for calibration."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from otree.multilabel._voting import Tournament
 _DRAW = 2
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PairwiseRanking(Decomposition):
     """A duel for each pair of labels, learnt from the rows that have exactly one of the two.
 
@@ -61,34 +63,10 @@ class PairwiseRanking(Decomposition):
     [[0, 1, 1]]
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        calibrated: bool = True,
-        voting: str = "mixed",
-        tri_class: bool = False,
-        qweighted: bool = False,
-        threshold: Any = None,
-        top_k: int | None = None,
-        cv: Any = 5,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.calibrated = calibrated
-        self.voting = voting
-        self.tri_class = tri_class
-        self.qweighted = qweighted
-        super().__init__(
-            estimator,
-            threshold=threshold,
-            top_k=top_k,
-            cv=cv,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            verbose=verbose,
-        )
+    calibrated: bool = True
+    voting: str = "mixed"
+    tri_class: bool = False
+    qweighted: bool = False
 
     def _check_options(self) -> None:
         check_choice("voting", self.voting, ("mixed", "hard", "weighted"))

@@ -10,9 +10,9 @@ from otree._constants import N_HOLDOUT_PARTS, ROWS_OF_A_RARE_SET
 from otree._input.labels import distinct_sets
 from otree._typing import Floats, Ints, Mask
 from otree.multilabel._base import ProbabilisticDecomposition
-from otree.multilabel._members import Members, take
+from otree.multilabel._members import Members
 from otree.multilabel._thresholds import MIDDLE, agree
-from otree.multilabel._training import Learner, NativeLearner
+from otree.multilabel._training import Learner, NativeLearner, take_rows
 
 
 def marginals(probability: Floats, label_sets: Mask) -> Floats:
@@ -60,8 +60,8 @@ class LabelPowerset(ProbabilisticDecomposition):
         self, learner: Learner, Y: Mask, is_training: Mask, seed: int, title: str
     ) -> None:
         sizes = np.bincount(distinct_sets(Y[is_training])[1])
-        is_open = self.estimator is None and self.multilabel_ and len(sizes) >= N_HOLDOUT_PARTS
-        if is_open and np.median(sizes) <= ROWS_OF_A_RARE_SET:
+        are_rare = len(sizes) >= N_HOLDOUT_PARTS and np.median(sizes) <= ROWS_OF_A_RARE_SET
+        if self.estimator is None and self.multilabel_ and are_rare:
             assert isinstance(learner, NativeLearner)
             unpruned = copy.copy(learner)
             unpruned.template = copy.copy(learner.template).set_params(prune=None)
@@ -69,7 +69,7 @@ class LabelPowerset(ProbabilisticDecomposition):
         super()._fit_members(learner, Y, is_training, seed, title)
 
     def _f1(self, learner: NativeLearner, Y: Mask, is_training: Mask, seed: int) -> float:
-        """Of the sets that are predicted out of fold."""
+        """Return the micro-F1 of the label sets that this learner predicts out of fold."""
         model, rows = copy.copy(self), np.flatnonzero(is_training)
         model.verbose, model.n_jobs = 0, 1
         fold, predicted = np.cumsum(is_training) % N_HOLDOUT_PARTS, np.zeros_like(Y)
@@ -78,7 +78,7 @@ class LabelPowerset(ProbabilisticDecomposition):
                 learner, Y, is_training & (fold != number), seed, ""
             )
             test = rows[fold[rows] == number]
-            members = Members(model, take(learner.table.raw, test))
+            members = Members(model, take_rows(learner.table.raw, test))
             predicted[test] = model.label_sets_[members.choice(0)]
         weight = learner.weight[rows]
         return float(f1_score(Y[rows], predicted[rows], average="micro", sample_weight=weight))
@@ -86,8 +86,8 @@ class LabelPowerset(ProbabilisticDecomposition):
     def _subproblem(self, Y: Mask, index: int) -> Ints:
         # A fold's rows may lack some sets. Such rows are not fitted on, so any number will do.
         n_sets = len(self.label_sets_)
-        _, place = distinct_sets(np.vstack([self.label_sets_, Y])[:, ::-1])
-        return np.searchsorted(place[:n_sets], place[n_sets:])
+        _, ranks = distinct_sets(np.vstack([self.label_sets_, Y])[:, ::-1])
+        return np.searchsorted(ranks[:n_sets], ranks[n_sets:])
 
     def _scores(self, members: Members) -> Floats:
         def ask(rows: Ints) -> Floats:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -30,6 +30,7 @@ def draw_groups(n_labels: int, size: int, count: int, rng: np.random.RandomState
     return np.array(list(groups))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class RandomLabelsets(ProbabilisticDecomposition):
     """An ensemble of label powersets, each over a small random group of labels (RAkEL).
 
@@ -67,32 +68,9 @@ class RandomLabelsets(ProbabilisticDecomposition):
     (12, 3)
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        labelset_size: int = 3,
-        n_labelsets: int | None = None,
-        voting: str = "weighted",
-        threshold: Any = None,
-        top_k: int | None = None,
-        cv: Any = 5,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.labelset_size = labelset_size
-        self.n_labelsets = n_labelsets
-        self.voting = voting
-        super().__init__(
-            estimator,
-            threshold=threshold,
-            top_k=top_k,
-            cv=cv,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            verbose=verbose,
-        )
+    labelset_size: int = 3
+    n_labelsets: int | None = None
+    voting: str = "weighted"
 
     def _plan(self, Y: Mask, weight: Floats, rng: np.random.RandomState) -> int:
         n_labels = Y.shape[1]

@@ -133,7 +133,9 @@ def test_a_raw_table_is_taken_and_left_unchanged(method, base):
             "day": pd.date_range("2020-01-01", periods=200),
         }
     )
-    Y = pd.DataFrame({"red": X.colour == "red", "gap": X["size"].isna(), "late": X.index >= 120})
+    Y = pd.DataFrame(
+        {"red": X.colour == "red", "missing": X["size"].isna(), "late": X.index >= 120}
+    )
     Y = Y.assign(blue=X.colour == "blue")
     before = copy.deepcopy((X, Y))
     # Eight ternary columns tell these label sets apart only if the members are all but certain.
