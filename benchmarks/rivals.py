@@ -18,7 +18,7 @@ HELD_OUT_ONE_IN = 7
 
 
 def logistic_regression(random_state: int = 0) -> Pipeline:
-    """Return a logistic regression that imputes, flags the gaps and standardises.
+    """Return a logistic regression that imputes, flags missing values and standardises.
 
     Columns of 0 and 1 stay as they are. Scaled up, a rare level would escape the penalty.
     """

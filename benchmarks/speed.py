@@ -123,7 +123,7 @@ def symbolic_set(n_rows: int) -> tuple[Any, Any]:
     for number, n_levels in enumerate([2, 3, 5, 8, 12, 30] * 2):
         codes = rng.integers(n_levels, size=n_rows)
         levels = [f"level {level}" for level in range(n_levels)]
-        columns[f"symbol {number}"] = pd.Categorical.from_codes(codes, levels)
+        columns[f"category {number}"] = pd.Categorical.from_codes(codes, levels)
         score += rng.normal(size=n_levels)[codes]
     return pd.DataFrame(columns), np.digitize(score, np.quantile(score, [1 / 3, 2 / 3]))
 
@@ -152,7 +152,7 @@ def medians(calls: Sequence[Callable[[], Any]], repeats: int, budget: float) -> 
 
 
 def for_scikit_learn(X: Any) -> Any:
-    """Its tree takes NaN in dense input only, so gaps in a sparse table become zeros."""
+    """Its tree takes NaN in dense input only, so in a sparse table NaN becomes zero."""
     encoded = one_hot(X)
     if sparse.issparse(encoded):
         encoded = sparse.csr_matrix(encoded, copy=True)

@@ -1,4 +1,4 @@
-"""One column of any origin, brought to one of a few kinds."""
+"""`Cells`, the one form of a raw column, and its making from arrays and Python objects."""
 
 import datetime as dt
 import math
@@ -23,8 +23,8 @@ _DURATIONS = dt.timedelta | np.timedelta64 | dt.time  # a time of day counts fro
 class Cells:
     """A column as numbers with NaN for missing, or as codes into `levels` with -1 for missing.
 
-    Whole numbers keep their integer type, or `exact` keeps them, until they are known to be
-    quantities and not IDs.
+    Integers stay exact, in `values` or in `exact`. The column may yet be declared categorical, and
+    float64 would merge long IDs.
     """
 
     kind: Kind
@@ -44,7 +44,7 @@ class Cells:
 
     @property
     def is_empty(self) -> bool:
-        """Whether every cell is missing. The first usually tells."""
+        """Whether every cell is missing. The first cell usually settles that without a scan."""
         first = self.values[0]
         return bool((first < 0 if self.has_levels else first != first) and self.missing().all())
 
@@ -63,8 +63,7 @@ class Cells:
         if self.has_levels:
             return self
         present = ~self.missing()
-        is_exact = self.exact is not None and self.kind == Kind.NUMBER
-        source = self.exact if is_exact and self.exact is not None else self.values
+        source = self.exact if self.exact is not None and self.kind == Kind.NUMBER else self.values
         distinct, inverse = np.unique(source[present], return_inverse=True)
         codes = np.full(len(present), -1)
         codes[present] = inverse
@@ -75,7 +74,7 @@ class Cells:
         return from_codes(codes, distinct.tolist())
 
     def as_numbers(self, name: str) -> "Cells | None":
-        """The levels in use read as quantities, or None if they are not all of one such kind."""
+        """Convert the levels in use to numbers, dates or durations. None if they are not such."""
         levels = np.full(len(self.levels) + 1, None, object)
         used = np.unique(self.values[self.values >= 0])
         for code in used.tolist():
@@ -102,7 +101,7 @@ def _date_level(time: float) -> str:
 
 
 def _as_level(value: Any) -> Level:
-    """A plain value that compares equal however the table stored it."""
+    """Convert a cell to a plain Python value that does not depend on the container's type."""
     if is_missing(value):
         return None
     if isinstance(value, bool | np.bool_):
@@ -124,7 +123,7 @@ def _as_level(value: Any) -> Level:
 
 
 def from_codes(codes: Array, values: list[Any], *, ordered: bool = False) -> Cells:
-    """Symbols from codes into `values`, of which some may mean missing or be equal."""
+    """Make a categorical column from codes into `values`, merging equal and missing values."""
     kind = Kind.ORDERED if ordered else Kind.CATEGORICAL
     if set(map(type, values)) <= {str} and all(values) and len(set(values)) == len(values):
         return Cells(kind, codes, tuple(values))
@@ -158,8 +157,8 @@ def from_array(values: Array, name: str) -> Cells:
     """Read a one-dimensional NumPy array."""
     if isinstance(values, np.ma.MaskedArray):
         data = values.data if values.dtype.kind in "mM" else values.data.astype(object)
-        gap = values.dtype.type("NaT") if values.dtype.kind in "mM" else None
-        values = np.where(np.ma.getmaskarray(values), gap, data)  # type: ignore[arg-type]
+        missing = values.dtype.type("NaT") if values.dtype.kind in "mM" else None
+        values = np.where(np.ma.getmaskarray(values), missing, data)  # type: ignore[arg-type]
     if values.ndim > 1:
         raise TypeError(f"Column {name!r} holds an array in each row. Give each part a column.")
     letter = values.dtype.kind
@@ -202,7 +201,7 @@ def _is_hashable(item: Any) -> bool:
 
 
 def from_distinct(codes: Array, values: list[Any], name: str) -> Cells:
-    """Read Python objects, given as codes into their distinct values, by what they all are."""
+    """Infer the kind of a column of objects, given as codes into its distinct values."""
     kinds = {_kind_of(value, name) for value in values} - {Kind.EMPTY}
     if not kinds:
         return Cells(Kind.EMPTY, np.full(len(codes), np.nan))

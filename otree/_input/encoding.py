@@ -1,4 +1,4 @@
-"""A raw table in the features of a given schema."""
+"""Check a raw table against a schema, and encode it as that schema's features."""
 
 from typing import Any
 
@@ -44,15 +44,15 @@ def check_columns(schema: Schema, raw: RawTable, owner: str) -> None:
     known, given = schema.labels, raw.labels
     if known and given and known != given:
         if sorted(known) == sorted(given):
-            place = next(j for j, label in enumerate(given) if label != known[j])
+            index = next(j for j, label in enumerate(given) if label != known[j])
             raise ValueError(
-                f"The columns of X are in another order than in fit: {given[place]!r} stands "
-                f"where {known[place]!r} stood. Put the feature names in their training order."
+                f"The columns of X are in another order than in fit: {given[index]!r} stands "
+                f"where {known[index]!r} stood. Put the feature names in their training order."
             )
         is_numbered = given == tuple(map(str, range(len(given))))  # a frame made from an array
         if raw.is_named == schema.is_named and (raw.is_named or not is_numbered):
-            gaps = (("missing", set(known) - set(given)), ("new", set(given) - set(known)))
-            found = [f"{what} columns {sorted(names)[:10]}" for what, names in gaps if names]
+            changes = (("missing", set(known) - set(given)), ("new", set(given) - set(known)))
+            found = [f"{what} columns {sorted(names)[:10]}" for what, names in changes if names]
             raise ValueError(f"The feature names differ from those in fit: {', '.join(found)}.")
     if raw.shape[1] != schema.n_columns:
         raise ValueError(
@@ -68,9 +68,10 @@ def check_columns(schema: Schema, raw: RawTable, owner: str) -> None:
 
 
 def value_block(schema: Schema, raw: RawTable) -> Any:
-    """The columns that are not categorical, with NaN for missing. They may be the user's own.
+    """Return the columns that are not categorical, with NaN for missing.
 
-    The result is a C-ordered float64 array, a CSR matrix or `ColumnBlock`.
+    The result is a C-ordered float64 array, a CSR matrix or a `ColumnBlock`. It may share memory
+    with the user's table.
     """
     block, columns = raw.block, schema.value_columns
     if type(block) is not np.ndarray and block is not None:
@@ -94,16 +95,18 @@ def _sparse_value_block(schema: Schema, raw: RawTable) -> Any:
         block = block[:, columns]
     if schema.is_plain and not raw.cells:
         return block
-    is_apart = (schema.kinds[columns] > Kind.BOOLEAN) | np.isin(columns, list(raw.cells))
-    places = np.flatnonzero(is_apart)
-    if not len(places):
+    is_replaced = (schema.kinds[columns] > Kind.BOOLEAN) | np.isin(columns, list(raw.cells))
+    indices = np.flatnonzero(is_replaced)
+    if not len(indices):
         return block
     with np.errstate(over="ignore"):
-        values = np.array([_values(schema, raw, column) for column in columns[places]], np.float64)
+        values = np.array([_values(schema, raw, column) for column in columns[indices]], np.float64)
     which, rows = np.nonzero(values)
     block = block.copy()
-    block.data[is_apart[block.indices]] = 0
-    return (block + sp.csr_array((values[which, rows], (rows, places[which])), block.shape)).tocsr()
+    block.data[is_replaced[block.indices]] = 0
+    return (
+        block + sp.csr_array((values[which, rows], (rows, indices[which])), block.shape)
+    ).tocsr()
 
 
 def _values(schema: Schema, raw: RawTable, column: int) -> Array:
@@ -114,8 +117,8 @@ def _values(schema: Schema, raw: RawTable, column: int) -> Array:
     if kind == Kind.EMPTY or cells.is_empty:
         return np.where(np.isinf(cells.values), np.inf, np.nan)  # an infinity is still refused
     if kind == Kind.ORDERED:
-        places = _codes(schema, raw, column, 0, -1)
-        return np.where(places < 0, np.nan, places)
+        codes = _codes(schema, raw, column, 0, -1)
+        return np.where(codes < 0, np.nan, codes)
     if cells.has_levels:
         numbers = cells.as_numbers(name)
         if numbers is None:
@@ -137,7 +140,7 @@ def _values(schema: Schema, raw: RawTable, column: int) -> Array:
 
 
 def _codes(schema: Schema, raw: RawTable, column: int, first: int, if_unseen: int) -> Ints:
-    """The place of each cell among the column's known levels, counted from `first`."""
+    """The index of each cell among the column's known levels, counted from `first`."""
     cells, code_of = raw.column(column).as_levels(), schema.code_of[column]
     recode = [code_of.get(level, -1) for level in cells.levels]
     if -1 in recode and cells.originals and (equal := equal_levels(cells.originals, code_of)):
@@ -174,8 +177,8 @@ def count_missing(schema: Schema, raw: RawTable, block: Any) -> Ints:
     n_missing: Ints
     if sp.issparse(block):
         n_missing = np.bincount(block.indices[np.isnan(block.data)], minlength=block.shape[1])
-        rows, places = _cells_of(block, np.isinf(block.data))
-        infinite = (rows[0], places[0]) if len(rows) else None
+        rows, indices = _cells_of(block, np.isinf(block.data))
+        infinite = (rows[0], indices[0]) if len(rows) else None
     else:
         n_missing, infinite = as_columns(block).kernel().count_missing(Monitor())
     if infinite is not None:
@@ -191,7 +194,7 @@ def _cells_of(block: Any, is_chosen: Mask) -> tuple[Ints, Ints]:
 
 
 def finish(schema: Schema, raw: RawTable, block: Any, n_missing: Ints | None = None) -> Encoded:
-    """Fill and flag the gaps of a value block, and put the categorical columns beside it."""
+    """Impute a value block, add its missing indicators, and encode the categorical columns."""
     n_missing = count_missing(schema, raw, block) if n_missing is None else n_missing
     if len(schema.with_missing) or n_missing.any():
         if sp.issparse(block):
@@ -203,14 +206,14 @@ def finish(schema: Schema, raw: RawTable, block: Any, n_missing: Ints | None = N
     columns, first = schema.categorical_columns.tolist(), schema.level_start
     unseen = schema.n_features
     codes = np.empty((raw.shape[0], len(columns)), np.int32)
-    for place, column in enumerate(columns):
-        codes[:, place] = _codes(schema, raw, column, first.item(place), unseen)
+    for index, column in enumerate(columns):
+        codes[:, index] = _codes(schema, raw, column, first.item(index), unseen)
     return Encoded(block, codes if columns else None, first)
 
 
 def _impute_sparse(schema: Schema, block: Any) -> Any:
-    is_gap, filled = np.isnan(block.data), block.copy()
-    rows, places = _cells_of(block, is_gap)
-    filled.data[is_gap] = schema.fill[places]
-    flags = sp.csr_array((np.ones(len(rows)), (rows, places)), block.shape)
+    is_missing, filled = np.isnan(block.data), block.copy()
+    rows, indices = _cells_of(block, is_missing)
+    filled.data[is_missing] = schema.fill[indices]
+    flags = sp.csr_array((np.ones(len(rows)), (rows, indices)), block.shape)
     return sp.hstack([filled, flags[:, schema.with_missing]], format="csr").sorted_indices()

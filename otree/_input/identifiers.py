@@ -1,7 +1,7 @@
-"""Symbolic columns that do no more than name the rows.
+"""Find categorical columns that are row IDs, so that no split uses them.
 
-A split on IDs cannot pay for its many levels while each row counts once. Weights, bootstraps and
-repeated rows make it look well founded, so such columns are found here, by distinct rows.
+The penalty for many levels normally keeps a tree from splitting on an ID. Weights, bootstraps and
+repeated rows inflate the gain past that penalty, so IDs are recognised here from distinct rows.
 """
 
 from dataclasses import replace
@@ -18,10 +18,10 @@ _CHUNK = 500_000  # numbers hashed at once
 
 
 def without_identifiers(table: Encoded, target: Array | None, *, keep_rows_apart: bool) -> Encoded:
-    """The table with its ID columns made constant, so that no split can use them.
+    """Return the table with its ID columns made constant.
 
-    Equal rows with different targets are separate cases of one level, and count as distinct.
-    The columns stay if the others tell too few rows apart, or with `keep_rows_apart`, not all.
+    Rows count as distinct if their features or their targets differ. The ID columns are kept if the
+    other columns distinguish too few of the rows, or with `keep_rows_apart`, not all of them.
     """
     n_levels = np.diff(table.level_start)
     if table.codes is None or n_levels.max() < ID_LEVELS:
@@ -37,8 +37,8 @@ def without_identifiers(table: Encoded, target: Array | None, *, keep_rows_apart
     cases = rows if target is None else rows + _scramble(target, np.array([table.level_start[-1]]))
     distinct = np.unique(cases, return_index=True)[1]
     is_id = n_levels >= max(ID_LEVELS, ID_LEVELS_PER_ROW * len(distinct))
-    for place in np.flatnonzero(is_id):
-        is_id[place] = np.bincount(table.codes[distinct, place]).max() <= ID_ROWS_OF_A_LEVEL
+    for index in np.flatnonzero(is_id):
+        is_id[index] = np.bincount(table.codes[distinct, index]).max() <= ID_ROWS_OF_A_LEVEL
     codes = np.where(is_id, table.level_start[:-1], table.codes)
     n_apart = len(np.unique(numeric + _hash_codes(codes)))
     share = 1 if keep_rows_apart else ID_SHARE_TOLD_APART
@@ -51,7 +51,7 @@ def _hash_codes(codes: Ints) -> Array:
 
 
 def _hash(block: Any) -> Array:
-    """64 bits for each row, the same whether it is sparse or dense."""
+    """Return a 64-bit hash of each row, the same for a sparse and a dense block."""
     if sp.issparse(block):
         sums = np.zeros(len(block.data) + 1, np.uint64)
         np.cumsum(_scramble(block.data, block.indices), out=sums[1:])
@@ -63,7 +63,7 @@ def _hash(block: Any) -> Array:
 
 
 def _scramble(values: Array, columns: Ints) -> Array:
-    """Zero stays zero, so that it need not be stored."""
+    """Hash each value with its column. Zero hashes to zero, so sparse blocks can skip it."""
     bits: Array = (values + 0.0).view(np.uint64)  # the sum turns -0.0 into 0.0
     odd = np.uint64(0x9E3779B97F4A7C15)
     for factor in ((2 * columns + 1).astype(np.uint64) * odd, odd):

@@ -32,7 +32,7 @@ def read_labels(Y: Any, n_rows: int) -> Labels:
         return _from_sparse(Y, n_rows)
     if frame := open_frame(Y, "Y"):
         names, columns = frame.labels, list(map(to_vector, frame.columns))
-        if len(columns) == 1 and not _is_bit(columns[0]).all():
+        if len(columns) == 1 and not _is_zero_or_one(columns[0]).all():
             return _from_column(columns[0][:, None], n_rows)
         return _from_columns(names, columns, n_rows)
     if isinstance(Y, list | tuple):
@@ -54,7 +54,7 @@ def read_labels(Y: Any, n_rows: int) -> Labels:
     if np.ma.is_masked(values):
         values = np.where(np.ma.getmaskarray(values), None, values)  # type: ignore[call-overload]
     values = np.asarray(values)
-    if values.shape[1] == 1 and not _is_bit(values[:, 0]).all():
+    if values.shape[1] == 1 and not _is_zero_or_one(values[:, 0]).all():
         return _from_column(values, n_rows)
     return _from_columns(None, list(values.T), n_rows)
 
@@ -69,22 +69,22 @@ def read_label_sets(Y: Any) -> Labels | None:
 
 
 def distinct_sets(matrix: Mask) -> tuple[Mask, Ints]:
-    """The distinct rows in lexical order, and the place of each row among them."""
+    """The distinct rows in lexical order, and the index of each row among them."""
     packed = np.ascontiguousarray(np.packbits(matrix, axis=1))
     keys = packed.view(f"V{packed.shape[1]}")[:, 0]
-    _, first, place = np.unique(keys, return_index=True, return_inverse=True)
-    return matrix[first], place
+    _, first, index = np.unique(keys, return_index=True, return_inverse=True)
+    return matrix[first], index
 
 
 def match_names(parameter: str, given: list[Any], names: list[Any]) -> list[int]:
-    """The place of each label among the names that a parameter gives."""
+    """The index of each label among the names that a parameter gives."""
     if odd := (Counter(given) - Counter(names)) + (Counter(names) - Counter(given)):
         raise ValueError(
             f"{parameter} and Y must name the same labels, but differ in "
             f"{sorted(map(repr, odd))[:10]}. Name each once, or pass an array in the labels' order."
         )
-    place_of = {name: place for place, name in enumerate(given)}
-    return [place_of[name] for name in names]
+    index_of = {name: index for index, name in enumerate(given)}
+    return [index_of[name] for name in names]
 
 
 def _unknown_form(part: Any) -> ValueError:
@@ -94,20 +94,20 @@ def _unknown_form(part: Any) -> ValueError:
     )
 
 
-def _blank(n_given: int, n_labels: int, n_rows: int) -> Mask:
+def _empty_matrix(n_given: int, n_labels: int, n_rows: int) -> Mask:
     if n_given != n_rows:
         raise ValueError(f"X and Y have inconsistent numbers of samples: {n_rows} and {n_given}.")
     check_size("cells in Y (rows times labels)", n_rows * n_labels, _MAX_CELLS, "Drop rare labels.")
     return np.zeros((n_rows, n_labels), bool, order="F")
 
 
-def _is_bit(column: Array) -> Mask:
+def _is_zero_or_one(column: Array) -> Mask:
     if column.dtype.kind in "biuf":
         return np.isin(column, (0, 1))
     return np.array([isinstance(x, numbers.Real | np.bool_) and x in (0, 1) for x in column], bool)
 
 
-def _not_a_bit(name: Any, value: Any, row: int) -> ValueError:
+def _not_an_indicator(name: Any, value: Any, row: int) -> ValueError:
     shown = value.item() if isinstance(value, np.generic) else value
     return ValueError(
         f"Label {name!r} of Y has {'a missing value' if is_missing(value) else repr(shown)} in "
@@ -122,10 +122,10 @@ def _from_columns(names: list[Any] | None, columns: list[Array], n_rows: int) ->
     form = "matrix" if names is None else "frame"
     names = names or list(range(len(columns)))
     refuse_duplicates(names, "Y", "label names")
-    matrix = _blank(len(columns[0]), len(columns), n_rows)
+    matrix = _empty_matrix(len(columns[0]), len(columns), n_rows)
     for label, column in enumerate(columns):
-        for row in np.flatnonzero(~_is_bit(column))[:1]:
-            raise _not_a_bit(names[label], column[row], row)
+        for row in np.flatnonzero(~_is_zero_or_one(column))[:1]:
+            raise _not_an_indicator(names[label], column[row], row)
         matrix[:, label] = column == 1
     return Labels(label_array(names), matrix, form)
 
@@ -133,11 +133,11 @@ def _from_columns(names: list[Any] | None, columns: list[Array], n_rows: int) ->
 def _from_sparse(Y: Any, n_rows: int) -> Labels:
     if Y.ndim != 2 or not Y.shape[1]:
         raise ValueError(f"A sparse Y needs a column for each label, but its shape is {Y.shape}.")
-    matrix = _blank(Y.shape[0], Y.shape[1], n_rows)
+    matrix = _empty_matrix(Y.shape[0], Y.shape[1], n_rows)
     entries = sp.coo_array(Y, copy=True)
     entries.sum_duplicates()
-    for bad in np.flatnonzero(~_is_bit(entries.data))[:1]:
-        raise _not_a_bit(int(entries.col[bad]), entries.data[bad], entries.row[bad])
+    for bad in np.flatnonzero(~_is_zero_or_one(entries.data))[:1]:
+        raise _not_an_indicator(int(entries.col[bad]), entries.data[bad], entries.row[bad])
     matrix[entries.row, entries.col] = entries.data == 1
     return Labels(np.arange(Y.shape[1]), matrix, "matrix")
 
@@ -150,9 +150,9 @@ def _from_column(values: Array, n_rows: int) -> Labels:
 
 
 def _from_classes(y: Any, n_rows: int) -> Labels:
-    classes, place = read_classes(y, n_rows)
-    matrix = _blank(n_rows, len(classes), n_rows)
-    matrix[np.arange(n_rows), place] = True
+    classes, index = read_classes(y, n_rows)
+    matrix = _empty_matrix(n_rows, len(classes), n_rows)
+    matrix[np.arange(n_rows), index] = True
     return Labels(classes, matrix, "classes")
 
 
@@ -193,8 +193,8 @@ def _from_sets(rows: Any, n_rows: int) -> Labels:
     except TypeError:
         types = sorted({type(name).__name__ for name in distinct})
         raise ValueError(f"The labels in Y mix {types}. Give them one type.") from None
-    matrix = _blank(len(sets), len(names), n_rows)
-    place_of = {name: place for place, name in enumerate(names)}
+    matrix = _empty_matrix(len(sets), len(names), n_rows)
+    index_of = {name: index for index, name in enumerate(names)}
     row_of = np.repeat(np.arange(n_rows), list(map(len, sets)))
-    matrix[row_of, [place_of[name] for labels in sets for name in labels]] = True
+    matrix[row_of, [index_of[name] for labels in sets for name in labels]] = True
     return Labels(label_array(names), matrix, "sets")

@@ -75,7 +75,7 @@ def learn_schema(
 
 
 def reuse_schema(schema: Schema, raw: RawTable, weight: Floats) -> tuple[Schema, Encoded, Summary]:
-    """Like `learn_schema`, for more training rows of a model that keeps its features."""
+    """Encode new training rows for a warm start, and widen the schema's ranges to cover them."""
     check_columns(schema, raw, "the fitted model")
     encoded = encode_training_rows(
         schema,
@@ -94,7 +94,7 @@ def summarise_values(schema: Schema, encoded: Encoded) -> Summary:
 
 
 def _columns_to_inspect(raw: RawTable, declared: set[int]) -> list[int]:
-    """A block of numbers needs no look at each column, unless they are wider than float64."""
+    """List the columns whose kind is unknown. A block has one kind, unless wider than float64."""
     if raw.block is None or raw.block.dtype.itemsize > 8:
         return list(range(raw.shape[1]))
     return sorted(declared.union(raw.cells))
@@ -140,19 +140,19 @@ def declared_columns(raw: RawTable, declared: Any) -> set[int]:
 
 
 def find_columns(parameter: str, items: list[Any], labels: Sequence[str], size: int) -> list[int]:
-    """A whole number is a position if it can be one. Anything else is a column's label."""
-    place_of, places = {label: j for j, label in enumerate(labels)}, []
+    """Return the index of each named column. An integer in range is an index, not a label."""
+    index_of, indices = {label: j for j, label in enumerate(labels)}, []
     for item in items:
-        place = place_of.get(str(item))
+        index = index_of.get(str(item))
         if is_whole(item) and 0 <= item < size:
-            if place not in (None, item):
+            if index not in (None, item):
                 warn(
                     f"{parameter} has {item}, which is taken for a position. For the column "
                     f"with that label, write {str(item)!r}."
                 )
-            place = int(item)
-        if place is None:
+            index = int(item)
+        if index is None:
             known = f"the columns {list(labels[:20])}" if labels else f"the {size} columns"
             raise ValueError(f"{parameter} names {item!r}, which is not among {known} of X.")
-        places.append(place)
-    return places
+        indices.append(index)
+    return indices

@@ -26,18 +26,18 @@ class TargetColumns:
     source: Any  # a CSC matrix, or a list of array-likes
 
     def read(self, reader: Callable[[Any], Result]) -> Iterator[Result]:
-        """One column at a time, so that a sparse y is never dense. An error names its output."""
-        for place in range(self.size):
+        """Apply `reader` to each column in turn, so that a sparse y is never dense as a whole."""
+        for index in range(self.size):
             try:
-                yield reader(self._column(place))
+                yield reader(self._column(index))
             except ValueError as error:
-                name = place if self.names is None else repr(self.names[place])
+                name = index if self.names is None else repr(self.names[index])
                 raise ValueError(f"Output {name}: {error}") from None
 
-    def _column(self, place: int) -> Any:
+    def _column(self, index: int) -> Any:
         if not sp.issparse(matrix := self.source):
-            return matrix[place]
-        column, entries = np.zeros(matrix.shape[0], matrix.dtype), slice(*matrix.indptr[place:][:2])
+            return matrix[index]
+        column, entries = np.zeros(matrix.shape[0], matrix.dtype), slice(*matrix.indptr[index:][:2])
         np.add.at(column, matrix.indices[entries], matrix.data[entries])
         return column
 
@@ -69,8 +69,8 @@ class Outputs:
     # For classes, CSR indicators of rows by the columns of `Indicators`. Else outputs by rows.
     matrix: Any
     start: Ints  # where each output's columns begin, and the last end
-    # Outputs that go together repeat their evidence by this factor: 1 if they are independent, and
-    # their number if they are copies.
+    # The factor by which correlation between the outputs inflates the variance of their summed
+    # gain: 1 if they are independent, and their number if they are copies.
     inflation: float
 
     @property
@@ -79,16 +79,16 @@ class Outputs:
 
     @property
     def is_binary(self) -> Mask:
-        """By column, whether it is all that its output has."""
+        """For each indicator column, whether it belongs to an output of two classes."""
         width = np.diff(self.start)
         return np.repeat(width == 1, width)
 
     def name(self, output: int) -> str:
-        """For a message."""
+        """Return the output's name or index, as a message shows it."""
         return str(output) if self.names is None else repr(self.names[output])
 
     def with_values(self, values: Floats, weight: Floats) -> "Outputs":
-        """With these numeric targets, as outputs by rows, and the inflation that they have."""
+        """Return a copy with these numeric targets (outputs by rows) and their `inflation`."""
         share = weight / weight.sum()
         centred = (values - (values @ share)[:, None]) * np.sqrt(share)
         centred /= np.linalg.norm(centred, axis=1, keepdims=True).clip(np.finfo(float).tiny)
@@ -101,10 +101,10 @@ class Outputs:
         return sp.csr_array(by_row) @ np.sqrt(np.arange(by_row.shape[1]) + np.pi)  # type: ignore[no-any-return]
 
     def labels(self, output: int) -> Ints:
-        """Each row's place among the classes of one output."""
+        """Each row's index among the classes of one output."""
         part = self.matrix[:, self.start[output] : self.start[output + 1]]
-        places: Ints = (part @ (np.arange(part.shape[1]) + (part.shape[1] == 1))).astype(np.intp)
-        return places
+        indices: Ints = (part @ (np.arange(part.shape[1]) + (part.shape[1] == 1))).astype(np.intp)
+        return indices
 
     def class_factors(self, class_weight: Any, weight: Floats) -> Floats:
         """For each row, the product of its classes' factors."""
@@ -128,7 +128,7 @@ class Outputs:
 def read_outputs(
     columns: TargetColumns, weight: Floats, *, has_classes: bool, check: Callable[[Floats], None]
 ) -> Outputs:
-    """`weight` is by row of y. `check` may refuse a numeric output."""
+    """Read the targets of the rows of positive weight. `check` may refuse a numeric output."""
     n_rows, is_used = len(weight), weight > 0
     share = weight[is_used] / weight.sum()
     if not has_classes:
@@ -141,15 +141,15 @@ def read_outputs(
         outputs = Outputs(columns.names, None, values, np.arange(columns.size + 1), 1.0)
         return outputs.with_values(values, weight[is_used])
 
-    all_classes, rows, places = [], [], []
+    all_classes, rows, indices = [], [], []
     for classes, labels in columns.read(lambda column: read_classes(column, n_rows)):
         classes, labels = drop_absent_classes(classes, labels[is_used])
         all_classes.append(classes)
         rows.append(np.flatnonzero(labels + (len(classes) > 2)))
-        places.append(labels[rows[-1]] - (len(classes) == 2))
+        indices.append(labels[rows[-1]] - (len(classes) == 2))
     start = columns_by_output(all_classes)
     check_size("classes in y's outputs", start[-1], MAX_OUTPUT_COLUMNS, "Drop rare labels.")
-    column = np.concatenate(places) + np.repeat(start[:-1], list(map(len, rows)))
+    column = np.concatenate(indices) + np.repeat(start[:-1], list(map(len, rows)))
     entries = np.ones(len(column)), (np.concatenate(rows), column)
     matrix = sp.csr_array(entries, (len(share), start[-1]))
     inflation = _inflation(matrix.T @ matrix.multiply(share[:, None]), share @ matrix)
@@ -157,7 +157,10 @@ def read_outputs(
 
 
 def _inflation(products: Any, mean: Floats) -> float:
-    """The squares of all the covariances over those of the variances, to six digits."""
+    """Return the sum of squared covariances over the sum of squared variances, to six digits.
+
+    `products` has the weighted mean product of each pair of columns, and `mean` their means.
+    """
     squares = (products.data**2).sum() - 2 * mean @ (products @ mean) + (mean @ mean) ** 2
     own = ((products.diagonal() - mean**2) ** 2).sum()
     return max(float(f"{squares / own:.6g}"), 1) if own > 0 else 1

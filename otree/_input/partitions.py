@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
@@ -13,6 +12,7 @@ import scipy.sparse as sp
 
 from otree._extras import require
 from otree._input.frames import is_dask
+from otree._parallel.cluster import Opaque
 
 Result = TypeVar("Result")
 
@@ -28,43 +28,21 @@ class Part(NamedTuple):
     sample_weight: Any
 
 
-class _Call:
-    """A function with its fixed arguments, which Dask stores once and does not look into."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-
-
-def _run(call: _Call, *arguments: Any) -> Any:
+def _run(call: Opaque, *arguments: Any) -> Any:
     with np.errstate(under="ignore"):
-        return call.function(*arguments)
+        return call.value(*arguments)
 
 
 def task_maker(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    """Calling the result adds a task to a Dask graph. `name` is shown on the dashboard."""
+    """Return a function that adds a call of `function` to a Dask graph, labelled with `name`."""
     delayed = require("dask", "dask").delayed
-    run, call = delayed(_run), delayed(_Call(function), traverse=False)
+    run, call = delayed(_run), delayed(Opaque(function), traverse=False)
     return lambda *arguments: run(call, *arguments, dask_key_name=f"otree-{name}-{uuid4().hex}")
-
-
-def compute(tasks: Sequence[Any], title: str | None = None) -> list[Any]:
-    """Run on whichever scheduler Dask is set to use. With a title, show the progress."""
-    dask = require("dask", "dask")
-    if title is None:
-        return list(dask.compute(*tasks))
-    print(title, file=sys.stderr)
-    has_client = hasattr(getattr(dask.base.get_scheduler(), "__self__", None), "scheduler_info")
-    with nullcontext() if has_client else require("tqdm.dask", "dask").TqdmCallback():
-        tasks = dask.persist(*tasks)
-    if has_client:
-        require("distributed", "dask").progress(*tasks, notebook=False)
-        print()
-    return list(dask.compute(*tasks))
 
 
 @dataclass(frozen=True)
 class Partitions:
-    """Nothing is kept between passes, so each reads the partitions again."""
+    """The partitions of X, y and the weights. Nothing is cached, so each pass reads them again."""
 
     triples: list[tuple[Any, Any, Any]]  # of Delayed objects, or None for what was not given
     sizes: Sequence[float]  # NaN where they are not known
@@ -77,7 +55,7 @@ class Partitions:
         tables = _blocks(X)
         sizes = X.chunks[0] if _is_array(X) else [np.nan] * len(tables)
         others = (
-            _beside(name, data, len(tables))
+            _matching_blocks(name, data, len(tables))
             for name, data in (("y", y), ("sample_weight", sample_weight))
         )
         return cls(list(zip(tables, *others, strict=True)), sizes, verbose)
@@ -105,7 +83,18 @@ class Partitions:
         return result  # type: ignore[no-any-return]
 
     def compute(self, tasks: Sequence[Any], title: str) -> list[Any]:
-        return compute(tasks, title if self.verbose else None)
+        """Run on whichever scheduler Dask is set to use. `title` labels the progress bar."""
+        dask = require("dask", "dask")
+        if self.verbose:
+            print(title, file=sys.stderr)
+            if hasattr(getattr(dask.base.get_scheduler(), "__self__", None), "scheduler_info"):
+                tasks = dask.persist(*tasks)
+                require("distributed", "dask").progress(*tasks, notebook=False)
+                print()
+            else:
+                with require("tqdm.dask", "dask").TqdmCallback():
+                    tasks = dask.persist(*tasks)
+        return list(dask.compute(*tasks))
 
     def lazy_array(self, function: Callable[[Any], Any], empty: Any) -> Any:
         """`function(X)` of each partition, as a Dask Array with rows like those of `empty`."""
@@ -124,15 +113,15 @@ def _is_array(data: Any) -> bool:
 
 
 def _blocks(data: Any) -> list[Any]:
-    """Unoptimised, because Dask would join the partitions of a narrow selection, such as y."""
+    """Return the partitions, unoptimised: Dask would merge those of a narrow selection like y."""
     if not _is_array(data):
-        return _with_sound_aliases(data.to_delayed(optimize_graph=False))
+        return _with_repaired_aliases(data.to_delayed(optimize_graph=False))
     whole_rows = data.rechunk({1: -1}) if data.ndim == 2 and data.numblocks[1] > 1 else data
     return list(whole_rows.to_delayed(optimize_graph=False).ravel())
 
 
-def _with_sound_aliases(blocks: list[Any]) -> list[Any]:
-    """Dask's `from_delayed` gives a frame's aliases the wrong key, so an array on them fails."""
+def _with_repaired_aliases(blocks: list[Any]) -> list[Any]:
+    """Work around `from_delayed`, whose aliases have a wrong key that breaks arrays on them."""
     tasks = {
         key: type(task)(key, task.target) if type(task).__name__ == "Alias" else task
         for key, task in blocks[0].dask.items()
@@ -142,7 +131,7 @@ def _with_sound_aliases(blocks: list[Any]) -> list[Any]:
     return [type(block)(block.key, graph, layer=name) for block in blocks]
 
 
-def _beside(name: str, data: Any, n_partitions: int) -> list[Any]:
+def _matching_blocks(name: str, data: Any, n_partitions: int) -> list[Any]:
     if not is_dask(data):
         if data is not None and not np.isscalar(data):
             raise TypeError(

@@ -16,7 +16,7 @@ from otree._typing import Floats, Ints
 _Kernel = Callable[..., Floats]
 
 _CHUNK = 500_000  # numbers sorted at once: little memory, and Ctrl-C gets through
-_ROWS_FOR_A_HISTOGRAM = 1500  # a shorter column is sorted as soon
+_ROWS_FOR_A_HISTOGRAM = 1500  # for a shorter column, sorting is as fast
 
 
 class Summary(NamedTuple):
@@ -29,7 +29,7 @@ class Summary(NamedTuple):
 
 
 def summarise(block: Any, weight: Floats | None, has_missing: bool, n_threads: int = 1) -> Summary:
-    """Missing cells are left out, and a column that has nothing else gives zeros."""
+    """Summarise each column, ignoring missing cells. An empty column gives zeros."""
     if sp.issparse(block) or weight is not None or block.shape[0] < _ROWS_FOR_A_HISTOGRAM:
         found = over_sorted_columns(summarise_runs, 6, block, weight, has_missing, n_threads)
     else:
@@ -45,7 +45,11 @@ def over_sorted_columns(
     has_missing: bool,
     n_threads: int = 1,
 ) -> Floats:
-    """`width` numbers a column, by `kernel(values, weights, start, stop)` on sorted runs."""
+    """Compute `width` statistics of each column with `kernel(values, weights, start, stop)`.
+
+    The kernel gets several columns at once. Column j is `values[start[j]:stop[j]]`, sorted and
+    without its missing values.
+    """
     if sp.issparse(block):
         return np.concatenate([np.empty((0, width)), *_sparse(kernel, block, weight)])
     by_sorting = partial(_by_sorting, kernel, weight, has_missing)
@@ -87,15 +91,15 @@ def _by_sorting(
 def _by_histogram(has_missing: bool, values: Floats) -> Floats:
     found = np.empty((len(values), 6))
     for column, out in zip(values, found, strict=True):
-        if has_missing and (is_gap := np.isnan(column)).any():
-            column = column.compress(~is_gap)
+        if has_missing and (is_missing := np.isnan(column)).any():
+            column = column.compress(~is_missing)
         if not (len(column) and summarise_unsorted(column, out)):
             out[:] = _by_sorting(summarise_runs, None, False, column[None])
     return found
 
 
 def _sparse(kernel: _Kernel, block: Any, weight: Floats | None) -> Iterator[Floats]:
-    """A column's zeros stand as one value with the weight of them all."""
+    """Run the kernel on sparse columns, each with its zeros as one value of their total weight."""
     matrix = block.tocsc()
     n_rows, n_columns = matrix.shape
     weight = np.ones(n_rows) if weight is None else weight

@@ -1,7 +1,8 @@
 """One pass over a Dask table that learns its schema, its classes and the scale of its weights.
 
-A bounded random sample gives the medians. Beside it stands a witness row for every level, gap,
-extreme and class, so that the ordinary code, reading these few rows, misses none of them.
+A random sample of bounded size gives the medians. To it we add an example row for every level,
+class, minimum, maximum and column with missing values, so that the in-memory code, which reads only
+these rows, misses none of them.
 """
 
 from collections.abc import Callable, Iterator
@@ -30,7 +31,7 @@ _FEWEST_ROWS = 400
 _ROWS_FOR_A_SURVEYED_ROW = 4  # a survey's rows are raw, and four surveys are merged at once
 _ROWS_FOR_AN_EXTREME = 4  # the largest and smallest targets show whether any is mistyped
 _MOST_EXTREMES = 2000
-_WITNESS_WEIGHT = 1e-30  # beside that of a sampled row
+_EXAMPLE_WEIGHT = 1e-30  # negligible, so that example rows do not bias the medians
 
 
 def count_piece_rows(n_columns: int) -> int:
@@ -80,8 +81,8 @@ class Survey:
         weight = given_weights(part.sample_weight, raw.shape[0])
         y: Array
         if len(self.classes):
-            labels, places = read_classes(part.y, len(weight), is_quiet=True)
-            y = self.classes.searchsorted(labels).take(places)
+            labels, indices = read_classes(part.y, len(weight), is_quiet=True)
+            y = self.classes.searchsorted(labels).take(indices)
         else:
             y = read_values(part.y, len(weight))
         if not weight.all():
@@ -100,7 +101,7 @@ class Survey:
         return Rows(table, y, weights)
 
 
-class _Sample(NamedTuple):
+class _SurveySample(NamedTuple):
     X: Any
     y: Array
     weight: Floats
@@ -109,12 +110,12 @@ class _Sample(NamedTuple):
 
 
 def survey(partitions: Partitions, reading: Reading, piece_rows: int) -> tuple[Survey, Rows]:
-    """Also returns the sample and the witnesses."""
+    """Survey the table. Also return the sampled rows and the example rows, encoded."""
     size = piece_rows // _ROWS_FOR_A_SURVEYED_ROW
     X, y, weight, key, totals = partitions.reduce(
         partial(_sample, reading, size), partial(_merge, reading, size), "Surveying the columns"
     )
-    drawn = np.where(_is_drawn(key, size), weight / totals.greatest, _WITNESS_WEIGHT)
+    drawn = np.where(_is_drawn(key, size), weight / totals.greatest, _EXAMPLE_WEIGHT)
     schema, table, _ = learn_schema(read_table(X), reading.categorical_features, drawn)
     classes: Array = np.empty(0)
     if reading.check_values is None:
@@ -125,38 +126,38 @@ def survey(partitions: Partitions, reading: Reading, piece_rows: int) -> tuple[S
     return Survey(schema, classes, totals, reading.weight_type), rows
 
 
-def _sample(reading: Reading, size: int, part: Part) -> _Sample | None:
+def _sample(reading: Reading, size: int, part: Part) -> _SurveySample | None:
     weight = given_weights(part.sample_weight, len(part.X))
     if reading.check_values is None:
-        labels, places = read_classes(part.y, len(weight), is_quiet=True)
-        y = labels[places]
+        labels, indices = read_classes(part.y, len(weight), is_quiet=True)
+        y = labels[indices]
     elif (y := read_values(part.y, len(weight)))[weight > 0].any():
         reading.check_values(y, weight > 0)
     if not weight.any():
         return None
     key = np.random.default_rng([reading.seed, part.number]).random(len(weight))
-    return _thinned(_Sample(part.X, y, weight, key, WeightTotals.of(weight)), reading, size)
+    return _thinned(_SurveySample(part.X, y, weight, key, WeightTotals.of(weight)), reading, size)
 
 
-def _merge(reading: Reading, size: int, samples: list[_Sample]) -> _Sample:
+def _merge(reading: Reading, size: int, samples: list[_SurveySample]) -> _SurveySample:
     tables, *vectors, totals = zip(*samples, strict=True)
     if len({each.dtype.kind in "biuf" for each in vectors[0]}) > 1:  # NumPy would make all text
         vectors[0] = tuple(each.astype(object) for each in vectors[0])
     y, weight, key = map(np.concatenate, vectors)
-    whole = _Sample(_join(tables), y, weight, key, WeightTotals.merge(totals))
+    whole = _SurveySample(_join(tables), y, weight, key, WeightTotals.merge(totals))
     return _thinned(whole, reading, size)
 
 
 def _join(tables: tuple[Any, ...]) -> Any:
-    """Partitions may have different categories."""
+    """Concatenate samples of X, whose categorical columns may differ in their categories."""
     if not is_pandas(tables[0]):
         return np.concatenate(tables)
     pd = require("pandas", "dask")
     if not all(table.columns.equals(tables[0].columns) for table in tables):
         raise ValueError("The partitions of X differ in their columns, or in their order.")
     columns = []
-    for place, name in enumerate(tables[0].columns):
-        parts = [table.iloc[:, place] for table in tables]
+    for index, name in enumerate(tables[0].columns):
+        parts = [table.iloc[:, index] for table in tables]
         types = [part.dtype for part in parts]
         if any(each != types[0] for each in types):
             if any(getattr(each, "ordered", False) for each in types):
@@ -175,7 +176,8 @@ def _is_drawn(key: Floats, size: int) -> Array:
     return key <= (np.partition(key, size - 1)[size - 1] if len(key) > size else np.inf)
 
 
-def _thinned(sample: _Sample, reading: Reading, size: int) -> _Sample:
+def _thinned(sample: _SurveySample, reading: Reading, size: int) -> _SurveySample:
+    """Keep the `size` rows with the least keys, and the example rows."""
     used = np.flatnonzero(sample.weight)
     raw = read_table(sample.X).without_zero_weights(sample.weight)
     is_kept, y = _is_drawn(sample.key[used], size), sample.y[used]
@@ -185,7 +187,7 @@ def _thinned(sample: _Sample, reading: Reading, size: int) -> _Sample:
         for row in np.flatnonzero(cells.values.dtype.kind == "f" and np.isinf(cells.values))[:1]:
             raise infinite_error(raw.name(column), raw.row_number(row))
         cells = cells.as_levels() if column in declared else cells
-        for rows in _witnesses(cells):
+        for rows in _example_rows(cells):
             if len(rows) > size + 1:
                 raise ValueError(
                     f"Column {raw.name(column)!r} has more than {size:,} levels. Drop it if it "
@@ -200,16 +202,16 @@ def _thinned(sample: _Sample, reading: Reading, size: int) -> _Sample:
         is_kept[np.argpartition(-y, n_extreme - 1)[:n_extreme]] = True
     rows = used[is_kept]
     X = sample.X.iloc[rows] if is_pandas(sample.X) else sample.X[rows]
-    return _Sample(X, sample.y[rows], sample.weight[rows], sample.key[rows], sample.totals)
+    return _SurveySample(X, sample.y[rows], sample.weight[rows], sample.key[rows], sample.totals)
 
 
-def _witnesses(cells: Cells) -> Iterator[Ints]:
+def _example_rows(cells: Cells) -> Iterator[Ints]:
     if cells.has_levels:
         yield _one_of_each(cells.values)
         return
-    is_gap = cells.missing()
-    yield np.flatnonzero(is_gap)[:1]
-    if not is_gap.all():
+    is_missing = cells.missing()
+    yield np.flatnonzero(is_missing)[:1]
+    if not is_missing.all():
         yield np.array([np.nanargmin(cells.values), np.nanargmax(cells.values)])
 
 

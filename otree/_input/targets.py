@@ -50,7 +50,10 @@ def _refuse_missing_labels(candidates: Any, values: Array) -> None:
 
 
 def read_classes(y: Any, n_rows: int, *, is_quiet: bool = False) -> tuple[Array, Ints]:
-    """The sorted classes, and each row's place among them. Only a whole fit's y merits warnings."""
+    """Return the sorted classes and each row's index among them.
+
+    `is_quiet` turns off the warnings, for a y that is only a part of the training data.
+    """
     values = _as_vector(y, n_rows, is_quiet)
     if values.dtype.kind == "O":
         classes, labels = _object_classes(values)
@@ -93,8 +96,8 @@ def _object_classes(values: Array) -> tuple[Array, Ints]:
     except TypeError:
         types = sorted({type(label).__name__ for label in distinct})
         raise ValueError(f"Unknown label type: y mixes {types}. Give it one type.") from None
-    place_of = {label: place for place, label in enumerate(distinct)}
-    labels = np.fromiter(map(place_of.__getitem__, values.tolist()), np.intp, len(values))
+    index_of = {label: index for index, label in enumerate(distinct)}
+    labels = np.fromiter(map(index_of.__getitem__, values.tolist()), np.intp, len(values))
     return label_array(distinct), labels
 
 

@@ -20,7 +20,7 @@ _MEASURE = re.compile(r"\s*[-+]?\d[\d,.]*(?:\s?(°\w|[a-z]{1,3}\d?)|\s([^\W\d]\S
 _DATE = re.compile(
     r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\w{1,3}\3\d{2,4}|\d\d?:\d\d(:\d\d)?)([T ]\d.*)?\s*"
 )
-_GAP_MARKS = {"?", "-", "--", ".", "", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
+_MISSING_MARKS = {"?", "-", "--", ".", "", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
 _MANY_LEVELS = 20
 _LEVELS_TO_READ = 50_000  # spread over the column's levels, they tell what the others are like
 
@@ -50,7 +50,7 @@ def _number_example(levels: list[Level], is_text: bool) -> Level:
     """The level that shows best that these are numbers read as text, or None if they are not."""
     texts = [level for level in levels if isinstance(level, str)]
     others = [text for text in texts if not _is_number(text)]
-    marks = [text for text in others if text.strip().casefold() in _GAP_MARKS]
+    marks = [text for text in others if text.strip().casefold() in _MISSING_MARKS]
     n_numbers = len(levels) - len(others)
     are_whole = len(texts) == len(levels) and sum(map(str.isdigit, texts)) == n_numbers
     if is_text:
@@ -68,7 +68,7 @@ def _number_example(levels: list[Level], is_text: bool) -> Level:
 
 
 def warn_of_quantities_as_text(name: str, levels: list[Level], is_text: bool) -> None:
-    """`is_text` is false for a column that has a categorical type."""
+    """Warn if levels look like numbers or dates. `is_text` is false for a categorical dtype."""
     sample = levels[:: 1 + len(levels) // _LEVELS_TO_READ]
     example: Level
     dates = [level for level in sample if isinstance(level, str) and _DATE.fullmatch(level)]
@@ -85,7 +85,7 @@ def warn_of_quantities_as_text(name: str, levels: list[Level], is_text: bool) ->
 
 
 def warn_of_near_levels(name: str, unseen: list[Level], known: dict[str, Level]) -> None:
-    """`known` has the levels of training by their loose spelling."""
+    """Warn if an unseen level looks like a misspelling. `known` is keyed by `loose_spelling`."""
     for level in unseen:
         if (near := known.get(loose_spelling(level))) is not None:
             warn(

@@ -30,7 +30,7 @@ class Weights:
         return Weights(self.weight[rows], self.evidence[rows], self.count[rows])
 
     def repeated(self, times: Array) -> "Weights":
-        """For a resample, or with zeros and ones, for a subset of the rows."""
+        """Count each row so many times, for a resample. Zeros and ones select a subset."""
         return Weights(self.weight * times, self.evidence * times, self.count)
 
     def times(self, class_factors: Floats) -> "Weights":
@@ -56,7 +56,7 @@ def _as_numbers(sample_weight: Any, n_rows: int) -> Floats:
 
 
 class WeightTotals(NamedTuple):
-    """What the positive weights of a table show, however many parts it has."""
+    """Statistics of the positive weights, which can be merged over the partitions of a table."""
 
     n_rows: int
     least: float
@@ -88,7 +88,7 @@ class WeightTotals(NamedTuple):
         return self.n_rows * (self.mean * self.greatest if self.are_counts(weight_type) else 1)
 
     def scaled(self, weight: Floats, weight_type: str) -> Weights:
-        """For any part of the table."""
+        """Scale the weights of any part of the table, as frequencies or to an overall mean of 1."""
         if not self.are_counts(weight_type):
             weight = np.maximum(weight / self.greatest, _SMALLEST_SHARE) * (weight > 0) / self.mean
             return Weights(weight, weight, np.ones(len(weight)))
@@ -101,7 +101,7 @@ class WeightTotals(NamedTuple):
 
 
 def given_weights(sample_weight: Any, n_rows: int) -> Floats:
-    """Checked, but not yet scaled."""
+    """Return `sample_weight` as a checked array, not yet scaled."""
     if sample_weight is None:
         return np.ones(n_rows)
     weight = _as_numbers(sample_weight, n_rows)
@@ -143,8 +143,8 @@ def factors_by_class(class_weight: Any, classes: Array, totals: Floats) -> Float
                 "between 1e-30 and 1e30."
             )
     labels = list(classes) if classes.dtype.kind in "mM" else classes.tolist()
-    strangers = set(class_weight) - set(labels)
-    # A fold may lack a class. A stranger beside a class left out is more likely a misspelling.
-    if strangers and not set(labels) <= set(class_weight):
-        raise ValueError(f"class_weight names {strangers}, but the classes of y are {labels[:20]}.")
+    unknown = set(class_weight) - set(labels)
+    # A fold may lack a class. But if another class has no entry, a misspelling is more likely.
+    if unknown and not set(labels) <= set(class_weight):
+        raise ValueError(f"class_weight names {unknown}, but the classes of y are {labels[:20]}.")
     return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)

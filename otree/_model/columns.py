@@ -1,4 +1,4 @@
-"""A numeric block that is read where the user's columns lie."""
+"""A matrix of numeric features that reads the user's own columns, without copying them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import numpy as np
 from otree._kernels.data import TYPES, ColumnReader
 from otree._typing import Array, Floats, Ints
 
-# Rows side by side are read sooner than columns, so a block is copied if that costs this little.
+# A C-ordered array is faster to read than separate columns, so a block this small is copied.
 _MAX_COPIED_CELLS = 2**22
 
 _AS_IT_IS = np.array([np.nan, -np.inf, np.inf, 0, 1])
@@ -49,21 +49,23 @@ class ColumnBlock:
         return self.kernel().read_rows(np.ascontiguousarray(rows, np.int32))
 
     def pick(self, features: Iterable[int]) -> Self:
-        places = list(features)
-        return replace(self, arrays=tuple(self.arrays[j] for j in places), rules=self.rules[places])
+        kept = list(features)
+        return replace(self, arrays=tuple(self.arrays[j] for j in kept), rules=self.rules[kept])
 
     def filled(self, fill: Floats, with_missing: Ints) -> Self:
-        """With missing cells filled, and after the values an indicator for each of `with_missing`."""
+        """Return a block that imputes `fill`, and ends with the indicators of `with_missing`."""
         rules = np.concatenate([self.rules, _IS_MISSING[None].repeat(len(with_missing), axis=0)])
         rules[: len(fill), 0] = fill
         arrays = *self.arrays, *(self.arrays[j] for j in with_missing.tolist())
         return replace(self, arrays=arrays, rules=rules)
 
-    def cleaned(self, wild: Ints, low: Floats, high: Floats, middle: Floats, scale: Floats) -> Self:
-        """With a new range and scale for each of the `wild` features, also for its fill."""
-        rules, fill = self.rules.copy(), self.rules[wild, 0]
+    def cleaned(
+        self, features: Ints, low: Floats, high: Floats, middle: Floats, scale: Floats
+    ) -> Self:
+        """Return a block that rescales these features, and reads their outliers as `middle`."""
+        rules, fill = self.rules.copy(), self.rules[features, 0]
         fill = np.where((low <= fill) & (fill <= high), fill, middle) * scale
-        rules[wild] = np.column_stack([fill, low, high, middle, scale])
+        rules[features] = np.column_stack([fill, low, high, middle, scale])
         return replace(self, rules=rules)
 
     def copied_if_small(self) -> Self | Floats:
@@ -79,7 +81,7 @@ def as_columns(block: Floats | ColumnBlock) -> ColumnBlock:
 
 
 def in_memory(block: Any) -> Any:
-    """An array in place of `ColumnBlock`. An array or a sparse matrix stays as it is."""
+    """Copy a `ColumnBlock` into an array. An array or a sparse matrix stays as it is."""
     return block[:] if isinstance(block, ColumnBlock) else block
 
 

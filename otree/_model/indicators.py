@@ -22,7 +22,10 @@ def columns_by_output(classes: Sequence[Array]) -> Ints:
 
 
 def with_first_class(columns: Floats, total: Floats | float) -> Floats:
-    """One output's columns of weights or probabilities, with one for each of its classes."""
+    """Expand one output's weights or probabilities to a column for each class.
+
+    An output of one or two classes does not store its first, which has what is left of `total`.
+    """
     if columns.shape[1] > 1:
         return columns.copy()
     return np.column_stack([(total - columns.sum(axis=1)).clip(0), columns])
@@ -35,7 +38,7 @@ def by_output(rates: Floats, output_start: Ints) -> list[Floats]:
 
 @dataclass(frozen=True, eq=False)
 class Indicators:
-    """The weight of the rows that have each column, in each node. Zeros are left out."""
+    """For each node and indicator column, the weight of the rows that have a 1, in CSR form."""
 
     output_start: Ints  # int64, from `columns_by_output`
     start: Ints  # int64; the entries of node i are start[i]:start[i + 1]

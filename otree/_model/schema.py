@@ -34,7 +34,7 @@ TIME_UNITS = {86400: "days", 3600: "hours", 60: "minutes", 1: "seconds"}  # by t
 
 
 def loose_spelling(level: Level) -> str:
-    """The same for levels that differ by case, spaces, Unicode form, type or precision."""
+    """Normalise a level, so that case, spaces, Unicode form, type and precision do not count."""
     text = "".join(unicodedata.normalize("NFKC", str(level)).split()).casefold()
     if not _PLAIN_NUMBER.fullmatch(text):
         return text.removesuffix("00:00:00") or text
@@ -57,13 +57,15 @@ class Feature(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """Features come in three runs, and a split adds its terms in this order.
+    """The columns of the training table, and the features that encode them.
+
+    The features come in three groups, and a split adds its terms in this order.
 
     1. The value of each column that is not categorical, with `fill` for a missing cell. An ordered
-       column's value is the place of its level, and an unseen level counts as missing.
-    2. "Is missing", for those of them that had gaps in training.
-    3. The levels of each categorical column. If the column had gaps, its last level is None. An
-       unseen level turns on no feature.
+       column's value is the index of its level, and an unseen level counts as missing.
+    2. A missing indicator for each of those columns that had missing values in training.
+    3. An indicator for each level of each categorical column. If the column had missing values,
+       its last level is None. An unseen level turns on no feature.
     """
 
     labels: tuple[str, ...] | None  # the training frame's column labels, as text
@@ -115,8 +117,8 @@ class Schema:
     def column_of(self) -> Ints:
         """The input column of each feature."""
         levels = np.repeat(self.categorical_columns, np.diff(self.level_start))
-        runs = self.value_columns, self.value_columns[self.with_missing], levels
-        return np.concatenate(runs).astype(np.int32)
+        groups = self.value_columns, self.value_columns[self.with_missing], levels
+        return np.concatenate(groups).astype(np.int32)
 
     @cached_property
     def unit(self) -> Floats:
@@ -185,10 +187,8 @@ class Schema:
 class Encoded:
     """A table in the features of a schema."""
 
-    numeric: (
-        Any  # runs 1 and 2: a C-ordered float64 array, a CSR matrix or `ColumnBlock`, all finite
-    )
-    codes: Ints | None  # run 3: the feature that each categorical cell turns on, or n_features
+    numeric: Any  # groups 1 and 2, all finite: a C-ordered float64 array, CSR or a `ColumnBlock`
+    codes: Ints | None  # group 3: the feature that each categorical cell turns on, or n_features
     level_start: Ints
 
     @property

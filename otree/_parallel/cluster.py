@@ -7,7 +7,6 @@ and cannot recover when that worker dies.
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
-from dataclasses import dataclass
 from importlib import import_module
 from itertools import groupby
 from typing import Any
@@ -17,18 +16,18 @@ from sklearn import config_context, get_config
 
 from otree._parallel.threads import outer_stop
 
-_MAX_FRUITLESS_ROUNDS = 3
+_MAX_ROUNDS_WITHOUT_PROGRESS = 3
 _TASKS_FOR_A_THREAD = 2  # with fewer waiting, it is time to send the next shared object
 
 
-@dataclass(eq=False, repr=False)
-class _Box:
-    """Hides a container from Dask, which would send or interpret each element by itself."""
+class Opaque:
+    """Hides a value from Dask, which would send or interpret each of its elements separately."""
 
-    value: Any
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
 
-def _run_on_worker(call: _Box, shared: _Box) -> Any:
+def _run_on_worker(call: Opaque, shared: Opaque) -> Any:
     function, item, config = call.value
     # Dask gives each core a task, so loops within this one run one by one.
     token = outer_stop.set(threading.Event())
@@ -47,12 +46,12 @@ def run_on_cluster(
     Dask repeats the tasks of a dead worker. But it cancels those whose data has no copy left, and
     these get another round.
     """
-    pending, n_fruitless = dict(enumerate(tasks)), 0
+    pending, n_stalled = dict(enumerate(tasks)), 0
     while pending:
         n_before = len(pending)
         yield from _run_round(backend, function, pending)
-        n_fruitless = n_fruitless + 1 if len(pending) == n_before else 0
-        if n_fruitless == _MAX_FRUITLESS_ROUNDS:
+        n_stalled = n_stalled + 1 if len(pending) == n_before else 0
+        if n_stalled == _MAX_ROUNDS_WITHOUT_PROGRESS:
             raise BrokenExecutor(
                 "The cluster keeps losing the data. Check that it fits in each worker's memory."
             )
@@ -69,8 +68,8 @@ def _run_round(
     finished = distributed.as_completed(loop=client.loop)
 
     def submit(numbers: list[int]) -> None:
-        shared = client.scatter(_Box(pending[numbers[0]][0]), broadcast=True, hash=False)
-        calls = [_Box((function, pending[number][1], config)) for number in numbers]
+        shared = client.scatter(Opaque(pending[numbers[0]][0]), broadcast=True, hash=False)
+        calls = [Opaque((function, pending[number][1], config)) for number in numbers]
         options = backend.submit_kwargs | {"pure": False}
         futures = client.map(_run_on_worker, calls, [shared] * len(calls), **options)
         running.update(zip(futures, numbers, strict=True))

@@ -9,7 +9,13 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from otree._parallel.cluster import run_on_cluster
-from otree._parallel.threads import ThreadPool, check_n_jobs, count_threads, is_dask, is_nested
+from otree._parallel.threads import (
+    ThreadPool,
+    check_n_jobs,
+    count_threads,
+    is_dask_backend,
+    is_nested,
+)
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -35,7 +41,7 @@ def run_tasks(
     if n_jobs == 1 or is_nested():
         for number, task in enumerate(tasks):
             yield number, function(*task)
-    elif is_dask(backend):
+    elif is_dask_backend(backend):
         yield from run_on_cluster(backend, function, tasks)
     elif prefer == "threads" and getattr(backend, "uses_threads", False):
         # joblib would leave its threads running after an error or Ctrl-C.

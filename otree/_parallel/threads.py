@@ -18,7 +18,7 @@ from joblib.parallel import get_active_backend
 from tqdm.auto import tqdm
 
 from otree._kernels.common import Monitor
-from otree._parameters import is_whole
+from otree._parameters import is_whole, refuse
 
 Result = TypeVar("Result")
 
@@ -28,12 +28,10 @@ outer_stop: ContextVar[threading.Event | None] = ContextVar("outer_stop", defaul
 
 def check_n_jobs(n_jobs: Any) -> None:
     if n_jobs is not None and (not is_whole(n_jobs) or n_jobs == 0):
-        raise ValueError(
-            f"The parameter n_jobs must be None or a non-zero integer, not {n_jobs!r}."
-        )
+        raise refuse("n_jobs", n_jobs, "None or a non-zero integer")
 
 
-def is_dask(backend: Any) -> bool:
+def is_dask_backend(backend: Any) -> bool:
     return any(cls.__name__ == "DaskDistributedBackend" for cls in type(backend).__mro__)
 
 
@@ -42,7 +40,7 @@ def is_nested() -> bool:
     backend, _ = get_active_backend()
     if outer_stop.get() is not None or backend.nesting_level:
         return True
-    if not is_dask(backend):
+    if not is_dask_backend(backend):
         return False
     # joblib counts no levels on a Dask worker.
     return hasattr(import_module("distributed.utils").thread_state, "execution_state")
@@ -83,7 +81,7 @@ class ThreadPool:
             self._bar.close()
 
     def expect(self, n_rows: int) -> None:
-        """Start the progress bar, if there is one, for a tree that settles this many rows."""
+        """Start the progress bar, if there is one. It ends when `n_rows` rows are in leaves."""
         if self._bar is not None:
             self._bar.reset(n_rows)
         elif self._verbose:
@@ -98,7 +96,11 @@ class ThreadPool:
                 self._bar.update(int(n_rows))
 
     def monitor(self, *, spread_blocks: bool = False) -> Monitor:
-        """For one thread. Only the calling thread may spread row blocks over the pool."""
+        """Return the object through which a kernel reports progress and learns that it must stop.
+
+        Each thread needs its own. With `spread_blocks`, the kernel may also share out blocks of
+        rows over the pool, which only the thread that owns the pool may do.
+        """
         return Monitor(self.advance, self.map if spread_blocks and self._executor else None)
 
     def map(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:

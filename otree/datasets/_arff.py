@@ -8,7 +8,7 @@ import numpy as np
 
 from otree._extras import require
 from otree._parameters import check_choice, refuse
-from otree.datasets._columns import Columns
+from otree.datasets._columns import ColumnConverter
 from otree.datasets._header import read_header
 from otree.datasets._labels import LabelSpec, find_targets
 from otree.datasets._rows import read_rows
@@ -81,7 +81,7 @@ def load_arff(
 
     # KEEL leaves out the attributes that are neither inputs nor outputs.
     usable = set(header.inputs + header.outputs if header.inputs else header.attributes)
-    usable.difference_update(targets.names)
+    usable.difference_update([targets] if isinstance(targets, str) else targets)
     features = [attribute for name, attribute in header.attributes.items() if name in usable]
     if not features:
         raise ValueError(f"{file}: every attribute is a label, so no feature is left.")
@@ -90,15 +90,15 @@ def load_arff(
     if rows.weights and not return_weights:
         problem = "the row has a weight in braces. Pass return_weights=True to get the weights."
         raise error_at(file, min(rows.weights), problem)
-    columns = Columns(file, rows)
+    columns = ColumnConverter(file, rows)
     if rows.is_sparse:
         X = columns.matrix(features)
     else:
         X = pd.DataFrame({attribute.name: columns.series(attribute) for attribute in features})
-    if targets.is_frame:
-        y = pd.DataFrame({name: columns.label(header.attributes[name]) for name in targets.names})
+    if isinstance(targets, list):
+        y = pd.DataFrame({name: columns.label(header.attributes[name]) for name in targets})
     else:
-        y = columns.series(header.attributes[targets.names[0]])
+        y = columns.series(header.attributes[targets])
     if return_weights:
         return X, y, np.array([rows.weights.get(line, 1.0) for line in rows.lines])
     return X, y

@@ -6,26 +6,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from otree._extras import require
 from otree._input.cells import seconds
+from otree._typing import Floats, Ints
 from otree.datasets._header import Attribute
-from otree.datasets._rows import Rows
+from otree.datasets._rows import DataSection
 from otree.datasets._text import error_at
-
-Floats = NDArray[np.float64]
 
 # KEEL writes <null>.
 _MISSING = (None, "<null>")
 _TRUTH = {"0": 0.0, "1": 1.0, "false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}
 
 
-class Columns:
+class ColumnConverter:
     """Converts the columns of one file."""
 
-    def __init__(self, path: Path, rows: Rows) -> None:
+    def __init__(self, path: Path, rows: DataSection) -> None:
         self._pd = require("pandas", "arff")
         self._path = path
         self._rows = rows
@@ -69,7 +67,7 @@ class Columns:
         matrix.eliminate_zeros()
         return matrix.tocsr()
 
-    def _sparse(self, attribute: Attribute) -> Iterator[tuple[NDArray[np.intp], Floats]]:
+    def _sparse(self, attribute: Attribute) -> Iterator[tuple[Ints, Floats]]:
         """Yield the rows and values of each column of the matrix that stands for `attribute`."""
         rows = self._rows.columns[attribute.name].rows
         if attribute.kind == "numeric":
@@ -97,7 +95,7 @@ class Columns:
             numbers.append(number)
         return np.array(numbers, dtype=np.float64)
 
-    def _codes(self, attribute: Attribute) -> NDArray[np.intp]:
+    def _codes(self, attribute: Attribute) -> Ints:
         """Return the position of each value among the declared ones, and -1 if it is missing."""
         values = self._rows.columns[attribute.name].values
         code: dict[str | None, int] = dict.fromkeys(_MISSING, -1)
@@ -147,9 +145,7 @@ def _level_numbers(levels: tuple[str, ...]) -> list[float] | None:
     return numbers if levels and len(set(numbers)) == len(levels) else None
 
 
-def _indicators(
-    rows: NDArray[np.intp], codes: NDArray[np.intp], wanted: range
-) -> Iterator[tuple[NDArray[np.intp], Floats]]:
+def _indicators(rows: Ints, codes: Ints, wanted: range) -> Iterator[tuple[Ints, Floats]]:
     order = np.argsort(codes, kind="stable")
     # Missing values, coded -1, sort first.
     missing, *groups = np.split(rows[order], np.searchsorted(codes[order], range(wanted.stop)))

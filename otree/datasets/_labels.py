@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
 from xml.etree import ElementTree
@@ -12,17 +11,10 @@ from otree.datasets._header import Header
 from otree.datasets._text import error_at, read_text
 
 LabelSpec = str | os.PathLike[str] | int | Iterable[str] | None
+Targets = str | list[str]  # a name gives a Series, and a list a frame even if it has one name
 
 
-@dataclass(frozen=True)
-class TargetColumns:
-    """The names of the targets, and whether they make a frame even if there is just one."""
-
-    names: list[str]
-    is_frame: bool
-
-
-def find_targets(path: Path, header: Header, labels: LabelSpec) -> TargetColumns:
+def find_targets(path: Path, header: Header, labels: LabelSpec) -> Targets:
     """Ask `labels`, a Mulan file, KEEL's @outputs and MEKA's -C in turn; else take the last."""
     if labels is not None:
         return _given_targets(path, header, labels)
@@ -34,7 +26,7 @@ def find_targets(path: Path, header: Header, labels: LabelSpec) -> TargetColumns
             if is_meant:
                 raise
     if header.outputs:
-        return TargetColumns(header.outputs, is_frame=len(header.outputs) > 1)
+        return header.outputs if len(header.outputs) > 1 else header.outputs[0]
     # Weka appends the name and options of each filter to the relation, and some have a -C too.
     # MEKA's options come before these, or after a colon that follows them.
     relation = re.sub(r"weka\..*?(?=:\s*-|$)", "", header.relation)
@@ -42,10 +34,10 @@ def find_targets(path: Path, header: Header, labels: LabelSpec) -> TargetColumns
     if option:
         source = f"{path}, line {header.relation_line}: -C {option[1]}"
         return _counted_targets(header, int(option[1]), source)
-    return TargetColumns(list(header.attributes)[-1:], is_frame=False)
+    return list(header.attributes)[-1]
 
 
-def _given_targets(path: Path, header: Header, labels: LabelSpec) -> TargetColumns:
+def _given_targets(path: Path, header: Header, labels: LabelSpec) -> Targets:
     if isinstance(labels, Integral) and not isinstance(labels, bool):
         return _counted_targets(header, int(labels), f"{path}: labels={labels}")
     if isinstance(labels, os.PathLike):
@@ -53,16 +45,17 @@ def _given_targets(path: Path, header: Header, labels: LabelSpec) -> TargetColum
     if isinstance(labels, str):
         if labels not in header.attributes and labels.lower().endswith((".xml", ".xml.gz")):
             return _mulan_targets(Path(labels), path, header)
-        return TargetColumns(_checked([labels], path, header, "labels"), is_frame=False)
+        return _checked([labels], path, header, "labels")[0]
     if isinstance(labels, Iterable):
-        return TargetColumns(_checked(list(labels), path, header, "labels"), is_frame=True)
+        return _checked(list(labels), path, header, "labels")
     raise TypeError(f"labels must be an XML file, a count, a name or names; got {labels!r}.")
 
 
 def _label_files(path: Path) -> list[tuple[Path, bool]]:
-    """The XML files whose stems begin this file's name, longest first, and which are surely meant.
+    """List the XML files whose stems begin this file's name, longest first.
 
-    Mulan names one file for NAME.arff, NAME-test-sparse.arff, NAME-fold1-train.arff and so on.
+    Mulan has one such file for NAME.arff, NAME-test-sparse.arff, NAME-fold1-train.arff and so on.
+    Each comes with whether the names match so closely that an error in it must be reported.
     """
     name = path.name.lower()
     files = [file for file in sorted(path.parent.glob("*.[xX][mM][lL]")) if file.is_file()]
@@ -74,17 +67,17 @@ def _label_files(path: Path) -> list[tuple[Path, bool]]:
     ]
 
 
-def _mulan_targets(file: Path, path: Path, header: Header) -> TargetColumns:
+def _mulan_targets(file: Path, path: Path, header: Header) -> Targets:
     try:
         root = ElementTree.fromstring(read_text(file.expanduser()))
     except ElementTree.ParseError as error:
         raise error_at(file, error.position[0], f"the XML is not well formed ({error}).") from None
     names = [label.get("name", "") for label in root.iterfind(".//{*}label")]
     chosen = set(_checked(names, path, header, str(file)))
-    return TargetColumns([name for name in header.attributes if name in chosen], is_frame=True)
+    return [name for name in header.attributes if name in chosen]
 
 
-def _counted_targets(header: Header, count: int, source: str) -> TargetColumns:
+def _counted_targets(header: Header, count: int, source: str) -> Targets:
     names = list(header.attributes)
     if not 0 < abs(count) < len(names):
         raise ValueError(f"{source} must count from 1 to {len(names) - 1} of the attributes.")
@@ -100,7 +93,7 @@ def _counted_targets(header: Header, count: int, source: str) -> TargetColumns:
             f"{source} means the first {count} attributes, but only the last {count} are binary. "
             f"Pass labels={-count} for those, or give the names."
         )
-    return TargetColumns(first if count > 0 else last, is_frame=True)
+    return first if count > 0 else last
 
 
 def _checked(names: list[str], path: Path, header: Header, source: str) -> list[str]:

@@ -11,7 +11,7 @@ _PURPOSES = {"car": -0.4, "home": -0.6, "education": 0.0, "debts": 0.5, "busines
 
 
 def make_loans(n_samples: int = 6000, *, random_state: Any = 0) -> tuple[Any, Any]:
-    """Generate loans with categories, gaps and two useless columns, and a rare, noisy outcome.
+    """Generate loans with categories, missing values, two useless columns and a rare outcome.
 
     The risk rises with the amount over the income and with late payments. It is higher under the
     age of 26 and where no income is given, and it differs by purpose. This needs pandas.
@@ -35,10 +35,8 @@ def make_loans(n_samples: int = 6000, *, random_state: Any = 0) -> tuple[Any, An
     ['income', 'amount', 'age', 'late payments', 'purpose', 'region', 'day of month']
     """
     pd = require("pandas", "bench")
-    n, random = (
-        check_whole("n_samples", n_samples, 1),
-        np.random.default_rng(draw_seed(random_state)),
-    )
+    n = check_whole("n_samples", n_samples, 1)
+    random = np.random.default_rng(draw_seed(random_state))
     loans = pd.DataFrame(
         {
             "income": random.lognormal(10.5, 0.5, n).round(-2),

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
+from otree._typing import Ints
 from otree.datasets._header import Attribute, Header
 from otree.datasets._text import error_at
 from otree.datasets._tokens import QUOTED, is_quoted, split_fields, strip_comment, unquote
@@ -22,12 +22,12 @@ _WEIGHT = re.compile(r"\{\s*([\d.eE+-]+)\s*\}")
 class TextColumn:
     """The text that a column has in `rows`, with None for missing. Sparse rows omit the rest."""
 
-    rows: NDArray[np.intp]
+    rows: Ints
     values: Sequence[str | None]
 
 
 @dataclass(frozen=True)
-class Rows:
+class DataSection:
     """The cells of each attribute, and the line of each row."""
 
     columns: dict[str, TextColumn]
@@ -36,7 +36,7 @@ class Rows:
     weights: dict[int, float]  # of the rows that have one, by line
 
 
-def read_rows(path: Path, lines: list[str], header: Header) -> Rows:
+def read_rows(path: Path, lines: list[str], header: Header) -> DataSection:
     """Split the lines after @data into values."""
     numbered = enumerate(map(strip_comment, lines[header.data_line :]), header.data_line + 1)
     rows = [(number, line) for number, line in numbered if line]
@@ -48,7 +48,7 @@ def read_rows(path: Path, lines: list[str], header: Header) -> Rows:
     def read_all() -> Iterator[dict[int, str | None] | list[str | None]]:
         for number, line in rows:
             try:
-                line, weight = _without_weight(_without_remark(line, attributes))
+                line, weight = _without_weight(_without_comment(line, attributes))
                 read = _sparse_values if line.startswith("{") else _dense_values
                 yield read(line, len(attributes))
             except ValueError as error:
@@ -66,10 +66,10 @@ def read_rows(path: Path, lines: list[str], header: Header) -> Rows:
         every_row = np.arange(len(rows))
         cells = [TextColumn(every_row, column) for column in zip(*read_all(), strict=True)]
     columns = dict(zip(header.attributes, cells, strict=True))
-    return Rows(columns, [number for number, _ in rows], is_sparse, weights)
+    return DataSection(columns, [number for number, _ in rows], is_sparse, weights)
 
 
-def _without_remark(line: str, attributes: list[Attribute]) -> str:
+def _without_comment(line: str, attributes: list[Attribute]) -> str:
     """A % that touches the last value begins a comment, unless it belongs to that value."""
     if "%" not in line or (short := strip_comment(line, even_in_a_word=True)) == line:
         return line
@@ -112,10 +112,10 @@ def _sparse_values(line: str, width: int) -> dict[int, str | None]:
         raise ValueError("the sparse row has no closing brace.")
     values: dict[int, str | None] = {}
     for entry in filter(None, map(str.strip, _ENTRY.findall(line[1:-1]))):
-        place, *rest = entry.split(maxsplit=1)
-        if not (place.isdecimal() and rest):
+        digits, *rest = entry.split(maxsplit=1)
+        if not (digits.isdecimal() and rest):
             raise ValueError(f"expected an index and a value, but found {entry!r}.")
-        if (index := int(place)) >= width:
+        if (index := int(digits)) >= width:
             raise ValueError(f"index {index} is out of range: the last one is {width - 1}.")
         if index in values:
             raise ValueError(f"index {index} occurs twice.")

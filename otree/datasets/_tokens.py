@@ -38,12 +38,12 @@ def is_quoted(text: str) -> bool:
 
 
 def unquote(text: str) -> str:
-    """Within quotes, a backslash before any character that it does not change is dropped."""
+    """Remove the quotes and resolve Weka's escapes. An unknown escape loses its backslash."""
     return _ESCAPE.sub(_unescape, text[1:-1]) if is_quoted(text) else text
 
 
 def _unescape(match: re.Match[str]) -> str:
     octal, hexadecimal, other = match.groups()
-    return (
-        _CONTROLS.get(other, other) if other else chr(int(octal or hexadecimal, 8 if octal else 16))
-    )
+    if other:
+        return _CONTROLS.get(other, other)
+    return chr(int(octal, 8) if octal else int(hexadecimal, 16))

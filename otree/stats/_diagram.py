@@ -20,7 +20,7 @@ _LINE = 13.0
 _BAR_STEP = 7.0
 _OVERHANG = 4.0
 _ELBOW = 30.0
-_GAP = 4.0
+_PADDING = 4.0
 _NAME_CHARACTERS = 40
 
 
@@ -69,20 +69,20 @@ def draw_diagram(
         for side in sides
     ]
     top = -22.0 if critical_difference is None else -48.0
-    bottom = max(side[-1] for side in edges) + _LINE * (caption.count("\n") + 1) + _GAP
+    bottom = max(side[-1] for side in edges) + _LINE * (caption.count("\n") + 1) + _PADDING
 
     # With few data sets, the ruler is longer than the rank axis.
     span = max(k - 1, critical_difference or 0)
     axis_width = min(max(200.0, 20.0 * span), 420.0)
     left, right = (
-        _ELBOW + 2 * _GAP + max(_width(labels[name], _FONT, name == control) for name in side)
+        _ELBOW + 2 * _PADDING + max(_width(labels[name], _FONT, name == control) for name in side)
         for side in sides
     )
     per_rank = axis_width / span
     # The caption is centred on the rank axis, and must fit too.
     half_axis = per_rank * (k - 1) / 2
-    spill = _width(caption, _SMALL_FONT, False) / 2 + _GAP - half_axis
-    left, right = max(left, spill), max(right, spill, axis_width - 2 * half_axis + _GAP)
+    spill = _width(caption, _SMALL_FONT, False) / 2 + _PADDING - half_axis
+    left, right = max(left, spill), max(right, spill, axis_width - 2 * half_axis + _PADDING)
     width, height = left + 2 * half_axis + right, bottom - top
 
     if ax is None:
@@ -99,13 +99,15 @@ def draw_diagram(
         pen.text((1 + end) / 2, -34, label, _SMALL_FONT, ha="center", va="bottom")
 
     for side, rows, anchor, out in zip(sides, edges, (1, k), (-1, 1), strict=True):
-        elbow, gap = anchor + out * _ELBOW / per_rank, out * _GAP / per_rank
+        elbow, padding = anchor + out * _ELBOW / per_rank, out * _PADDING / per_rank
         outer, inner = ("right", "left")[::-out]
         for name, (upper, lower) in zip(side, itertools.pairwise(rows), strict=True):
-            depth = (upper + lower) / 2 + _GAP
+            depth = (upper + lower) / 2 + _PADDING
             weight = "bold" if name == control else "normal"
             pen.line([ranks[name], ranks[name], elbow], [0, depth, depth], 0.7)
-            pen.text(elbow + gap, depth, labels[name], _FONT, ha=outer, va="center", weight=weight)
+            pen.text(
+                elbow + padding, depth, labels[name], _FONT, ha=outer, va="center", weight=weight
+            )
             pen.text(elbow, depth - 1, f"{ranks[name]:.2f}", _SMALL_FONT, ha=inner, va="bottom")
 
     for row, group in enumerate(groups, start=1):

@@ -138,14 +138,14 @@ def _score(model: Any, X: Any, y: Any, scoring: dict[str, Any], all_y: Any) -> d
 
 
 def _score_all_classes(metric: Any, labels: Any, model: Any, X: Any, y: Any) -> float:
-    """A fold may lack a rare class. One that the model never saw has no probability."""
+    """Score on all classes of the data set, with probability 0 for those the model never saw."""
     probabilities = np.zeros((len(y), len(labels)))
     probabilities[:, labels.searchsorted(model.classes_)] = model.predict_proba(X)
     return float(metric(np.asarray(y)[:, None] == labels, probabilities))
 
 
 def _brier(truth: Any, probabilities: Any) -> Any:
-    """As in scikit-learn, two classes count only once."""
+    """Return the Brier score, halved for two classes as in scikit-learn."""
     return ((probabilities - truth) ** 2).sum(axis=1).mean() / (1 + (truth.shape[1] == 2))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-Floats = NDArray[np.float64]
+from otree._typing import Floats
 
 TITLES = {
     "nemenyi": "Nemenyi",

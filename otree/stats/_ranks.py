@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import stats
 
+from otree._typing import Floats, Mask
 from otree.stats._scores import ScoreTable
 
 # What is left of scores near 1 when they should cancel, as in 0.1 + 0.2 - 0.3.
@@ -30,7 +30,7 @@ class Significance:
     pvalue: float
 
 
-def rank_rows(table: ScoreTable, higher_is_better: bool) -> NDArray[np.float64]:
+def rank_rows(table: ScoreTable, higher_is_better: bool) -> Floats:
     """Rank the classifiers on each data set: 1 is best, and ties share their average rank."""
     losses = -table.values if higher_is_better else table.values
     # No relative tolerance reaches zero, so residues beside an exact zero need their own rule.
@@ -39,19 +39,17 @@ def rank_rows(table: ScoreTable, higher_is_better: bool) -> NDArray[np.float64]:
     return np.array([_rank(row, table.noise * np.abs(row)) for row in losses])
 
 
-def _rank(values: NDArray[np.float64], slack: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Rank `values` in ascending order, tying neighbours that are within either one's slack."""
+def _rank(values: Floats, tolerance: Floats) -> Floats:
+    """Rank `values` in ascending order, tying neighbours within the tolerance of either."""
     distinct, position = np.unique(values, return_inverse=True)
-    reach = np.zeros(len(distinct))
-    np.maximum.at(reach, position, slack)
-    is_step = np.diff(distinct) > np.maximum(reach[:-1], reach[1:])
+    widest = np.zeros(len(distinct))
+    np.maximum.at(widest, position, tolerance)
+    is_step = np.diff(distinct) > np.maximum(widest[:-1], widest[1:])
     level = np.concatenate([[0], np.cumsum(is_step)])
     return np.asarray(stats.rankdata(level[position]), dtype=np.float64)
 
 
-def omnibus_tests(
-    ranks: NDArray[np.float64], tie_correction: bool
-) -> tuple[Significance, Significance]:
+def omnibus_tests(ranks: Floats, tie_correction: bool) -> tuple[Significance, Significance]:
     """Return the Friedman test and the Iman-Davenport test."""
     n, k = ranks.shape
     # Doubled ranks are integers, so full ties and unanimity are recognised exactly.
@@ -75,15 +73,13 @@ def omnibus_tests(
     return friedman, Significance(f, float(stats.f.sf(f, k - 1, (k - 1) * (n - 1))))
 
 
-def signed_rank_test(
-    pair: NDArray[np.float64], is_tie: NDArray[np.bool_], noise: float
-) -> Significance:
+def signed_rank_test(pair: Floats, is_tie: Mask, noise: float) -> Significance:
     """Run Wilcoxon's test on the two columns of `pair`."""
     differences = np.where(is_tie, 0.0, pair[:, 0] - pair[:, 1])
     if is_tie.all():
         return Significance(len(pair) * (len(pair) + 1) / 4, 1.0)
     # SciPy compares exactly, and would not see that 0.3 - 0.2 ties with 0.2 - 0.1.
-    slack = np.where(is_tie, 0.0, noise * np.abs(pair).max(axis=1))
-    signed_ranks = np.sign(differences) * _rank(np.abs(differences), slack)
+    tolerance = np.where(is_tie, 0.0, noise * np.abs(pair).max(axis=1))
+    signed_ranks = np.sign(differences) * _rank(np.abs(differences), tolerance)
     result = stats.wilcoxon(signed_ranks, zero_method="zsplit")
     return Significance(float(result.statistic), float(result.pvalue))

@@ -94,7 +94,9 @@ def _split_columns(scores: Any) -> tuple[list[Hashable], list[Hashable], list[li
     frame = nw.from_native(scores, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return _split_mapping({name: frame[name].to_numpy() for name in frame.columns})
-    array = scores if isinstance(scores, np.ma.MaskedArray) else _as_array(scores)
+    array = scores
+    if not isinstance(scores, np.ma.MaskedArray):
+        array = np.asarray(scores, None if isinstance(scores, np.ndarray) else object)
     if array.ndim != 2:
         raise ValueError(
             "scores must be a frame, a dict of columns or a 2-D array with rows of equal length: "
@@ -102,10 +104,6 @@ def _split_columns(scores: Any) -> tuple[list[Hashable], list[Hashable], list[li
             f"{type(scores).__name__} with shape {array.shape}."
         )
     return list(range(len(array))), list(range(array.shape[1])), [list(c) for c in array.T]
-
-
-def _as_array(scores: Any) -> NDArray[Any]:
-    return np.asarray(scores, dtype=None if isinstance(scores, np.ndarray) else object)
 
 
 def _split_mapping(
@@ -134,14 +132,18 @@ def _split_mapping(
 
 
 def _holds_ids(heading: Hashable, column: list[Any]) -> bool:
-    """Whether the heading says that the column identifies the rows, and no fraction denies it."""
+    """Whether the heading is that of an ID column, and the column has no fractional numbers."""
     if not _ID_HEADING.fullmatch(re.sub(r"[\s_:.]", "", str(heading).lower())):
         return False
     return not any(isinstance(cell, float | np.floating) and cell % 1 > 0 for cell in column)
 
 
 def _holds_folds(heading: Hashable, column: list[Any], columns: list[list[Any]]) -> bool:
-    """Whole numbers under such a heading, or that count up from 0 or 1 beside fractions."""
+    """Whether the column numbers folds or runs.
+
+    It must hold whole numbers. Either its heading says so, or it counts up from 0 or 1 in cycles
+    while every other column has fractions.
+    """
     if not (column and all(map(_is_whole, column))) or _holds_ids(heading, column):
         return False
     if _FOLD_HEADING.fullmatch(re.sub(r"[\s_:.#-]", "", str(heading).lower())):
@@ -167,7 +169,7 @@ def _holds_names(column: list[Any]) -> bool:
 
 
 def _is_off_scale(column: list[Any], others: NDArray[np.float64]) -> bool:
-    """Whether distinct integers leave the range of the shares or percentages beside them."""
+    """Whether distinct integers exceed 1 or 100 while the fractional scores beside them do not."""
     if not all(isinstance(cell, Integral) for cell in column) or len(set(column)) < len(column):
         return False
     are_fractions = bool((others % 1 != 0).any(axis=0).all())

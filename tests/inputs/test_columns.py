@@ -43,13 +43,13 @@ def test_quantities(X, value):
     assert SymbolicEncoder().fit_transform(X)[0, -1] == value
 
 
-@pytest.mark.parametrize("gap", [None, np.nan, pd.NA, pd.NaT, np.datetime64("NaT", "s"), ""])
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA, pd.NaT, np.datetime64("NaT", "s"), ""])
 @pytest.mark.parametrize(
     ("value", "features"),
     [(2.5, [2.5, 2.5]), (True, [1, 1]), (DAYS[0], [NEW_YEAR] * 2), ("red", [1, 0])],
 )
-def test_every_mark_of_a_gap_in_every_kind_of_column(gap, value, features):
-    encoded = SymbolicEncoder().fit_transform(column([value, gap], object))
+def test_every_mark_of_a_missing_value_in_every_kind_of_column(missing, value, features):
+    encoded = SymbolicEncoder().fit_transform(column([value, missing], object))
     assert_array_equal(encoded, np.c_[features, [0, 1]])
 
 

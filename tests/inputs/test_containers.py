@@ -25,7 +25,7 @@ MODELS = {
 
 
 def shop(n=300):
-    """Columns of Python objects with gaps, their plain form, and a class that needs them all."""
+    """Columns of Python objects with NaN, their plain form, and a class that needs them all."""
     random = np.random.default_rng(0)
     price, items = random.integers(800, size=n) / 8, random.integers(9, size=n)
     day, wait = random.integers(300, size=n), random.integers(5000, size=n)

@@ -60,7 +60,7 @@ def test_neighbouring_floats_are_told_apart(model):
 
 @every_model
 @pytest.mark.parametrize("values", [[0.0, 1, 2], ["a", "b"], pd.to_datetime(["2024-01-01"])])
-def test_a_gap_can_be_the_signal(model, values):
+def test_a_missing_value_can_be_the_signal(model, values):
     y = (np.arange(120) % 5 == 0).astype(int)
     X = pd.DataFrame({"c": np.resize(values, 120)}).mask(y[:, None] == 1)
     assert accuracy(model().fit(X, y), X, y) == 1
@@ -123,7 +123,7 @@ def test_a_full_tree_uses_ids_if_nothing_else_parts_two_rows():
     assert ObliqueTreeClassifier(prune=None).fit(with_ids(X), y).score(with_ids(X), y) == 1
 
 
-def test_a_gap_among_ids_can_be_the_signal():
+def test_a_missing_value_among_ids_can_be_the_signal():
     X, y = with_ids(plane()[0]), np.arange(600) % 20 == 0
     X.loc[y, "id"] = None
     assert ObliqueTreeClassifier().fit(X, y).score(X, y) == 1

@@ -19,8 +19,8 @@ prunings = st.sampled_from(["auto", "pessimistic", None])
 
 
 @st.composite
-def tables(draw, symbols=True):
-    """Numbers with ties, zeros, gaps and sentinels, perhaps a categorical column, and a score."""
+def tables(draw, categorical=True):
+    """Numbers with ties, zeros, NaN and sentinels, perhaps a categorical column, and a score."""
     random = np.random.default_rng(draw(st.integers(0, 10**6)))
     shape = draw(st.integers(2, 150)), draw(st.integers(1, 5))
     steps = draw(st.sampled_from([2, 16, 4096]))
@@ -29,9 +29,9 @@ def tables(draw, symbols=True):
     score = X @ random.normal(size=shape[1]) + 0.5 * random.normal(size=shape[0])
     X[random.random(shape) < 0.05] = draw(st.sampled_from([0, np.nan, -9999]))
     frame = pd.DataFrame(X).add_prefix("x")
-    if symbols and draw(st.booleans()):
+    if categorical and draw(st.booleans()):
         level = random.integers(draw(st.sampled_from([3, 12, 10**4])), size=shape[0])
-        frame["symbol"], score = [f"s{i}" for i in level], score + level % 2
+        frame["category"], score = [f"s{i}" for i in level], score + level % 2
     return frame, score, random
 
 
@@ -84,7 +84,7 @@ def test_the_scale_of_relative_weights_does_not_matter(kind, table, prune, scale
 
 @every_kind
 @quick
-@given(tables(symbols=False), prunings, st.sampled_from([sp.csr_array, sp.csc_matrix]))
+@given(tables(categorical=False), prunings, st.sampled_from([sp.csr_array, sp.csc_matrix]))
 def test_sparse_equals_dense(kind, table, prune, layout):
     X, score = table[0].to_numpy(), table[1]
     assert_same_tree(fit(kind, prune, X, score), X, fit(kind, prune, layout(X), score), layout(X))
@@ -135,7 +135,7 @@ def test_the_same_seed_gives_the_same_tree(kind, table, seed):
 
 @quick
 @given(
-    tables(symbols=False),
+    tables(categorical=False),
     st.sampled_from([pd.DataFrame, np.ascontiguousarray, np.asfortranarray, sp.csr_array]),
     st.booleans(),
 )

@@ -51,7 +51,7 @@ def test_numeric_targets_and_weights(convert):
 
 
 @every_vector
-def test_gaps_are_refused(convert):
+def test_missing_values_are_refused(convert):
     for y in (["a", "b", None, "a"], [1, 2, None, 1]):
         with pytest.raises(ValueError, match=r"missing label.* row 2"):
             ObliqueTreeClassifier().fit(X, convert(y))
