@@ -143,9 +143,16 @@ def _codes(schema: Schema, raw: RawTable, column: int, first: int, if_unseen: in
     """The index of each cell among the column's known levels, counted from `first`."""
     cells, code_of = raw.column(column).as_levels(), schema.code_of[column]
     recode = [code_of.get(level, -1) for level in cells.levels]
-    if -1 in recode and cells.originals and (equal := equal_levels(cells.originals, code_of)):
-        pairs = zip(cells.originals, recode, strict=True)
-        recode = [code_of[equal[x]] if x in equal and code < 0 else code for x, code in pairs]
+    if -1 in recode and cells.originals:
+        pairs, matched = (
+            list(zip(cells.originals, recode, strict=True)),
+            schema.code_of_object[column],
+        )
+        if unmatched := [x for x, code in pairs if code < 0 and x not in matched]:
+            matched.update(
+                {x: code_of[level] for x, level in equal_levels(unmatched, code_of).items()}
+            )
+        recode = [matched.get(x, -1) if code < 0 else code for x, code in pairs]
     new = {level for level, code in zip(cells.levels, recode, strict=True) if code < 0}
     if new and (unseen := [level for level in cells.used_levels() if level in new]):
         check_levels_are_finite(raw, schema.column_name(column), cells, unseen)

@@ -26,7 +26,9 @@ _ZONES = {str(zone)[3:] or "+00:00": zone for zone in _OFFSETS}
 def equal_levels(objects: Iterable[Any], known: Collection[Level]) -> dict[Any, Level]:
     """Map each bin, tuple or frozenset to the known level of equal value, if there is one."""
     compound = [x for x in objects if isinstance(x, tuple | frozenset) or _is_bin(x)]
-    speller = _Speller(known if compound else ())
+    if not compound:
+        return {}
+    speller = _Speller(known)
     return {x: text for x in compound for text in speller.spell([""], x) if text in known}
 
 

@@ -1,6 +1,6 @@
 """Read any X as a `RawTable`, without changing it.
 
-A table goes one way: `frames.open_frame` takes it apart, `dtypes.read_column` converts each column
+A frame goes one way: `frames.open_frame` takes it apart, `dtypes.read_column` converts each column
 to `Cells`, and `encoding` turns these into features. An array or a sparse matrix of numbers skips
 the first two steps and stays one block.
 """
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from otree._input.cells import Cells, is_missing
+from otree._input.cells import Cells, from_array, is_missing
 from otree._input.dtypes import read_column
 from otree._input.frames import OpenFrame, from_sequence, is_pandas, open_frame, refuse_duplicates
 from otree._input.limits import MAX_DENSE_CELLS, check_shape, check_size
@@ -51,8 +51,8 @@ class RawTable:
         if column in self.cells:
             return self.cells[column]
         if sp.issparse(self.block):
-            return read_column(self.block[:, [column]].toarray()[:, 0], self.name(column))
-        return read_column(self.block[:, column], self.name(column))
+            return from_array(self.block[:, [column]].toarray()[:, 0], self.name(column))
+        return from_array(self.block[:, column], self.name(column))
 
     def without_zero_weights(self, weight: Floats) -> "RawTable":
         if weight.all():
@@ -84,7 +84,7 @@ def read_table(X: Any) -> RawTable:
     check_size("cells in X", X.size, MAX_DENSE_CELLS, "Use fewer rows, or a sparse matrix.")
     if X.dtype.kind in "biuf" and type(X) is np.ndarray:
         return RawTable(shape, block=X)
-    return RawTable(shape, cells={j: read_column(X[:, j], f"x{j}") for j in range(shape[1])})
+    return RawTable(shape, cells={j: from_array(X[:, j], f"x{j}") for j in range(shape[1])})
 
 
 def _read_frame(X: Any, frame: OpenFrame) -> RawTable:

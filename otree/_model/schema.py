@@ -141,6 +141,11 @@ class Schema:
         }
 
     @cached_property
+    def code_of_object(self) -> dict[int, dict[Any, int]]:
+        """By column, the bins and tuples that encoding has so far matched to a level by value."""
+        return {column: {} for column in self.levels}
+
+    @cached_property
     def _spellings(self) -> dict[int, dict[str, Level]]:
         return {}
 

@@ -16,11 +16,19 @@ DEPTH = pd.Series([5, 15, 25] * 20)
 IS_DEEP = (DEPTH > 20).to_numpy()
 TIMES = pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(DEPTH, "D")
 EDGES = pd.date_range("2024-01-01", periods=4, freq="10D", tz="UTC")
+SPRING = pd.Timedelta(65, "D")  # the last bin then spans the change of the clocks
 EQUAL_COLUMNS = {
     "bins": (pd.cut(DEPTH, [0, 10, 20, 30]), pd.cut(DEPTH, np.linspace(0, 30, 4))),
     "zones": (
         pd.cut(TIMES, EDGES),
         pd.cut(TIMES.dt.tz_convert("Asia/Tokyo"), EDGES.tz_convert("Asia/Tokyo")),
+    ),
+    "summer time": (
+        pd.cut(
+            (TIMES + SPRING).dt.tz_convert("Europe/Paris"),
+            (EDGES + SPRING).tz_convert("Europe/Paris"),
+        ),
+        pd.cut(TIMES + SPRING, EDGES + SPRING),
     ),
     "tuples": (DEPTH.map(lambda x: (np.int64(x), "m")), DEPTH.map(lambda x: (float(x), "m"))),
     "signed zero": (
