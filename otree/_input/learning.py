@@ -11,6 +11,7 @@ from otree._input.encoding import (
     check_columns,
     check_levels_are_finite,
     count_missing,
+    encode_training_rows,
     finish,
     value_block,
 )
@@ -29,7 +30,7 @@ def learn_schema(
     """Learn from the rows of positive weight, and encode those rows alone."""
     declared = declared_columns(raw, categorical_features)
     if weight is not None and not weight.all():
-        raw, weight = raw.take(np.flatnonzero(weight)), weight[weight > 0]
+        raw, weight = raw.without_zero_weights(weight), weight[weight > 0]
     if weight is not None and (weight == weight[0]).all():
         weight = None
     kinds = np.full(raw.shape[1], Kind.NUMBER, np.int8)
@@ -74,19 +75,13 @@ def learn_schema(
 
 
 def reuse_schema(schema: Schema, raw: RawTable, weight: Floats) -> tuple[Schema, Encoded, Summary]:
-    """Like `learn_schema`, for more training rows of a model that keeps its features."""
+    """Encode new training rows for a warm start, and widen the schema's ranges to cover them."""
     check_columns(schema, raw, "the fitted model")
-    if not weight.all():
-        raw = raw.take(np.flatnonzero(weight))
-    encoded = finish(schema, raw, value_block(schema, raw))
-    if encoded.codes is not None:
-        for column in schema.categorical_columns[(encoded.codes == schema.n_features).any(axis=0)][
-            :1
-        ]:
-            raise ValueError(
-                f"Column {schema.column_name(column)!r} has a level or a gap that the first fit "
-                "did not see. Fit without warm_start."
-            )
+    encoded = encode_training_rows(
+        schema,
+        raw.without_zero_weights(weight),
+        "a level or a missing value that the first fit did not see. Fit without warm_start.",
+    )
     summary = summarise_values(schema, encoded)
     minimum = np.minimum(schema.minimum, summary.minimum)
     maximum = np.maximum(schema.maximum, summary.maximum)
@@ -99,7 +94,7 @@ def summarise_values(schema: Schema, encoded: Encoded) -> Summary:
 
 
 def _columns_to_inspect(raw: RawTable, declared: set[int]) -> list[int]:
-    """A block of numbers needs no look at each column, unless they are wider than float64."""
+    """List the columns whose kind is unknown. A block has one kind, unless wider than float64."""
     if raw.block is None or raw.block.dtype.itemsize > 8:
         return list(range(raw.shape[1]))
     return sorted(declared.union(raw.cells))
@@ -145,19 +140,19 @@ def declared_columns(raw: RawTable, declared: Any) -> set[int]:
 
 
 def find_columns(parameter: str, items: list[Any], labels: Sequence[str], size: int) -> list[int]:
-    """A whole number is a position if it can be one. Anything else is a column's label."""
-    place_of, places = {label: j for j, label in enumerate(labels)}, []
+    """Return the index of each named column. An integer in range is an index, not a label."""
+    index_of, indices = {label: j for j, label in enumerate(labels)}, []
     for item in items:
-        place = place_of.get(str(item))
+        index = index_of.get(str(item))
         if is_whole(item) and 0 <= item < size:
-            if place not in (None, item):
+            if index not in (None, item):
                 warn(
                     f"{parameter} has {item}, which is taken for a position. For the column "
                     f"with that label, write {str(item)!r}."
                 )
-            place = int(item)
-        if place is None:
+            index = int(item)
+        if index is None:
             known = f"the columns {list(labels[:20])}" if labels else f"the {size} columns"
             raise ValueError(f"{parameter} names {item!r}, which is not among {known} of X.")
-        places.append(place)
-    return places
+        indices.append(index)
+    return indices
