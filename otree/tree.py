@@ -6,9 +6,20 @@ from otree._estimators.lazy import lazy_on_dask
 from otree._estimators.targets import Classifier, Regressor, as_probabilities, most_probable
 from otree._estimators.tree import BaseTree
 from otree._typing import Array, Floats
+from otree.encoder import SymbolicEncoder
 
 
-class ObliqueTreeClassifier(Classifier, BaseTree):
+class _EncodingTree(BaseTree):
+    @property
+    def encoder_(self) -> SymbolicEncoder:
+        """The fitted encoder whose features the splits weigh."""
+        self._check_fitted()
+        encoder = SymbolicEncoder(categorical_features=self._fitted_with["categorical_features"])
+        encoder._set_schema(self._schema)
+        return encoder
+
+
+class ObliqueTreeClassifier(Classifier, _EncodingTree):
     """A decision tree whose splits test weighted sums of features.
 
     It takes a raw table: numbers, text, categories, dates and missing values, dense, sparse or in
@@ -192,7 +203,7 @@ class ObliqueTreeClassifier(Classifier, BaseTree):
         return as_probabilities(self._ensemble.predict(table, self.n_jobs), self.classes_)
 
 
-class ObliqueTreeRegressor(Regressor, BaseTree):
+class ObliqueTreeRegressor(Regressor, _EncodingTree):
     """A regression tree whose splits test weighted sums of features.
 
     It takes the same input as `ObliqueTreeClassifier`, and the parameters not listed here have

@@ -29,7 +29,6 @@ from otree._parallel.threads import ThreadPool, count_threads
 from otree._parameters import check_max_features, check_verbose, draw_seed
 from otree._plot.notebook import tree_as_html
 from otree._typing import Floats, Ints
-from otree.encoder import SymbolicEncoder
 
 Result = TypeVar("Result")
 
@@ -181,14 +180,6 @@ class BaseTree(TreeEstimator, BaseEstimator):
         """The number of input columns that a node draws."""
         self._check_fitted()
         return check_max_features(self._fitted_with["max_features"], self.n_features_in_)
-
-    @property
-    def encoder_(self) -> SymbolicEncoder:
-        """The fitted encoder whose features the splits weigh."""
-        self._check_fitted()
-        encoder = SymbolicEncoder(categorical_features=self._fitted_with["categorical_features"])
-        encoder._set_schema(self._schema)
-        return encoder
 
     def _shows_rules(self) -> bool:
         return "_schema" in vars(self) and get_config()["display"] == "diagram"

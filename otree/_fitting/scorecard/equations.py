@@ -54,11 +54,12 @@ def _with_statistics(
     ]
     arrays, rows = Terms.from_lists([terms]), model.rows
     share = fitter.training.weights.weight[rows] / fitter.training.weights.weight[rows].sum()
-    means, sizes = [], []
+    means, sizes, reach = [], [], np.ptp(fitter.training.y[rows])
     for index, term in enumerate(terms):
         values = arrays.values(table, np.full(len(rows), index), rows)
         means.append(share @ values)
-        sizes.append(share @ abs(term.weight * (values / 2 - means[-1] / 2)))
+        with np.errstate(over="ignore"):  # far outliers move a row only as far as the limits
+            sizes.append(share @ abs(term.weight * (values - means[-1])).clip(0, reach))
     gains = np.array(sizes) / (sum(sizes) or 1) * saved
     return [
         term._replace(mean=mean, gain=gain)

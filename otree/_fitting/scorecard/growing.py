@@ -50,7 +50,10 @@ def grow_scorecard(
                 penalty = _penalty(parts, fitter, node.model, len(cut.terms))
                 penalty += least_share * explained
                 fall = node.model.state.loss - sides[0].state.loss - sides[1].state.loss
-                if saved > penalty_share * max(penalty, 0) and fall >= fitter.least_fall:
+                if (
+                    saved > max(penalty_share * penalty, constants.TIE * start.state.loss)
+                    and fall >= fitter.least_fall
+                ):
                     heapq.heappush(waiting, (-saved, n_seen, node, cut, sides))
         if not waiting:
             break
@@ -80,7 +83,11 @@ def _best_split(
     node: _GrowingNode, fitter: TermFitter, finder: CutFinder, parts: Penalty
 ) -> tuple[Cut, list[NodeModel], float] | None:
     """Each cut is judged by one round of selection, and the winner's sides get the other rounds."""
-    best, most, of_one_term = None, 0.0, _penalty(parts, fitter, node.model, 1)
+    best, most, of_one_term = (
+        None,
+        constants.TIE * node.model.state.loss,
+        _penalty(parts, fitter, node.model, 1),
+    )
     for cut in finder.find(node.model, node.path, node.seed):
         starts = _sides(fitter, node.model, cut.is_left)
         proposals = [fitter.propose(start) for start in starts]

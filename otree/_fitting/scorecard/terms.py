@@ -16,6 +16,8 @@ from otree._loss.base import Derivatives
 from otree._model.links import Link
 from otree._typing import Array, Floats, Ints, Mask
 
+_LEAST_RUN = 1e-290  # for a rise of 1
+
 
 @dataclass(frozen=True)
 class NodeModel:
@@ -123,10 +125,16 @@ class TermFitter:
         A ramp is flat out there, but an equation has only limits on its sum.
         """
         training, added = self.training, np.zeros(len(self._sign))
-        if self.config.has_leaf_equations and (outliers := training.table.outliers):
+        if not self.config.has_leaf_equations:
+            return added
+        # A float cannot hold the slope across a range that is all but lost in rounding.
+        low, high = training.table.bulk / 2
+        least = np.maximum(constants.ROUNDING * abs(low), self.scale * _LEAST_RUN)
+        added[: len(low)][high - low < least] = np.inf
+        if outliers := training.table.outliers:
             y, weight = training.y[node.rows], training.weights.weight[node.rows]
             at_limits = ((y - y.min()) ** 2 + (y - y.max()) ** 2) / 2
-            added[outliers.features] = outliers.totals(node.rows, weight * at_limits) / 2
+            added[outliers.features] += outliers.totals(node.rows, weight * at_limits) / 2
         return added
 
     def newton(
@@ -157,7 +165,12 @@ class TermFitter:
         before = (old * (target - gradient - ridge * old)).sum() / 2 - penalty[old != 0].sum()
         promise = (new * target).sum() / 2 - penalty[new != 0].sum() - before
         return NewtonStep(
-            terms, new, float(promise), ridge, penalty, lambda: solve(penalty * (old == 0))
+            terms,
+            new,
+            float(promise),
+            ridge,
+            penalty,
+            lambda: solve(np.where(old == 0, penalty, 0)),
         )
 
     def propose(self, node: NodeModel) -> NewtonStep:
