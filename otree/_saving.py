@@ -6,35 +6,17 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
+from otree import encoder, forest, multilabel, tree
 from otree._io.json_models import BASE_LEARNERS
-from otree._io.layout import WRAPPERS, State
+from otree._io.layout import MODELS, WRAPPERS, State
 from otree._io.state import default_parameters, get_state, is_own, set_state
 from otree._io.storage import as_path, read_file, replace_file, serialise
-from otree.encoder import SymbolicEncoder
-from otree.forest import ObliqueForestClassifier, ObliqueForestRegressor
-from otree.multilabel import (
-    BinaryRelevance,
-    LabelPowerset,
-    OutputCodes,
-    PairwiseRanking,
-    RandomLabelsets,
-)
-from otree.tree import ObliqueTreeClassifier, ObliqueTreeRegressor
 
 _CLASSES: dict[str, type] = {
-    cls.__name__: cls
-    for cls in (
-        ObliqueTreeClassifier,
-        ObliqueTreeRegressor,
-        ObliqueForestClassifier,
-        ObliqueForestRegressor,
-        SymbolicEncoder,
-        BinaryRelevance,
-        LabelPowerset,
-        OutputCodes,
-        PairwiseRanking,
-        RandomLabelsets,
-    )
+    name: cls
+    for module in (tree, forest, encoder, multilabel)
+    for name, cls in vars(module).items()
+    if name in MODELS
 }
 _PARAMETERS = {name: default_parameters(cls) for name, cls in _CLASSES.items()}
 
@@ -77,7 +59,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote. It predicts the same bits as the one that was saved.
+    """Read a model that `save` wrote. Its predictions are those of the saved model.
 
     No code from the file is run, and all of the file is checked before it is used.
 

@@ -1,11 +1,10 @@
-"""A forest's out-of-bag results and its draws in a saved file."""
+"""A forest's out-of-bag results and bootstrap settings in a saved file."""
 
 from typing import Any
 
 import numpy as np
 
 from otree._input.limits import MAX_ROWS
-from otree._io.json_targets import StoredTargets
 from otree._io.json_values import (
     expect,
     inside,
@@ -31,13 +30,13 @@ def write_forest(state: State) -> dict[str, Any]:
     return record
 
 
-def read_forest(data: Any, targets: StoredTargets, n_outputs: int) -> State:
+def read_forest(data: Any, n_classes: Any, n_outputs: int) -> State:
     state: State = {}
     if "oob_score" in data:
         with inside("oob_score"):
             state["oob_score_"] = read_value(data["oob_score"])
     for key in data.keys() & _OUT_OF_BAG:
-        by_class = [np.max(targets.n_classes)] * (key == "oob_decision_function")
+        by_class = [np.max(n_classes)] * (key == "oob_decision_function")
         row = (*by_class, *[n_outputs] * (n_outputs > 1))
         with inside(key):
             state[key + "_"] = array = read_array(data[key], float, 1 + len(row))

@@ -8,6 +8,7 @@ from otree._input.limits import MAX_FEATURES
 from otree._io.json_values import (
     expect,
     inside,
+    is_subset,
     read_arrays,
     read_list,
     read_record,
@@ -32,9 +33,8 @@ def read_schema(data: Any) -> State:
     read_record(data, [*SCHEMA_ARRAYS, "labels", "is_named", "levels"])
     arrays = read_arrays(data, SCHEMA_ARRAYS)
     kinds, labels, with_missing = arrays["kinds"], data["labels"], arrays["with_missing"]
-    expect(
-        len(kinds) and np.isin(kinds, list(Kind)).all(), "kinds is empty, or has an unknown kind"
-    )
+    expect(len(kinds), "kinds is empty")
+    expect(np.isin(kinds, list(Kind)).all(), "kinds has an unknown kind")
     expect(type(data["is_named"]) is bool, "is_named must be true or false")
     if labels is not None or data["is_named"]:
         with inside("labels"):
@@ -44,11 +44,7 @@ def read_schema(data: Any) -> State:
     low, fill, high = arrays["minimum"], arrays["fill"], arrays["maximum"]
     expect(len(low) == len(fill) == len(high) == n_values, "a fill or a range is absent or extra")
     expect((low <= fill).all() and (fill <= high).all(), "a fill is outside its range")
-    is_in_range = ((with_missing >= 0) & (with_missing < n_values)).all()
-    expect(
-        is_in_range and (np.diff(with_missing) > 0).all(),
-        "with_missing must rise through the value features",
-    )
+    expect(is_subset(with_missing, n_values), "with_missing must rise through the value features")
     with inside("levels"):
         expect(len(read_list(data["levels"])) == len(kinds), "each column needs an entry")
         levels = {}

@@ -1,12 +1,21 @@
-"""A tree in a saved file. Reading checks all that the kernels and the exports take on trust."""
+"""A tree in a saved file. Reading checks everything that the kernels and the exports assume."""
 
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from otree._io.json_schemas import count_features
-from otree._io.json_values import expect, inside, read_arrays, read_record, write_array
+from otree._io.json_values import (
+    expect,
+    inside,
+    is_subset,
+    read_arrays,
+    read_part,
+    read_record,
+    write_array,
+)
 from otree._io.layout import TREE_ARRAYS, TREE_MATRICES, TREE_RECORDS, State
 from otree._model.indicators import columns_by_output
 from otree._model.links import Link
@@ -30,12 +39,9 @@ def read_tree(data: Any, link: Any, schema: State, classes: Array | list[Array] 
     """`classes` is a list for several outputs, and None for a regression tree."""
     read_record(data, TREE_ARRAYS, [*TREE_MATRICES, *TREE_RECORDS])
     tree = read_arrays(data, TREE_ARRAYS | {x: y for x, y in TREE_MATRICES.items() if x in data})
-    for key in data.keys() & TREE_RECORDS:
-        with inside(key):
-            tree[key] = read_arrays(read_record(data[key], TREE_RECORDS[key]), TREE_RECORDS[key])
+    tree |= {key: read_part(data, key, keys) for key, keys in TREE_RECORDS.items() if key in data}
     n_nodes = check_splits(tree, count_features(schema))
-    for key in tree.keys() & TREE_MATRICES:
-        expect(len(tree[key]) == n_nodes, f"{key} has {len(tree[key])} rows, not {n_nodes}")
+    check_lengths(tree, tree.keys() & TREE_MATRICES, n_nodes)
     for first, second in (("value", "sparse_value"), ("constant", "shrinkage")):
         expect((first in tree) != (second in tree), f"a tree has either {first} or {second}")
     if isinstance(classes, list):
@@ -48,14 +54,18 @@ def read_tree(data: Any, link: Any, schema: State, classes: Array | list[Array] 
     return tree
 
 
+def check_lengths(part: State, keys: Iterable[str], size: int) -> None:
+    for key in sorted(keys):
+        expect(len(part[key]) == size, f"{key} has {len(part[key])} entries, not {size}")
+
+
 def check_splits(tree: State, n_features: int) -> int:
     """Check the arrays that every tree has, and return the number of nodes."""
     left, right = tree["children_left"], tree["children_right"]
-    n_nodes, n_terms = len(left), len(tree["term_feature"])
-    for key in TREE_ARRAYS.keys() - {"term_start"}:
-        size = n_terms if key.startswith("term_") else n_nodes
-        expect(len(tree[key]) == size, f"{key} has {len(tree[key])} entries, not {size}")
-    _check_entries(tree["term_start"], tree["term_feature"], n_nodes, n_features, "term_feature")
+    n_nodes, by_term = len(left), {key for key in TREE_ARRAYS if key.startswith("term_")}
+    check_lengths(tree, TREE_ARRAYS.keys() - by_term, n_nodes)
+    check_lengths(tree, by_term - {"term_start"}, len(tree["term_feature"]))
+    _check_entries(tree, "term_start", "term_feature", n_nodes, n_features)
     splits = np.flatnonzero(left != -1)
     expect(np.array_equal(left == -1, right == -1), "a node has one child")
     children = np.stack([left[splits], right[splits]])
@@ -70,27 +80,28 @@ def check_splits(tree: State, n_features: int) -> int:
     return n_nodes
 
 
-def nodes_of(start: Array, n_nodes: int, n_entries: int) -> Array:
-    """Check where each node's entries start, and return the node of each entry."""
-    expect(len(start) == n_nodes + 1, "start needs an entry for each node, and one more")
+def nodes_of(part: State, key: str, n_nodes: int, n_entries: int) -> Array:
+    """Check the row pointers of a CSR layout under `key`, and return the node of each entry."""
+    start = part[key]
+    expect(len(start) == n_nodes + 1, f"{key} needs an entry for each node, and one more")
     is_rising = start[0] == 0 and start[-1] == n_entries and (start[:-1] <= start[1:]).all()
-    expect(is_rising, "start must rise from 0 to the number of entries")
+    expect(is_rising, f"{key} must rise from 0 to the number of entries")
     return np.arange(n_nodes, dtype=np.int32).repeat(np.diff(start))
 
 
-def _check_entries(start: Array, column: Array, n_nodes: int, width: int, name: str) -> Array:
-    """Check compressed rows, and return the node of each entry."""
-    node = nodes_of(start, n_nodes, len(column))
-    expect(((column >= 0) & (column < width)).all(), f"{name} is out of range")
+def _check_entries(part: State, start_key: str, key: str, n_nodes: int, width: int) -> Array:
+    """Check the row pointers and the columns of a CSR layout, and return each entry's node."""
+    column = part[key]
+    node = nodes_of(part, start_key, n_nodes, len(column))
+    expect(((column >= 0) & (column < width)).all(), f"{key} is out of range")
     is_rising = (column[:-1] < column[1:]) | (node[:-1] < node[1:])
-    expect(is_rising.all(), f"{name} must rise within each node")
+    expect(is_rising.all(), f"{key} must rise within each node")
     return node
 
 
 def _check_counts(counts: State, n_nodes: int, width: int) -> Array:
-    size, column = len(counts["weight"]), counts["column"]
-    expect(size == len(column), f"weight has {size} entries, not {len(column)}")
-    return _check_entries(counts["start"], column, n_nodes, width, "column")
+    check_lengths(counts, ["weight"], len(counts["column"]))
+    return _check_entries(counts, "start", "column", n_nodes, width)
 
 
 def _lacks(tree: State, keys: tuple[str, ...], what: str) -> None:
@@ -118,7 +129,10 @@ def check_class_weights(tree: State, n_classes: int) -> None:
 def _check_numbers(tree: State) -> None:
     _lacks(tree, ("indicators", "sparse_value", "shrinkage"), "a regressor")
     if (own := tree.get("output_impurity")) is None:
-        expect(tree["value"].shape[1] == 1, "value must have one column")
+        expect(
+            tree["value"].shape[1] == 1,
+            "value must have one column, as there is no output_impurity",
+        )
         return
     _lacks(tree, ("terms", "limits"), "a tree with several outputs")
     is_fitting = own.shape == tree["value"].shape and own.shape[1] > 1
@@ -130,11 +144,8 @@ def _check_indicators(tree: State, classes: list[Array]) -> None:
     others = "terms", "limits", "constant", "sparse_value", "output_impurity"
     _lacks(tree, others, "a classifier with several outputs")
     expect("indicators" in tree and not tree["value"].size, "value must be empty beside indicators")
-    counts, edges, total = (
-        tree["indicators"],
-        columns_by_output(classes),
-        tree["weighted_n_node_samples"],
-    )
+    counts, total = tree["indicators"], tree["weighted_n_node_samples"]
+    edges = columns_by_output(classes)
     with inside("indicators"):
         is_fitting = np.array_equal(counts["output_start"], edges)
         expect(is_fitting, "output_start does not fit the classes")
@@ -144,7 +155,7 @@ def _check_indicators(tree: State, classes: list[Array]) -> None:
 
 
 def _check_leaves(tree: State, link: Any, schema: State, classes: Any) -> None:
-    """Text and `get_leaves` know three forms: constants, equations with limits, and scorecards."""
+    """Allow the three forms that the exports handle: constant, linear with limits, scorecard."""
     n_nodes, terms, limits = len(tree["evidence"]), tree.get("terms"), tree.get("limits")
     links = [Link.IDENTITY]
     if terms and limits is None:
@@ -171,22 +182,16 @@ def _check_leaves(tree: State, link: Any, schema: State, classes: Any) -> None:
             _check_terms(tree, terms, schema, n_scores)
     if kept := tree.get("distribution"):
         feature, quantiles = kept["feature"], kept["quantiles"]
-        is_in_range = ((feature >= 0) & (feature < count_features(schema))).all()
-        expect(is_in_range and (np.diff(feature) > 0).all(), "distribution must rise by feature")
+        expect(is_subset(feature, count_features(schema)), "distribution must rise by feature")
         has_rows = len(quantiles) == len(feature) and (quantiles.shape[1] > 1 or not len(feature))
         expect(has_rows, "distribution must have a row of quantiles for each feature")
 
 
 def _check_terms(tree: State, terms: State, schema: State, n_scores: int) -> None:
     kind, feature, output, low, high = itemgetter("kind", "feature", "output", "low", "high")(terms)
-    for key in terms.keys() - {"start"}:
-        expect(
-            len(terms[key]) == len(kind), f"{key} has {len(terms[key])} entries, not {len(kind)}"
-        )
-    node, n_features = (
-        nodes_of(terms["start"], len(tree["evidence"]), len(kind)),
-        count_features(schema),
-    )
+    check_lengths(terms, terms.keys() - {"start"}, len(kind))
+    node = nodes_of(terms, "start", len(tree["evidence"]), len(kind))
+    n_features = count_features(schema)
     expect(((output >= 0) & (output < n_scores)).all(), "output is out of range")
     expect(((feature >= -1) & (feature < n_features)).all(), "feature is out of range")
     expect((terms["gain"] >= 0).all(), "gain is negative")
@@ -196,11 +201,9 @@ def _check_terms(tree: State, terms: State, schema: State, n_scores: int) -> Non
     right_kind[feature < 0] = TermKind.INTERCEPT
     expect(np.array_equal(kind, right_kind), "the kind of a term does not fit its feature")
     step = np.diff((node.astype(np.int64) * (n_features + 1) + feature) * n_scores + output)
-    is_apart = (step == 0) & (kind[1:] == TermKind.RAMP) & (high[:-1] <= low[1:])
-    expect(
-        ((step > 0) | is_apart).all(),
-        "a node's terms must be in order of feature, output and low, and must not overlap",
-    )
+    is_apart = (kind[1:] == TermKind.RAMP) & (high[:-1] <= low[1:])
+    expect((step >= 0).all(), "a node's terms must be in order of feature and output")
+    expect(is_apart[step == 0].all(), "the ramps of a feature must be in order, and not overlap")
     if "limits" in tree:
         is_in_a_leaf = tree["children_left"][node] == -1
         expect((is_in_a_leaf & (feature >= 0)).all(), "with limits, only leaves have terms")

@@ -22,7 +22,7 @@ _CHUNK = 2**16
 
 
 class FormatError(ValueError):
-    """Something is not as the format says."""
+    """The data does not follow the file format."""
 
 
 def expect(condition: Any, complaint: str) -> None:
@@ -31,12 +31,12 @@ def expect(condition: Any, complaint: str) -> None:
 
 
 @contextmanager
-def inside(index: str) -> Iterator[None]:
-    """Put the name of a index before the complaints that arise there."""
+def inside(key: str) -> Iterator[None]:
+    """Prefix any `FormatError` that is raised in the block with the key that is being read."""
     try:
         yield
     except FormatError as error:
-        raise FormatError(f"{index}: {error}") from None
+        raise FormatError(f"{key}: {error}") from None
 
 
 def read_record(data: Any, required: Collection[str], optional: Collection[str] = ()) -> Any:
@@ -56,6 +56,11 @@ def read_list(data: Any, *types: type) -> list[Any]:
     return data  # type: ignore[no-any-return]
 
 
+def is_subset(indices: Array, size: int) -> bool:
+    """Whether these are distinct indices below `size`, in increasing order."""
+    return bool(((indices >= 0) & (indices < size)).all() and (np.diff(indices) > 0).all())
+
+
 def _spell(number: float) -> Any:
     if math.isfinite(number):
         return number
@@ -63,15 +68,15 @@ def _spell(number: float) -> Any:
 
 
 def write_array(array: Array) -> Any:
-    """With more dimensions, the shape and the rows one after another.
+    """A vector stays as it is, and a matrix becomes its shape and its values, row by row.
 
-    Numbers stay in their array until `as_json` writes them, since a list takes four times more.
+    The numbers stay in an array until `as_json` writes them, as a list needs four times the memory.
     """
     return {"shape": list(array.shape), "values": array.ravel()} if array.ndim > 1 else array
 
 
 def as_json(data: Any) -> Iterator[str]:
-    """One text for one content, in pieces: with sorted keys, and without spaces."""
+    """Canonical JSON, with sorted keys and no spaces, in pieces to save memory."""
     if isinstance(data, np.ndarray):
         yield from _array_as_json(data)
     elif isinstance(data, dict) and data:
@@ -119,10 +124,8 @@ def read_array(data: Any, dtype: Any, ndim: int = 1) -> Array:
     if is_float and str in types:
         data = [_NOT_FINITE.get(x, x) if isinstance(x, str) else x for x in data]
         types = set(map(type, data))
-    expect(
-        types <= {int, float if is_float else int},
-        f"expected {'' if is_float else 'whole '}numbers",
-    )
+    allowed, name = ({int, float}, "numbers") if is_float else ({int}, "whole numbers")
+    expect(types <= allowed, f"expected {name}")
     try:
         wide = np.array(data, float if is_float else np.int64)
     except OverflowError:
@@ -142,6 +145,12 @@ def read_arrays(data: Any, keys: Keys) -> State:
     return arrays
 
 
+def read_part(data: Any, key: str, keys: Keys) -> State:
+    """The object under `key`, which must have exactly these arrays."""
+    with inside(key):
+        return read_arrays(read_record(data[key], keys), keys)
+
+
 def write_labels(labels: Array) -> Any:
     expect(_LABEL_TYPE.fullmatch(labels.dtype.str), f"the type {labels.dtype} has no JSON form")
     values = labels.astype(np.int64) if labels.dtype.kind in "mM" else labels
@@ -155,10 +164,9 @@ def read_labels(data: Any) -> Array:
     try:
         dtype, n_distinct = np.dtype(name), len(set(values))
         expect(dtype.itemsize * len(values) <= _MAX_LABEL_BYTES, "the labels are too long")
+        stored_type = np.int64 if dtype.kind in "mM" else dtype
         with np.errstate(all="raise"):
-            labels = np.fromiter(values, object, len(values)).astype(
-                np.int64 if dtype.kind in "mM" else dtype
-            )
+            labels = np.fromiter(values, object, len(values)).astype(stored_type)
     except (TypeError, ValueError, ArithmeticError) as error:
         raise FormatError(f"the labels cannot be read as {name}: {error}") from None
     expect(labels.tolist() == values, f"the labels are not of type {name}")
@@ -167,7 +175,7 @@ def read_labels(data: Any) -> Array:
 
 
 def write_value(value: Any, nesting: int = 0) -> Any:
-    """What JSON lacks is an object with one key, which names its type. Arrays become lists."""
+    """A type that JSON lacks becomes an object whose one key names it. Arrays become lists."""
     expect(nesting < _MAX_NESTING, "it is nested too deeply")
     if isinstance(value, np.generic) and value.dtype.kind in "biufUS":
         value = value.item()
@@ -216,15 +224,12 @@ def _write_generator(generator: Any) -> Any:
     state = generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state
     name = state["bit_generator"]
     expect(name == ("MT19937" if is_legacy else "PCG64"), f"a {name} has no JSON form")
-    return {
-        "RandomState" if is_legacy else "Generator": json.loads(
-            json.dumps(state, default=np.ndarray.tolist)
-        )
-    }
+    plain = json.loads(json.dumps(state, default=np.ndarray.tolist))
+    return {"RandomState" if is_legacy else "Generator": plain}
 
 
 def _read_generator(tag: str, state: Any) -> Any:
-    """NumPy takes some states on trust that would make it read outside its key, or never return."""
+    """NumPy accepts some states that make it read out of bounds or loop forever. Refuse those."""
     own = state["state"]
     if tag == "RandomState":
         expect(0 <= own["pos"] <= 624 and any(own["key"][1:624]), "a bad state")

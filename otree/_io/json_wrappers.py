@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from otree._io.json_values import expect, inside, read_array, read_list, write_array
+from otree._io.json_values import expect, inside, is_subset, read_array, read_list, write_array
 from otree._io.layout import WRAPPER_ARRAYS, State, Stored
 from otree._parameters import is_whole
 
@@ -30,7 +30,7 @@ def write_wrapper(name: str, state: State) -> dict[str, Any]:
 
 
 def read_wrapper(name: str, data: Any, parameters: State, n_labels: int) -> State:
-    """The fitted attributes, but for the classes and the members."""
+    """The fitted attributes, except for the classes and the members."""
     expect(type(data["multilabel"]) is bool, "multilabel must be true or false")
     state: State = {"multilabel_": data["multilabel"], "thresholds_": None}
     arrays = dict(WRAPPER_ARRAYS[name])
@@ -54,15 +54,11 @@ def read_wrapper(name: str, data: Any, parameters: State, n_labels: int) -> Stat
     with inside("outcomes"):
         state["outcomes_"] = [read_array(each, np.int64) for each in read_list(data["outcomes"])]
         expect(len(state["outcomes_"]) == n_members, f"there must be {n_members} subproblems")
-        # Only a duel or a column of a code can be without rows.
+        # Only a pair of labels or a column of a code can have had no training rows.
         least = {"LabelPowerset": n_outcomes, "PairwiseRanking": 0, "OutputCodes": 0}.get(name, 1)
         for outcomes in state["outcomes_"]:
-            is_in_range = (
-                len(outcomes) >= least and ((outcomes >= 0) & (outcomes < n_outcomes)).all()
-            )
-            expect(
-                is_in_range and (np.diff(outcomes) > 0).all(), "they do not fit their subproblem"
-            )
+            is_fitting = len(outcomes) >= least and is_subset(outcomes, n_outcomes)
+            expect(is_fitting, "they do not fit their subproblem")
     return state
 
 
@@ -77,14 +73,10 @@ def _check_plan(name: str, state: dict[str, Any], n_labels: int) -> tuple[int, i
         return 1, n_sets
     if name == "RandomLabelsets":
         groups = state["labelsets_"]
-        expect(
-            np.array_equal(np.unique(groups), np.arange(n_labels)),
-            "labelsets must cover the labels",
-        )
-        expect(
-            groups.shape[1] < 63 and (np.diff(groups) > 0).all(),
-            "a labelset must rise, and be short",
-        )
+        is_covering = np.array_equal(np.unique(groups), np.arange(n_labels))
+        expect(is_covering, "labelsets must cover the labels")
+        expect(groups.shape[1] < 63, "a labelset must be short")
+        expect((np.diff(groups) > 0).all(), "a labelset must rise")
         return len(groups), 2 ** groups.shape[1]
     if name == "OutputCodes":
         code, prior = state["code_"], state["label_set_prior_"]
@@ -95,5 +87,8 @@ def _check_plan(name: str, state: dict[str, Any], n_labels: int) -> tuple[int, i
     expect(pairs.shape in ((n_real, 2), (n_real + n_labels, 2)), "pairs has the wrong shape")
     virtual = np.column_stack([np.arange(n_labels), np.full(n_labels, n_labels)])
     expected = np.vstack([np.column_stack(np.triu_indices(n_labels, 1)), virtual])
-    expect(np.array_equal(pairs, expected[: len(pairs)]), "pairs must list every duel in order")
+    expect(
+        np.array_equal(pairs, expected[: len(pairs)]),
+        "pairs must list every pair of labels in order",
+    )
     return len(pairs), 3

@@ -13,13 +13,9 @@ State: TypeAlias = dict[str, Any]
 VERSION = 3
 
 # The entries of a state that stand in for private attributes.
-VERSION_KEY, SCHEMA, MEMBERS, OUTPUT = (
-    "otree.version",
-    "otree.schema",
-    "otree.members",
-    "otree.output",
-)
-TREE, LINK = "otree.tree", "otree.link"
+SCHEMA, TREE, LINK = "otree.schema", "otree.tree", "otree.link"
+MEMBERS, OUTPUT, VERSION_KEY = "otree.members", "otree.output", "otree.version"
+VERSION_ENTRY = {VERSION_KEY: VERSION}
 
 TREES = ("ObliqueTreeClassifier", "ObliqueTreeRegressor")
 FORESTS = ("ObliqueForestClassifier", "ObliqueForestRegressor")
@@ -30,7 +26,7 @@ FITTED_WITH = "categorical_features", "criterion", "max_features"
 
 
 class Stored(NamedTuple):
-    """The array that lies under one key."""
+    """The type of a stored array."""
 
     dtype: Any
     ndim: int = 1
@@ -71,12 +67,11 @@ TREE_RECORDS = {
 
 # The fitted arrays of each multilabel wrapper. A file drops the final underscore.
 _FREQUENCY, _LABEL_SETS = {"label_frequency_": _FLOATS}, {"label_sets_": Stored(bool, 2)}
+_CODE = {"code_": Stored(np.int8, 2), "label_set_prior_": _FLOATS}
 WRAPPER_ARRAYS = {
     "BinaryRelevance": _FREQUENCY,
     "LabelPowerset": _FREQUENCY | _LABEL_SETS,
-    "OutputCodes": _FREQUENCY
-    | _LABEL_SETS
-    | {"code_": Stored(np.int8, 2), "label_set_prior_": _FLOATS},
+    "OutputCodes": _FREQUENCY | _LABEL_SETS | _CODE,
     "PairwiseRanking": _FREQUENCY | {"pairs_": Stored(np.intp, 2)},
     "RandomLabelsets": _FREQUENCY | {"labelsets_": Stored(np.intp, 2)},
 }

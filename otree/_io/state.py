@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from otree._io import layout
-from otree._io.layout import LINK, MEMBERS, OUTPUT, SCHEMA, TREE, VERSION, VERSION_KEY, State
+from otree._io.layout import LINK, MEMBERS, OUTPUT, SCHEMA, TREE, State
 from otree._io.migrations import migrate_state
 from otree._model.ensemble import Ensemble
 from otree._model.indicators import Indicators
@@ -38,7 +38,7 @@ def default_parameters(cls: type) -> State:
 
 
 def get_state(model: Any) -> State:
-    return _describe(model, is_member=False) | {VERSION_KEY: VERSION}
+    return _describe(model, is_member=False) | layout.VERSION_ENTRY
 
 
 def set_state(model: Any, state: State) -> None:
@@ -51,21 +51,21 @@ def _own_class(model: Any) -> type:
 
 
 def _describe_tree(tree: FlatTree) -> State:
-    def record(key: str, part: Any) -> State:
-        return {key: {name: getattr(part, name) for name in layout.TREE_RECORDS[key]}}
-
     state = {key: getattr(tree, key) for key in layout.TREE_ARRAYS}
+    records = {key: getattr(tree, key) for key in _RECORDS}
     value, constant = tree.compact_value, tree.compact_constant
     if tree.is_sparse:
         entries = {"start": value.indptr, "column": value.indices, "weight": value.data}
         state["sparse_value"] = entries | {"shape": np.array(value.shape)}
     else:
         state["value"] = value
-    state |= (
-        record("shrinkage", constant) if isinstance(constant, Shrinkage) else {"constant": constant}
-    )
-    for key in _RECORDS:
-        state |= record(key, part) if (part := getattr(tree, key)) else {}
+    if isinstance(constant, Shrinkage):
+        records["shrinkage"] = constant
+    else:
+        state["constant"] = constant
+    for key, record in records.items():
+        if record is not None:
+            state[key] = {name: getattr(record, name) for name in layout.TREE_RECORDS[key]}
     if tree.limits is not None:
         state["limits"] = tree.limits
     if tree.output_impurity.size:
@@ -91,8 +91,11 @@ def _describe_schema(schema: Schema) -> State:
 def _describe(model: Any, *, is_member: bool) -> State:
     state = dict(vars(model))
     if ensemble := state.pop("_ensemble", None):
-        (tree,) = ensemble.members
-        state |= {TREE: _describe_tree(tree), LINK: ensemble.link.value}
+        if not ensemble.is_single_tree:
+            raise ValueError(
+                "The stored format holds a single tree, with no base, offset or scale."
+            )
+        state |= {TREE: _describe_tree(ensemble.members[0]), LINK: ensemble.link.value}
     if _own_class(model).__name__ == "SymbolicEncoder":
         state[OUTPUT] = state.pop("_output", None)
     if (schema := state.get("_schema")) is None:
@@ -102,7 +105,7 @@ def _describe(model: Any, *, is_member: bool) -> State:
     if not is_member:
         state[SCHEMA] = _describe_schema(schema)
     if isinstance(state.get("estimators_"), list):
-        # A member that reads the same columns goes without its schema. Any other stays an object.
+        # A member that shares the schema is stored without it. Any other stays an object.
         state[MEMBERS] = [
             {"class": type(member).__name__, "state": _describe(member, is_member=True)}
             if type(member) in model._member_types and _is_same(vars(member).get("_schema"), schema)

@@ -16,7 +16,7 @@ from otree._version import __version__
 
 _FORMAT = "otree-learn model"
 _MAX_BYTES = 2**30  # parsing takes about ten times as much memory
-_BYTES_AROUND = 256  # more than the entries before the model take
+_BYTES_AROUND = 256  # an upper bound on the bytes outside the `model` object
 
 
 def serialise(name: str, state: State, names: Names, left_out: dict[str, str]) -> list[bytes]:
@@ -35,12 +35,8 @@ def serialise(name: str, state: State, names: Names, left_out: dict[str, str]) -
                 f"This {name} takes more than the limit of {_MAX_BYTES / 2**30:g} GiB as JSON. Fit "
                 "fewer or smaller trees, or use pickle or joblib."
             )
-    head = {
-        "format": _FORMAT,
-        "version": VERSION,
-        "written_by": __version__,
-        "sha256": digest.hexdigest(),
-    }
+    head = {"format": _FORMAT, "version": VERSION, "written_by": __version__}
+    head["sha256"] = digest.hexdigest()
     return [json.dumps(head).removesuffix("}").encode(), b',\n"model": ', *parts, b"}\n"]
 
 
@@ -55,9 +51,10 @@ def read_file(file: Path, names: Names) -> tuple[str, State]:
         refuse_newer(version, str(file))
         read_record(document, ("format", "version", "model"), ("written_by", "sha256"))
         name, state = read_model(migrate_document(document["model"], version), names)
-        if "sha256" in document:
+        if "sha256" in document:  # of canonical JSON, so that layout and key order do not matter
+            text = json.dumps(document["model"], sort_keys=True, separators=(",", ":"))
             expect(
-                hashlib.sha256(_canonical(document["model"])).hexdigest() == document["sha256"],
+                hashlib.sha256(text.encode()).hexdigest() == document["sha256"],
                 "its contents do not match its sha256. Remove that entry if you meant to edit them",
             )
     except FormatError as error:
@@ -69,11 +66,6 @@ def as_path(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be the name of a file, not a {type(path).__name__}.")
     return Path(path).expanduser()
-
-
-def _canonical(record: Any) -> bytes:
-    """One text for one content, so that the checksum survives a change of layout or key order."""
-    return json.dumps(record, sort_keys=True, separators=(",", ":")).encode()
 
 
 def _parse(file: Path) -> Any:
@@ -96,7 +88,7 @@ def _parse(file: Path) -> Any:
 
 
 def replace_file(file: Path, parts: list[bytes]) -> None:
-    """Write beside the file and rename. A link stays a link, and the file keeps its mode."""
+    """Write atomically, by renaming a temporary file. Symbolic links and modes are kept."""
     target = Path(os.path.realpath(file))
     if target.exists() and not target.is_file():
         error = IsADirectoryError if target.is_dir() else OSError

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from otree import ObliqueTreeClassifier, ObliqueTreeRegressor
+from otree._model.ensemble import Ensemble
 from otree._model.tree import FlatTree
 from otree.datasets import load_arff
 
@@ -57,9 +58,9 @@ def mixed_table(n=400, seed=0, gaps=0.1):
     X["seen"] = X["seen"].dt.tz_convert("Asia/Tokyo")
     score = z @ [1, -1, 0.8, 1, -0.8, 0.7] + 1.5 * (colour % 2) + 0.7 * size - 1.5 * member
     for name in ("age", "colour", "size", "member", "joined", "wait"):
-        is_gap = rng.random(n) < gaps
-        X[name] = X[name].mask(is_gap)
-        score += 2 * is_gap
+        is_missing = rng.random(n) < gaps
+        X[name] = X[name].mask(is_missing)
+        score += 2 * is_missing
     return X, score + 0.3 * rng.normal(size=n)
 
 
@@ -74,7 +75,7 @@ def classes_of(score):
 
 
 def spoil(X, seed=0):
-    """A copy with gaps in every column, and with levels that no model has seen."""
+    """A copy with missing values in every column, and with levels that no model has seen."""
     rng, X = np.random.default_rng(seed), X.copy()
     for name in X:
         if isinstance(X[name].dtype, pd.CategoricalDtype) or X[name].dtype.kind == "O":
@@ -132,7 +133,7 @@ def on_the_threshold():
 
 
 def coded_table():
-    """Symbolic columns whose levels are not text, and a class that needs each of them."""
+    """Categorical columns whose levels are not text, and a class that needs each of them."""
     level = np.random.default_rng(0).integers(4, size=(4, 300))
     X = pd.DataFrame(
         {
@@ -147,14 +148,21 @@ def coded_table():
     return model, pd.concat([X, X.assign(zip=X.zip + 1, rate=X.rate + 1)], ignore_index=True)
 
 
+def with_tree(model, **changes):
+    """Change some arrays of a fitted tree, in index."""
+    tree = dataclasses.replace(model.tree_, **changes)
+    model._ensemble = dataclasses.replace(model._ensemble, members=(tree,))
+    return model
+
+
 def with_split(model, weights, threshold, margin=0.0):
     """Give a fitted tree of one split another split, by the names of encoded features."""
-    place_of = {name: place for place, name in enumerate(model._schema.feature_names)}
-    features, values = zip(*sorted((place_of[name], w) for name, w in weights.items()), strict=True)
+    index_of = {name: index for index, name in enumerate(model._schema.feature_names)}
+    features, values = zip(*sorted((index_of[name], w) for name, w in weights.items()), strict=True)
     n = len(features)
     assert model.tree_.node_count == 3
-    model.tree_ = dataclasses.replace(
-        model.tree_,
+    return with_tree(
+        model,
         threshold=np.array([threshold, 0, 0], float),
         term_start=np.array([0, n, n, n], np.int64),
         term_feature=np.array(features, np.int32),
@@ -163,7 +171,6 @@ def with_split(model, weights, threshold, margin=0.0):
         term_spread=np.ones(n),
         margin=np.array([margin, 0, 0], float),
     )
-    return model
 
 
 def chain(depth):
@@ -173,7 +180,8 @@ def chain(depth):
     node = np.arange(2 * depth + 1)
     is_split, x = (node % 2 == 0) & (node < 2 * depth), node // 2
     rows = np.where(is_split, depth + 1.0 - x, 1.0)
-    model.tree_ = FlatTree(
+    value = np.where(is_split, (x + depth) / 2, x)[:, None]
+    tree = FlatTree(
         children_left=np.where(is_split, node + 1, -1).astype(np.int32),
         children_right=np.where(is_split, node + 2, -1).astype(np.int32),
         threshold=np.where(is_split, x + 0.5, 0),
@@ -182,11 +190,13 @@ def chain(depth):
         term_weight=np.ones(depth),
         term_mean=(x[is_split] + depth) / 2,
         term_spread=np.sqrt((rows[is_split] ** 2 - 1) / 12),
-        kept_value=np.where(is_split, (x + depth) / 2, x)[:, None],
+        compact_value=value,
+        compact_constant=value,
         impurity=(rows**2 - 1) / 12,
         weighted_n_node_samples=rows,
         n_node_samples=rows,
         evidence=rows,
         margin=np.where(is_split, 0.5, 0),
     )
+    model._ensemble = Ensemble((tree,))
     return model, X

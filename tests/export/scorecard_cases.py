@@ -7,12 +7,15 @@ from functools import cache
 
 import numpy as np
 from export_cases import awkward_table, classes_of, mixed_table
-from otree._model.scorecard import LINK_NAMES, Scorecard
 from rule_reader import RuleReader
 
 from otree import ObliqueTreeClassifier, ObliqueTreeRegressor
+from otree._model.ensemble import Ensemble
+from otree._model.links import Link
+from otree._model.terms import Term, TermKind, Terms
+from otree._model.tree import Distribution
 
-LINKS = {name: number for number, name in LINK_NAMES.items()}
+LINKS = [link.value for link in Link]
 
 
 def with_scorecard(model, X, link, density=0.3, reach=1.0):
@@ -23,33 +26,31 @@ def with_scorecard(model, X, link, density=0.3, reach=1.0):
     names = model.encoder_.get_feature_names_out().tolist()
     encoded = encoded[:, list(map(names.index, schema.feature_names))]
     n_outputs = len(model.classes_) if link == "softmax" else 1
-    varying, terms, start = np.flatnonzero(np.ptp(encoded, axis=0)), [], [0]
+    varying, by_node = np.flatnonzero(np.ptp(encoded, axis=0)), []
     for node, is_reached in enumerate(model.decision_path(X).toarray().T > 0):
-        rows = encoded[is_reached]
+        rows, terms = encoded[is_reached], []
         for feature in varying[rng.random(len(varying)) < (density if node else 1)]:
             knots = np.unique(np.quantile(encoded[:, feature], rng.random(4), method="lower"))
             knots = knots if len(knots) > 1 else np.unique(encoded[:, feature])[[0, -1]]
             output = rng.integers(n_outputs)
+            kind = TermKind.RAMP if feature < len(schema.fill) else TermKind.INDICATOR
             for low, high in itertools.pairwise(knots):
                 mean = np.interp(rows[:, feature], [low, high], [0, 1]).mean()
                 weight = reach * rng.integers(-3, 4) * 127 / 1000
-                terms.append((feature, output, low, high, weight, mean))
-        start.append(len(terms))
-    feature, output, *rest = (np.array(each) for each in zip(*terms, strict=True))
+                terms.append(Term(kind, weight, feature, output, low, high, mean, abs(weight)))
+        by_node.append(terms)
+    intercepts = reach * rng.normal(size=(tree.node_count, n_outputs)).round(3)
+    for terms, own in zip(by_node, intercepts, strict=True):
+        terms[:0] = [Term(TermKind.INTERCEPT, x, output=k) for k, x in enumerate(own)]
     spread = np.quantile(encoded, np.linspace(0, 1, 33), axis=0).T
     spread[len(schema.fill) :] = encoded.mean(axis=0)[len(schema.fill) :, None]
-    card = Scorecard(
-        LINKS[link],
-        reach * rng.normal(size=(tree.node_count, n_outputs)).round(3),
-        np.array(start, np.int64),
-        feature.astype(np.int32),
-        output.astype(np.int32),
-        *rest,
-        np.abs(rest[2]),
-        np.arange(schema.n_features, dtype=np.int32),
-        spread,
+    tree = dataclasses.replace(
+        tree,
+        compact_constant=np.zeros(intercepts.shape),
+        terms=Terms.from_lists(by_node),
+        distribution=Distribution(np.arange(schema.n_features, dtype=np.int32), spread),
     )
-    model.tree_ = dataclasses.replace(tree, scorecard=card)
+    model._ensemble = Ensemble((tree,), Link(link))
     return model
 
 
@@ -106,15 +107,15 @@ class ScorecardReader(RuleReader):
         total, cells = np.zeros(len(rows)), self.cells(name, rows)
         cells_of_line = [cell.split(" ", 2) for cell in re.split(r", (?![^{]*\})", text)]
         curve = [(self.literal(x), float(y)) for y, word, x in cells_of_line if word == "at"]
-        gap = [float(y) for y, word, _ in cells_of_line if word == "if"]
+        missing = [float(y) for y, word, _ in cells_of_line if word == "if"]
         if curve:
-            total = np.interp(self.numbers(name, rows, fill=not gap), *zip(*curve, strict=True))
+            total = np.interp(self.numbers(name, rows, fill=not missing), *zip(*curve, strict=True))
         for amount, word, levels in cells_of_line:
             if word == "for":
                 levels = [self.restore(level) for level in levels.strip("{}").split(", ")]
                 total[cells.astype(str).isin(levels)] = float(amount)
-        is_gap = cells.isna() | (text.endswith("or unseen") & (cells == "unheard of"))
-        return np.where(is_gap, gap[0], total) if gap else total
+        is_missing = cells.isna() | (text.endswith("or unseen") & (cells == "unheard of"))
+        return np.where(is_missing, missing[0], total) if missing else total
 
     def totals(self):
         """Each row's total, by class if the lines name one."""

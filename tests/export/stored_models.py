@@ -1,6 +1,7 @@
 """A small fitted model of each kind that can be saved."""
 
 import json
+import pickle
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from otree import (
     ObliqueTreeClassifier,
     ObliqueTreeRegressor,
     SymbolicEncoder,
+    load,
 )
 from otree.multilabel import (
     BinaryRelevance,
@@ -62,6 +64,29 @@ RECIPES_2 = {
     "several-forest-labels": lambda: ObliqueForestClassifier(2, random_state=0, **STUMP),
 }
 RECIPES = RECIPES_1 | RECIPES_2
+# The samples of today's format: each class, each link, and each optional part of a tree.
+NAMES_3 = [name for name in RECIPES_1 if name != "tree-regressor"]
+NAMES_3 += ["linear-binary", "additive-classifier", "gamma-positive", "monotone-binary"]
+NAMES_3 += ["several-classes", "several-numbers", "sparse-counts", "changed-parameters"]
+# Written by the release of format 2, for steps of the migration that RECIPES_2 does not reach. The
+# first four have unshrunk probabilities. For the sparse ones its limits on dense counts were zero.
+MORE_NAMES_2 = [
+    "smoothed-class-weights",
+    "smoothed-fractional-weights",
+    "sparse-class-weights",
+    "sparse-fractional-weights",
+    "linear-timestamps",
+    "random-state",
+    "generator",
+]
+FOLDERS = {
+    "version-1": list(RECIPES_1),
+    "version-2": list(RECIPES_2),
+    "version-2-more": MORE_NAMES_2,
+    "version-3": NAMES_3,
+}
+SAMPLES = [f"{folder}/{name}" for folder, names in FOLDERS.items() for name in names]
+HERE = Path(__file__).parent
 METHODS = ("predict", "predict_proba", "decision_function", "transform", "apply")
 
 
@@ -83,7 +108,7 @@ def fitted(name):
 
 def stored_rows():
     """The rows that the stored samples of every version predict."""
-    rows = pd.DataFrame(json.loads((Path(__file__).parent / "version-1" / "rows.json").read_text()))
+    rows = pd.DataFrame(json.loads((HERE / "version-1" / "rows.json").read_text()))
     return rows.assign(
         joined=rows.joined.to_numpy().astype("M8[ms]"),
         seen=pd.to_datetime(rows.seen.to_numpy().astype("M8[ms]"), utc=True),
@@ -91,14 +116,36 @@ def stored_rows():
     )
 
 
+def stored_document(sample):
+    """A sample's JSON without its checksum, so that an edit reaches the check it is aimed at."""
+    document = json.loads((HERE / f"{sample}.json").read_text())
+    del document["sha256"]
+    return document
+
+
+class PublicNamesOnly(pickle.Unpickler):
+    def find_class(self, module, name):
+        assert (module.startswith("otree.") and "._" not in module) or module.startswith("numpy")
+        return super().find_class(module, name)
+
+
+def stored_copies(sample):
+    """A sample's model from its JSON file, and from its pickle."""
+    path = HERE / f"{sample}.json"
+    with path.with_name("all.pickle").open("rb") as file:
+        opener = pickle.Unpickler if sample.startswith("version-1") else PublicNamesOnly
+        return load(path), opener(file).load()[path.stem]
+
+
 def scores(model, X):
     """The scores of each scorecard in a model. Unlike their exponentials, they need no libm."""
     table, members = model._encode(X), getattr(model, "estimators_", [model])
-    trees = [member.tree_ for member in members if member is not None]
+    trees, rows = (
+        [member.tree_ for member in members if hasattr(member, "tree_")],
+        np.arange(len(X)),
+    )
     return [
-        tree.scorecard.scores(tree.parent, table, np.arange(len(X)), tree.apply(table)).tolist()
-        for tree in trees
-        if tree.scorecard is not None
+        tree.scores(table, rows, tree.apply(table)).tolist() for tree in trees if tree.is_scorecard
     ]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from databases import Database
-from export_cases import SHARED, classes_of, mixed_table, segmented_table, spoil
+from export_cases import SHARED, classes_of, mixed_table, segmented_table, spoil, with_tree
 from onnx_sessions import open_session, run
 from scorecard_cases import with_scorecard
 from sklearn.base import is_classifier
@@ -129,11 +129,10 @@ def test_made_up_scores_of_any_size(engine, link, target, reach):
 
 def test_made_up_terms_of_the_root_are_written_once():
     model = with_scorecard(ObliqueTreeRegressor(prune=None, max_depth=3).fit(X, SCORE), X, "log")
-    card = model.tree_.scorecard
-    card = replace(card, term_weight=np.random.default_rng(0).normal(size=len(card.term_weight)))
-    model.tree_ = replace(model.tree_, scorecard=card)
-    query = export_sql(model, table="t", dialect="postgresql")
-    assert {query.count(repr(x)) for x in card.term_weight[card.terms(0)].tolist()} == {1}
+    terms = model.tree_.terms
+    terms = replace(terms, weight=np.random.default_rng(0).normal(size=len(terms.weight)))
+    query = export_sql(with_tree(model, terms=terms), table="t", dialect="postgresql")
+    assert {query.count(repr(term.weight)) for term in terms.of([0])} == {1}
 
 
 def test_leaves_are_numbered_as_in_apply(database):

@@ -1,6 +1,5 @@
 """Printed rules are tested by following them."""
 
-import dataclasses
 import re
 
 import numpy as np
@@ -20,6 +19,7 @@ from export_cases import (
     spoil,
     stump,
     with_split,
+    with_tree,
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -291,6 +291,6 @@ def test_cuts_that_do_not_rise_stay_nested():
     model, X = banded_tree(["a", "b", "c"])
     threshold = model.tree_.threshold.copy()
     threshold[1] = threshold[0] + abs(threshold).max()
-    model.tree_ = dataclasses.replace(model.tree_, threshold=threshold)
+    with_tree(model, threshold=threshold)
     assert "\n    if score_1 <= " in export_text(model)
     assert_rules_are_the_model(model, X)

@@ -1,157 +1,138 @@
-"""The tables of the stored format, against files of each version and against today's classes."""
+"""The stored samples of each format, and today's layout against today's classes.
 
+The samples of released formats stand for the files that users keep. Never write them again.
+"""
+
+import copy
 import dataclasses
 import json
 import pickle
-from io import BytesIO
-from pathlib import Path
 
 import numpy as np
 import pytest
-from otree._io.formats import FORMATS, SCHEMA, TREE, VERSION_1, VERSION_2, Stored
-from otree._model.scorecard import Scorecard
 from sklearn.base import clone
-from stored_models import RECIPES, RECIPES_1, RECIPES_2, fitted
+from stored_models import (
+    HERE,
+    NAMES_3,
+    RECIPES_1,
+    RECIPES_2,
+    SAMPLES,
+    assert_same_outputs,
+    fitted,
+    outputs,
+    scores,
+    stored_copies,
+    stored_document,
+    stored_rows,
+)
 
 from otree import ObliqueTreeClassifier, load, save
-from otree._io import formats, state
+from otree._io import layout
 from otree._model.indicators import Indicators
+from otree._model.links import Link
 from otree._model.schema import Schema
-from otree._model.tree import FlatTree, LinearLeaves
+from otree._model.terms import Terms
+from otree._model.tree import Distribution, FlatTree, Shrinkage
 
-FILES = Path(__file__).parent / "version-1"
-
-
-class Unopened:
-    def __setstate__(self, state):
-        self.state = state
+ROWS = stored_rows()
 
 
-class StatesOnly(pickle.Unpickler):
-    def find_class(self, module, name):
-        is_ours = module.startswith("otree")
-        return type(name, (Unopened,), {}) if is_ours else super().find_class(module, name)
+def observe(model, what):
+    """What `outputs.json` has under this key."""
+    if what == "leaf_values":
+        return np.array([leaf.value for leaf in model.get_leaves()])
+    if what == "next_draws":
+        generator = copy.deepcopy(model.random_state)
+        return np.r_[generator.normal(size=2), generator.choice(1000, 3)]
+    return outputs(model, ROWS)[what]
 
 
-def assert_part_follows(part, keys):
-    assert part.keys() == keys.keys()
-    for key, stored in keys.items():
-        if stored.dtype:
-            assert (part[key].dtype, part[key].ndim) == (np.dtype(stored.dtype), stored.ndim), key
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_stored_models_predict_what_they_did(sample):
+    path = HERE / sample
+    expected = json.loads(path.with_name("outputs.json").read_text())[path.name]
+    stored_scores = expected.pop("scores", None)
+    for model in stored_copies(sample):
+        assert stored_scores is None or scores(model, ROWS) == stored_scores
+        for what, result in expected.items():
+            if (found := observe(model, what)).dtype.kind == "f":
+                np.testing.assert_allclose(found, result, rtol=1e-12)
+            else:
+                np.testing.assert_array_equal(found, np.array(result, object))
 
 
-@pytest.mark.parametrize("name", RECIPES_1)
-def test_the_table_of_version_1_describes_its_pickles(name):
-    model = StatesOnly(BytesIO((FILES / "all.pickle").read_bytes())).load()[name]
-    kind, stored = type(model).__name__, model.state
-    assert {key for key in stored if "." not in key and not key.endswith("_")} == set(
-        VERSION_1.parameters[kind]
-    )
-    assert_part_follows(stored[SCHEMA], VERSION_1.schema)
-    if TREE in stored:
-        assert_part_follows(stored[TREE], VERSION_1.tree)
-    if name == "linear-leaves":
-        assert_part_follows(stored[TREE]["linear_leaves"], VERSION_1.linear_leaves)
-    if kind in VERSION_1.wrappers:
-        attributes = {key: stored[key] for key in stored if key.endswith("_") and key != "classes_"}
-        assert_part_follows(attributes, VERSION_1.wrappers[kind])
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_a_stored_model_is_saved_again_in_todays_format(sample, tmp_path):
+    from_file, pickled = stored_copies(sample)
+    save(from_file, first := tmp_path / "first.json")
+    save(pickled, second := tmp_path / "second.json")
+    assert first.read_text() == second.read_text()
+    assert json.loads(first.read_text())["version"] == layout.VERSION
+    assert_same_outputs(from_file, load(first), ROWS)
+    assert_same_outputs(pickled, pickle.loads(pickle.dumps(pickled)), ROWS)
 
 
-@pytest.mark.parametrize("name", RECIPES_1)
-def test_the_table_of_version_1_has_the_defaults_that_its_files_show(name):
-    model = json.loads((FILES / f"{name}.json").read_text())["model"]
-    chosen = {"max_depth", "max_terms", "class_weight", "prune", "leaf_model", "n_estimators"}
-    chosen |= {"random_state", "categorical_features", "threshold", "cv", "estimator", "top_k"}
-    chosen |= {"labelset_size", "n_labelsets", "code_size"}
-    defaults = VERSION_1.parameters[model["class"]]
-    assert model["parameters"].keys() == defaults.keys()
-    assert {key for key, value in model["parameters"].items() if value != defaults[key]} <= chosen
+def test_the_samples_of_version_2_have_every_link():
+    trees = (stored_document(f"version-2/{name}")["model"].get("tree", {}) for name in RECIPES_2)
+    assert {tree["scorecard"]["link"] for tree in trees if tree.get("scorecard")} == set(Link)
 
 
-def test_the_table_of_version_2_describes_its_pickles_which_have_every_link():
-    file = FILES.with_name("version-2") / "all.pickle"
-    models, links = StatesOnly(BytesIO(file.read_bytes())).load(), set()
-    assert models.keys() == RECIPES_2.keys()
-    for tree in (model.state[TREE] for model in models.values() if TREE in model.state):
-        assert_part_follows(tree, VERSION_2.tree)
-        if card := tree["scorecard"]:
-            assert_part_follows(card, VERSION_2.scorecard)
-            links.add(card["link"])
-        if counts := tree["indicators"]:
-            assert_part_follows(counts, VERSION_2.indicators)
-    assert links == {"identity", "logit", "softmax", "log"}
+def test_todays_samples_have_every_class_link_and_part():
+    documents = [stored_document(f"version-3/{name}") for name in NAMES_3]
+    models = [document["model"] for document in documents]
+    assert {document["version"] for document in documents} == {layout.VERSION}
+    assert {model["class"] for model in models} == set(layout.MODELS)
+    trees = [model for model in models if "tree" in model]
+    assert {model["link"] for model in trees} == set(Link)
+    assert {key for model in trees for key in model["fitted_with"]} == set(layout.FITTED_WITH)
+    parts = {*layout.TREE_ARRAYS, *layout.TREE_MATRICES, *layout.TREE_RECORDS}
+    assert {key for model in trees for key in model["tree"]} == parts
 
 
-@pytest.mark.parametrize("name", RECIPES)
-def test_the_latest_table_has_every_parameter(name):
-    model = RECIPES[name]()
-    assert (
-        model.get_params(deep=False).keys() == FORMATS[-1].parameters[type(model).__name__].keys()
-    )
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_a_loaded_model_has_the_types_of_the_layout_and_every_parameter(sample):
+    for model in stored_copies(sample):
+        state = model.__getstate__()
+        assert state.keys() >= type(model)().get_params(deep=False).keys()
+        parts = [(state[layout.SCHEMA], layout.SCHEMA_ARRAYS)]
+        parts.append((state, layout.WRAPPER_ARRAYS.get(type(model).__name__, {})))
+        if tree := state.get(layout.TREE):
+            parts.append((tree, layout.TREE_ARRAYS))
+            parts.append((tree, {x: y for x, y in layout.TREE_MATRICES.items() if x in tree}))
+            # SciPy chooses the index types of a sparse matrix.
+            records = tree.keys() & layout.TREE_RECORDS.keys() - {"sparse_value"}
+            parts += [(tree[key], layout.TREE_RECORDS[key]) for key in records]
+        for part, keys in parts:
+            for key, (dtype, ndim) in keys.items():
+                assert (part[key].dtype, part[key].ndim) == (np.dtype(dtype), ndim), key
 
 
-@pytest.mark.parametrize(
-    ("record", "part"),
-    [
-        (Schema, "schema"),
-        (FlatTree, "tree"),
-        (LinearLeaves, "linear_leaves"),
-        (Scorecard, "scorecard"),
-        (Indicators, "indicators"),
-    ],
-)
-def test_the_latest_table_has_every_field(record, part):
-    stored = {each.attribute or key for key, each in getattr(FORMATS[-1], part).items()}
-    assert stored == {field.name for field in dataclasses.fields(record)}
+def field_names(record):
+    return set(getattr(record, "_fields", None) or (x.name for x in dataclasses.fields(record)))
 
 
-def test_a_parameter_that_a_file_lacks_has_its_old_value(tmp_path, monkeypatch):
-    monkeypatch.setitem(ObliqueTreeClassifier.__init__.__kwdefaults__, "prune", "cv")
-    document = json.loads((FILES / "binary-relevance.json").read_text())
-    del document["sha256"]
+def test_the_layout_has_every_field():
+    records = {"terms": Terms, "distribution": Distribution, "indicators": Indicators}
+    for key, record in (records | {"shrinkage": Shrinkage}).items():
+        assert field_names(record) == layout.TREE_RECORDS[key].keys()
+    assert field_names(Schema) == {*layout.SCHEMA_ARRAYS, "labels", "is_named", "levels"}
+    stored = {*layout.TREE_ARRAYS, *layout.TREE_MATRICES, *records}
+    assert {name.removeprefix("compact_") for name in field_names(FlatTree)} == stored
+
+
+def test_a_parameter_that_a_file_lacks_has_its_old_value(tmp_path):
+    document = stored_document("version-1/binary-relevance")
     inner = {"class": "ObliqueTreeClassifier", "parameters": {}}
     document["model"]["parameters"]["estimator"] = inner
     (tmp_path / "model.json").write_text(json.dumps(document))
     assert load(tmp_path / "model.json").estimator.prune == "pessimistic"
+    assert ObliqueTreeClassifier().prune != "pessimistic"
 
 
-@pytest.fixture
-def next_version(monkeypatch):
-    """A release that has renamed a field, stores one more, and has a new parameter."""
-    names = [field.name.replace("margin", "gap") for field in dataclasses.fields(FlatTree)]
-    monkeypatch.setattr(state, "FlatTree", dataclasses.make_dataclass("Tree", [*names, "prior"]))
-
-    def upgrade(name, old):
-        return old | {TREE: old[TREE] | {"prior": 2.5}} if TREE in old else old
-
-    last = FORMATS[-1]
-    form = dataclasses.replace(
-        last,
-        version=last.version + 1,
-        tree={**last.tree, "margin": Stored(float, attribute="gap"), "prior": Stored(float, 0)},
-        parameters={name: {**each, "novel": "off"} for name, each in last.parameters.items()},
-        upgrade=upgrade,
-    )
-    formats.FORMATS.append(form)
-    yield
-    formats.FORMATS.pop()
-
-
-def test_a_new_version_takes_one_table_and_one_function(next_version, tmp_path):
-    name, path = "forest-classifier", tmp_path / "model.json"
-    margin = json.loads((FILES / f"{name}.json").read_text())["model"]["members"][1]["tree"][
-        "margin"
-    ]
-    forests = [
-        load(FILES / f"{name}.json"),
-        pickle.loads((FILES / "all.pickle").read_bytes())[name],
-    ]
-    save(forests[0], path)
-    assert json.loads(path.read_text())["version"] == len(FORMATS)
-    for forest in (*forests, load(path), pickle.loads(pickle.dumps(forests[1]))):
-        tree = forest.estimators_[1]
-        assert (forest.novel, tree.novel, tree.tree_.prior) == ("off", "off", 2.5)
-        assert tree.tree_.gap.tolist() == margin
+def test_a_model_of_version_1_has_no_constraints_and_constant_leaves():
+    for forest in stored_copies("version-1/forest-classifier"):
+        for model in (forest, *forest.estimators_):
+            assert (model.leaf_model, model.monotonic_cst) == ("constant", None)
 
 
 @pytest.mark.parametrize("origin", ["clone", "pickle", "pickle of version 1"])
@@ -165,7 +146,8 @@ def test_the_choice_of_set_output_reaches_a_saved_file(origin, tmp_path):
         other = pickle.loads(pickle.dumps(encoder))
     else:
         old, other = encoder.__getstate__(), object.__new__(type(encoder))
-        del old[formats.OUTPUT]
+        del old[layout.OUTPUT], old[layout.VERSION_KEY]
+        old[layout.SCHEMA]["gappy"] = old[layout.SCHEMA].pop("with_missing")
         other.__setstate__(old | {"_sklearn_output_config": {"transform": "pandas"}})
     save(other, tmp_path / "encoder.json")
     assert list(load(tmp_path / "encoder.json").transform(X).columns) == ["x0=a", "x0=b", "x1"]
@@ -173,9 +155,9 @@ def test_the_choice_of_set_output_reaches_a_saved_file(origin, tmp_path):
 
 @pytest.mark.parametrize("name", [name for name in RECIPES_1 if name != "encoder"])
 def test_a_model_of_version_1_does_not_get_the_new_defaults(name, tmp_path):
-    save(load(FILES / f"{name}.json"), tmp_path / "again.json")
-    pickled = pickle.loads((FILES / "all.pickle").read_bytes())[name]
-    for model in (load(FILES / f"{name}.json"), load(tmp_path / "again.json"), pickled):
+    models = stored_copies(f"version-1/{name}")
+    save(models[0], tmp_path / "again.json")
+    for model in (*models, load(tmp_path / "again.json")):
         members = [each for each in getattr(model, "estimators_", []) if each is not None]
         trees = [each for each in (model, *members) if hasattr(each, "prune")]
         assert trees
@@ -183,4 +165,3 @@ def test_a_model_of_version_1_does_not_get_the_new_defaults(name, tmp_path):
             assert tree.prune in ("pessimistic", None)
             assert tree.max_terms in (3, None)
             assert (tree.weight_digits, getattr(tree, "prune_metric", "error")) == (None, "error")
-            assert not hasattr(tree, "tree_") or len(tree.tree_.shrinkage) == 0

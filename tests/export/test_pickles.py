@@ -1,11 +1,9 @@
-"""Pickle, joblib and copies, and the files that earlier releases wrote."""
+"""Pickle, joblib and copies."""
 
 import copy
-import json
 import pickle
 import threading
 from io import BytesIO
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -17,27 +15,15 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from stored_models import (
     RECIPES,
-    RECIPES_1,
-    RECIPES_2,
+    PublicNamesOnly,
     assert_same_outputs,
     fitted,
-    outputs,
-    scores,
-    stored_rows,
 )
 
-from otree import ObliqueForestClassifier, ObliqueTreeClassifier, load
+from otree import ObliqueForestClassifier, ObliqueTreeClassifier
 from otree.multilabel import BinaryRelevance
 
 NEW_ROWS = spoil(mixed_table(60, seed=1)[0])
-VERSION_1 = Path(__file__).parent / "version-1"
-VERSION_2 = Path(__file__).parent / "version-2"
-
-
-class PublicNamesOnly(pickle.Unpickler):
-    def find_class(self, module, name):
-        assert (module.startswith("otree.") and "._" not in module) or module.startswith("numpy")
-        return super().find_class(module, name)
 
 
 def repickle(model):
@@ -108,36 +94,3 @@ def test_an_older_state_gains_new_parameters_and_a_newer_one_is_refused():
     assert model.get_params() == fitted("tree-classifier").get_params()
     with pytest.raises(ValueError, match="newer"):
         model.__setstate__(state | {"otree.version": 99})
-
-
-@pytest.mark.parametrize("name", RECIPES_1)
-def test_models_of_format_version_1_open_and_predict_what_they_did(name):
-    """These files stand for those that users keep. Never write them again."""
-    rows = stored_rows()
-    expected = json.loads((VERSION_1 / "outputs.json").read_text())[name]
-    pickled = pickle.loads((VERSION_1 / "all.pickle").read_bytes())[name]
-    for model in (load(VERSION_1 / f"{name}.json"), pickled):
-        for method, result in expected.items():
-            np.testing.assert_array_equal(getattr(model, method)(rows), result)
-
-
-def test_a_model_of_format_version_1_has_no_constraints_and_constant_leaves():
-    pickled = pickle.loads((VERSION_1 / "all.pickle").read_bytes())["forest-classifier"]
-    for forest in (load(VERSION_1 / "forest-classifier.json"), pickled):
-        for model in (forest, *forest.estimators_):
-            assert (model.leaf_model, model.monotonic_cst) == ("constant", None)
-
-
-@pytest.mark.parametrize("name", RECIPES_2)
-def test_models_of_format_version_2_open_and_predict_what_they_did(name):
-    rows, expected = stored_rows(), json.loads((VERSION_2 / "outputs.json").read_text())[name]
-    pickled = PublicNamesOnly(BytesIO((VERSION_2 / "all.pickle").read_bytes())).load()[name]
-    stored_scores = expected.pop("scores")
-    for model in (load(VERSION_2 / f"{name}.json"), pickled):
-        assert scores(model, rows) == stored_scores
-        for method, result in expected.items():
-            found = outputs(model, rows)[method]
-            if stored_scores and found.dtype.kind == "f":  # exp may round otherwise elsewhere
-                np.testing.assert_array_max_ulp(found, np.array(result), 8)
-            else:
-                np.testing.assert_array_equal(found, np.array(result, object))

@@ -8,7 +8,6 @@ import os
 import pickle
 from contextlib import suppress
 from functools import cache, reduce
-from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -23,7 +22,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
-from stored_models import RECIPES, assert_same_outputs, fitted, outputs
+from stored_models import (
+    HERE,
+    RECIPES,
+    SAMPLES,
+    assert_same_outputs,
+    fitted,
+    outputs,
+    stored_document,
+)
 
 from otree import (
     ObliqueForestClassifier,
@@ -257,9 +264,9 @@ def test_the_size_limit_holds_both_ways(path, monkeypatch):
         save(fitted("encoder"), path)
 
 
-def edited(document, place, value):
+def edited(document, keys, value):
     document = copy.deepcopy(document)
-    *parents, last = place
+    *parents, last = keys
     holder = reduce(lambda part, key: part[key], parents, document["model"])
     if value is ...:
         del holder[last]
@@ -268,8 +275,14 @@ def edited(document, place, value):
     return json.dumps(document)
 
 
+def assert_refused(path, document, keys, value, message):
+    path.write_text(edited(document, keys, value))
+    with pytest.raises(ValueError, match=f"damaged.*{message}"):
+        load(path)
+
+
 @pytest.mark.parametrize(
-    ("place", "value", "message"),
+    ("keys", "value", "message"),
     [
         (("class",), "os.system", "class"),
         (("parameters", "colour"), 1, "colour.*newer"),
@@ -288,56 +301,116 @@ def edited(document, place, value):
         (("tree", "value", "values", 0), -1, "negative"),
         (("classes", "values", 0), ..., "each class"),
         (("classes", "dtype"), "<U99999999", "too long"),
-        (("schema", "gappy", -1), 99, "gappy"),
+        (("schema", "kinds", 0), 99, "kinds"),
         (("schema", "levels", 3), None, "levels"),
     ],
 )
-def test_damage_is_named(path, place, value, message):
-    path.write_text(edited(document_of("tree-classifier", path), place, value))
-    with pytest.raises(ValueError, match=f"damaged.*{message}"):
-        load(path)
+@pytest.mark.parametrize(
+    "sample",
+    ["version-1/tree-classifier", "version-2/default-classifier", "version-3/tree-classifier"],
+)
+def test_damage_is_named(path, sample, keys, value, message):
+    assert_refused(path, stored_document(sample), keys, value, message)
 
 
 @pytest.mark.parametrize(
-    ("name", "place", "value", "message"),
+    ("name", "keys", "value", "message"),
     [
         ("monotone-binary", ("monotone_rate", 0), 1.5, "monotone_rate"),
         ("monotone-binary", ("monotone_rate", 0), ..., "monotone_rate"),
-        ("linear-regressor", ("scorecard",), {}, "linear_leaves"),
+        ("linear-regressor", ("scorecard",), {}, "scorecard"),
         ("additive-regressor", ("scorecard", "link"), "logit", "identity or log"),
         ("additive-classifier", ("scorecard", "link"), "logit", "softmax"),
         ("linear-binary", ("scorecard", "link"), "softmax", "column for each score"),
         *(
-            ("additive-regressor", ("scorecard", *place), value, message)
-            for place, value, message in [
+            ("additive-regressor", ("scorecard", *keys), value, message)
+            for keys, value, message in [
                 (("intercept", "values", 0), "Infinity", "finite"),
                 (("term_start", 1), 999, "term_start"),
-                (("term_feature", 0), 999, "term_feature"),
+                (("term_feature", 0), 999, "feature is out of range"),
                 (("term_feature", -1), 0, "order"),
-                (("term_output", 0), 1, "term_output"),
-                (("term_output", 0), -1, "term_output"),
-                (("term_low", 0), 1e300, "below term_high"),
+                (("term_output", 0), 1, "output is out of range"),
+                (("term_output", 0), -1, "output is out of range"),
+                (("term_low", 0), 1e300, "below high"),
                 (("term_high", 0), ..., "entries"),
                 (("term_high", -1), 2, "from 0 to 1"),
                 (("term_weight", 0), 1e308, "overflow"),
                 (("term_gain", 0), -1, "negative"),
-                (("spread_feature", -1), 999, "spread_feature"),
-                (("spread_feature", 0), ..., "lacks"),
+                (("spread_feature", -1), 999, "distribution"),
+                (("spread_feature", 0), ..., "quantiles"),
                 (("spread",), {"shape": [0, 2], "values": []}, "row of quantiles"),
             ]
         ),
     ],
 )
-def test_damage_to_a_leaf_model_or_a_rate_is_named(path, name, place, value, message):
-    stored = json.loads((Path(__file__).parent / "version-2" / f"{name}.json").read_text())
-    del stored["sha256"]
-    path.write_text(edited(stored, ("tree", *place), value))
-    with pytest.raises(ValueError, match=f"damaged.*{message}"):
-        load(path)
+def test_damage_to_a_leaf_model_or_a_rate_of_version_2_is_named(path, name, keys, value, message):
+    assert_refused(path, stored_document(f"version-2/{name}"), ("tree", *keys), value, message)
 
 
 @pytest.mark.parametrize(
-    ("name", "place", "value", "message"),
+    ("sample", "keys", "value", "message"),
+    [
+        ("version-1/tree-classifier", ("schema", "gappy", -1), 99, "with_missing"),
+        ("version-1/tree-classifier", ("schema", "gappy"), ..., "gappy"),
+        ("version-1/tree-classifier", ("tree", "shrinkage"), [], "unknown"),
+        ("version-2/sparse-counts", ("tree", "value", "shape", 1), 2**40, "shape"),
+        ("version-2-more/sparse-class-weights", ("tree", "value", "shape", 1), 2**40, "shape"),
+        (
+            "version-2-more/random-state",
+            ("parameters", "random_state", "RandomState", 624),
+            999,
+            "value",
+        ),
+        ("version-2-more/generator", ("parameters", "random_state", "Generator", 1), 0, "value"),
+        ("version-2/several-classes", ("tree", "shrinkage"), [], "shrinkage"),
+        ("version-2/several-classes", ("tree", "scorecard"), {}, "scorecard"),
+        ("version-2/several-numbers", ("tree", "indicators"), {}, "indicators"),
+        ("version-2/default-regressor", ("tree", "monotone_rate"), [0.5], "monotone_rate"),
+        *(
+            (f"version-3/{name}", keys, value, message)
+            for name, keys, value, message in [
+                ("tree-classifier", ("schema", "with_missing", -1), 99, "with_missing"),
+                ("tree-classifier", ("link",), "logit", "identity"),
+                ("tree-classifier", ("fitted_with", "criterion"), "other", "criterion"),
+                ("tree-classifier", ("fitted_with", "max_depth"), 1, "unknown"),
+                ("tree-classifier", ("tree", "shrinkage", "from_parent", 1), 1.5, "shrinkage"),
+                ("tree-classifier", ("tree", "shrinkage", "pseudo_count", 1), ..., "shrinkage"),
+                ("sparse-counts", ("tree", "sparse_value", "shape", 1), 2**40, "shape"),
+                ("sparse-counts", ("tree", "sparse_value", "column", 0), 3, "out of range"),
+                ("monotone-binary", ("tree", "constant", "values", 0), 1.5, "probabilities"),
+                ("linear-leaves", ("tree", "limits", "values", 0), 1e300, "lower limit"),
+                ("linear-leaves", ("tree", "limits"), ..., "kind"),
+                ("linear-binary", ("link",), "softmax", "column for each score"),
+                ("additive-classifier", ("link",), "logit", "softmax"),
+                ("gamma-positive", ("link",), "logit", "identity or log"),
+                ("gamma-positive", ("tree", "constant", "values", 0), 1, "intercepts"),
+                ("gamma-positive", ("tree", "distribution", "feature", -1), 999, "distribution"),
+                ("gamma-positive", ("tree", "distribution", "feature", 0), ..., "quantiles"),
+            ]
+        ),
+        *(
+            ("version-3/gamma-positive", ("tree", "terms", *keys), value, message)
+            for keys, value, message in [
+                (("start", 1), 999, "start must rise"),
+                (("kind", 1), 9, "kind"),
+                (("feature", 1), 999, "feature is out of range"),
+                (("output", 0), 1, "output is out of range"),
+                (("output", 0), -1, "output is out of range"),
+                (("low", 1), 1e300, "below high"),
+                (("high", 0), ..., "entries"),
+                (("weight", 0), "Infinity", "finite"),
+                (("weight", 0), 1e308, "overflow"),
+                (("gain", 0), -1, "negative"),
+            ]
+        ),
+    ],
+)
+def test_damage_to_the_parts_of_each_version_is_named(path, sample, keys, value, message):
+    assert_refused(path, stored_document(sample), keys, value, message)
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "value", "message"),
     [
         ("several-classes", ("classes", 0, "values", 0), ..., "output_start"),
         ("several-classes", ("classes", 1, "dtype"), "x", r"classes\[1\]"),
@@ -345,7 +418,6 @@ def test_damage_to_a_leaf_model_or_a_rate_is_named(path, name, place, value, mes
         ("several-classes", ("output_names", 0), "old", "its own"),
         ("several-classes", ("output_names", 0), ..., "name for each output"),
         ("several-classes", ("tree", "shrinkage"), [], "shrinkage"),
-        ("several-classes", ("tree", "scorecard"), {}, "no scorecard"),
         ("several-classes", ("tree", "indicators"), ..., "indicators"),
         ("several-classes", ("tree", "indicators", "start", 1), 999, "start must rise"),
         ("several-classes", ("tree", "indicators", "start", 1), ..., "each node"),
@@ -355,9 +427,9 @@ def test_damage_to_a_leaf_model_or_a_rate_is_named(path, name, place, value, mes
         ("several-classes", ("tree", "indicators", "weight", 0), 601, "above that of its node"),
         ("several-numbers", ("tree", "output_impurity", "values", 0), -1, "negative"),
         ("several-numbers", ("tree", "output_impurity"), ..., "output_impurity"),
-        ("several-numbers", ("tree", "indicators"), {}, "no indicators"),
+        ("several-numbers", ("tree", "indicators"), {}, "indicators"),
         ("default-regressor", ("output_names",), ["a", "b"], "name for each output"),
-        ("default-classifier", ("tree", "indicators"), None, "unknown"),
+        ("default-classifier", ("tree", "indicators"), None, "indicators|output_impurity"),
         ("several-forest-labels", ("draws", "n_rows"), 0, "draws: n_rows"),
         ("several-forest-labels", ("draws", "n_draws"), 0.5, "draws: n_draws"),
         ("several-forest-labels", ("draws", "chance"), [1], "each row"),
@@ -370,10 +442,10 @@ def test_damage_to_a_leaf_model_or_a_rate_is_named(path, name, place, value, mes
         ),
     ],
 )
-def test_damage_to_outputs_or_draws_is_named(path, name, place, value, message):
-    path.write_text(edited(document_of(name, path), place, value))
-    with pytest.raises(ValueError, match=f"damaged.*{message}"):
-        load(path)
+@pytest.mark.parametrize("is_old", [False, True])
+def test_damage_to_outputs_or_draws_is_named(path, is_old, name, keys, value, message):
+    document = stored_document(f"version-2/{name}") if is_old else document_of(name, path)
+    assert_refused(path, document, keys, value, message)
 
 
 @pytest.mark.parametrize("forest", [ObliqueForestClassifier, ObliqueForestRegressor])
@@ -417,15 +489,15 @@ JUNK = [
 JUNK += [[], [0], [[1]], {}, {"tuple": 1}, {"dict": [[[], 1]]}, {"float": []}, {"RandomState": [1]}]
 
 
-@settings(max_examples=600, deadline=None, derandomize=True)
-@given(st.sampled_from(list(RECIPES)), st.integers(0, 2**32).map(Random))
+@settings(max_examples=1500, deadline=None, derandomize=True)
+@given(st.sampled_from([*RECIPES, *SAMPLES]), st.integers(0, 2**32).map(Random))
 def test_any_edit_is_refused_or_leaves_a_model_that_runs(path, name, random):
-    document = document_of(name, path)
-    place, part = [], document["model"]
-    while isinstance(part, dict | list) and part and (not place or random.random() < 0.9):
-        place.append(random.choice(list(part) if isinstance(part, dict) else range(len(part))))
-        part = part[place[-1]]
-    path.write_text(edited(document, place, random.choice(JUNK)))
+    document = document_of(name, path) if name in RECIPES else stored_document(name)
+    keys, part = [], document["model"]
+    while isinstance(part, dict | list) and part and (not keys or random.random() < 0.9):
+        keys.append(random.choice(list(part) if isinstance(part, dict) else range(len(part))))
+        part = part[keys[-1]]
+    path.write_text(edited(document, keys, random.choice(JUNK)))
     try:
         model, complaint = load(path), ""
     except ValueError as error:
@@ -434,18 +506,20 @@ def test_any_edit_is_refused_or_leaves_a_model_that_runs(path, name, random):
         assert "model.json is damaged" in complaint
         return
     # Another column or parameter makes a sound model, which may refuse this table.
-    may_refuse = {"labels", "kinds", "is_named", "parameters", "multilabel"} & set(place)
+    may_refuse = {"labels", "kinds", "is_named", "parameters", "multilabel"} & set(keys)
     refusals = (ValueError, TypeError, UserWarning) if may_refuse else ()
     with np.errstate(all="ignore"), suppress(*refusals):
         assert all(result.shape[0] == 60 for result in outputs(model, NEW_ROWS).values())
 
 
-def test_no_change_of_a_byte_gives_other_predictions(path):
-    model, rng = fitted("tree-classifier"), np.random.default_rng(0)
-    save(model, path)
-    whole = path.read_bytes()
-    for place in rng.integers(len(whole), size=400):
+@pytest.mark.parametrize(
+    "sample", ["version-1/tree-classifier", "version-2/gamma-positive", "version-3/tree-classifier"]
+)
+def test_no_change_of_a_byte_gives_other_predictions(path, sample):
+    file, rng = HERE / f"{sample}.json", np.random.default_rng(0)
+    model, whole = load(file), file.read_bytes()
+    for index in rng.integers(len(whole), size=400):
         byte = rng.choice([b"", b"7", b"-", b'"', b"\xff", b"]"])
-        path.write_bytes(whole[:place] + bytes(byte) + whole[place + 1 :])
+        path.write_bytes(whole[:index] + bytes(byte) + whole[index + 1 :])
         with suppress(ValueError):
             assert_same_contents(model, load(path))

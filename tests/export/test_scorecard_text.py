@@ -88,7 +88,7 @@ def test_each_node_is_printed_once_in_lines_that_fit_a_page(link):
     model = made_up_scorecard(link)
     text = export_text(model)
     assert max(map(len, text.split("\n"))) <= 100
-    assert text.count("(base)") == model.tree_.scorecard.intercept.size
+    assert text.count("(base)") == model.tree_.node_count * model.tree_.n_scores
 
 
 def test_max_depth_leaves_the_shared_table():

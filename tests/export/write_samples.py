@@ -1,17 +1,38 @@
-"""Writes the stored samples of format 2. Once a release has that format, never run it again."""
+"""Writes the stored samples of format 3: `python tests/export/write_samples.py`.
+
+Once a release has that format, never run this again, since the samples then stand for users' files.
+"""
 
 import json
 import pickle
-from pathlib import Path
 
-from stored_models import RECIPES_2, fitted, outputs, scores, stored_rows
+import numpy as np
+import scipy.sparse as sp
+from export_cases import classes_of, mixed_table, with_tree
+from stored_models import HERE, NAMES_3, RECIPES, fitted, outputs, scores, stored_rows
 
-from otree import save
+from otree import ObliqueTreeClassifier, save
+from otree._io.layout import VERSION
+
+
+def sample(name):
+    if name in RECIPES:
+        return fitted(name)
+    X, score = mixed_table(120)
+    model = ObliqueTreeClassifier(
+        max_depth=2, max_features=5, random_state=np.random.default_rng(0)
+    )
+    model.fit(X, classes_of(score))
+    if name == "sparse-counts":  # as a far larger tree would have them
+        return with_tree(model, compact_value=sp.csr_array(model.tree_.value))
+    return model.set_params(max_features=None, criterion="gini", categorical_features=["age"])
+
 
 if __name__ == "__main__":
-    folder, rows, lines = Path(__file__).parent / "version-2", stored_rows(), []
+    assert VERSION == 3, "A new format needs a new folder."
+    folder, rows, lines = HERE / "version-3", stored_rows(), []
     folder.mkdir(exist_ok=True)
-    models = {name: fitted(name) for name in RECIPES_2}
+    models = {name: sample(name) for name in NAMES_3}
     for name, model in models.items():
         save(model, folder / f"{name}.json")
         results = {method: result.tolist() for method, result in outputs(model, rows).items()}

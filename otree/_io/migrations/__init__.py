@@ -5,19 +5,9 @@ No code outside this package knows an old format. Nothing here changes what it i
 
 from typing import Any
 
+from otree._io import layout
 from otree._io.json_values import expect, inside, read_record
-from otree._io.layout import (
-    FORESTS,
-    LINK,
-    MEMBERS,
-    OUTPUT,
-    SCHEMA,
-    TREE,
-    TREES,
-    VERSION,
-    VERSION_KEY,
-    State,
-)
+from otree._io.layout import FORESTS, LINK, MEMBERS, OUTPUT, SCHEMA, TREE, TREES, VERSION, State
 from otree._io.migrations.trees import migrate_tree, migrate_written_tree
 
 # The value that means what a model did before it had a parameter, or before the default changed.
@@ -42,7 +32,7 @@ def refuse_newer(version: int, what: str) -> None:
 def migrate_state(name: str, state: State) -> State:
     """The state of a pickle, for the library's class of this name, without its version."""
     state = dict(state)
-    refuse_newer(version := state.pop(VERSION_KEY, 1), f"This pickled {name}")
+    refuse_newer(version := state.pop(layout.VERSION_KEY, 1), f"This pickled {name}")
     return state if version == VERSION else _old_state(name, state, 0)
 
 
@@ -70,7 +60,7 @@ def _old_schema(schema: State) -> State:
 
 
 def migrate_document(model: Any, version: int, n_values: int = 0) -> Any:
-    """The `model` object of a file. What is not as expected is left for today's reader to refuse."""
+    """Migrate the `model` object of a file. Malformed parts are left for the reader to refuse."""
     if version == VERSION or not isinstance(model, dict):
         return model
     model, name = dict(model), str(model.get("class"))
@@ -97,7 +87,7 @@ def migrate_document(model: Any, version: int, n_values: int = 0) -> Any:
 
 
 def _old_value(value: Any) -> Any:
-    """The state of a random generator was one list of numbers."""
+    """Migrate a parameter's value. The state of a random generator was one list of numbers."""
     match value:
         case {"RandomState": [*key, position, has_gauss, gauss]}:
             state = {"bit_generator": "MT19937", "state": {"key": key, "pos": position}}

@@ -15,10 +15,16 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from otree._io.json_trees import check_class_weights, check_splits, nodes_of, write_tree
-from otree._io.json_values import expect, inside, read_arrays, read_record
+from otree._io.json_trees import (
+    check_class_weights,
+    check_lengths,
+    check_splits,
+    nodes_of,
+    write_tree,
+)
+from otree._io.json_values import expect, inside, read_arrays, read_part, read_record
 from otree._io.layout import TREE_ARRAYS, TREE_RECORDS, State, Stored
-from otree._model.terms import TermKind
+from otree._model.terms import Term, TermKind
 from otree._typing import Array, Floats
 
 _FLOATS, _MATRIX = Stored(float), Stored(float, 2)
@@ -33,7 +39,6 @@ _RECORDS = {
     | {"intercept": _MATRIX, "spread_feature": Stored(np.int32), "spread": _MATRIX},
     "indicators": TREE_RECORDS["indicators"],
 }
-_ADDED_IN_2 = {"shrinkage": _FLOATS, "monotone_rate": _FLOATS}
 _PSEUDO_COUNT = 0.3  # of shrunk probabilities
 _TIE = 1e-9
 _CELLS_AT_ONCE = 2**19
@@ -42,37 +47,42 @@ _CELLS_AT_ONCE = 2**19
 def migrate_written_tree(
     data: Any, version: int, n_values: int, has_classes: bool
 ) -> tuple[Any, Any]:
-    """As `migrate_tree`, for a file. Only what the migration relies on is checked here."""
-    keys, records = TREE_ARRAYS | (_ADDED_IN_2 if version > 1 else {}), ["linear_leaves"]
-    records += ["scorecard"] * (version > 1)
-    read_record(data, [*keys, *records, "value"], ["indicators", "output_impurity"] * (version > 1))
-    old = read_arrays(
-        data, keys | ({"output_impurity": _MATRIX} if "output_impurity" in data else {})
-    )
+    """As `migrate_tree`, for a file. Today's reader checks what this leaves unchecked."""
+    keys, records = dict(TREE_ARRAYS), ["value", "linear_leaves"]
+    if version > 1:
+        keys |= {"shrinkage": _FLOATS, "monotone_rate": _FLOATS}
+        records.append("scorecard")
+        if isinstance(data, dict) and data.keys() & {"indicators", "output_impurity"}:
+            keys["output_impurity"] = _MATRIX
+            records.append("indicators")
+    read_record(data, [*keys, *records])
+    old = read_arrays(data, keys)
     if version > 1 and isinstance(data["value"], dict) and "start" in data["value"]:
-        with inside("value"):
-            sparse = TREE_RECORDS["sparse_value"]
-            old["value"] = read_arrays(read_record(data["value"], sparse), sparse)
+        old["value"] = read_part(data, "value", TREE_RECORDS["sparse_value"])
     else:
         old |= read_arrays(data, {"value": _MATRIX})
     n_nodes = check_splits(old, 2**31)
+    for key in ("shrinkage", "monotone_rate"):
+        share = old.get(key, np.empty(0))
+        is_usual = len(share) in (0, n_nodes * has_classes) and ((share >= 0) & (share <= 1)).all()
+        expect(is_usual, f"{key} must be empty, or give each node of a classifier a share")
     for key, own in _RECORDS.items():
         if (part := data.get(key)) is not None:
             with inside(key):
                 read_record(part, [*own, *["link"] * (key == "scorecard")])
                 old[key] = part | read_arrays(part, own)
                 if key != "indicators":
-                    _check_lengths(old[key], n_nodes)
+                    _check_leaf_model(old[key], n_nodes)
     expect(not (old.get("scorecard") and old.get("linear_leaves")), "a tree has one leaf model")
     tree, link = migrate_tree(old, n_values, has_classes)
     return write_tree(tree), link
 
 
-def _check_lengths(part: State, n_nodes: int) -> None:
-    n_terms = len(nodes_of(part["term_start"], n_nodes, len(part["term_feature"])))
-    for key in part.keys() - {"term_start", "link", "spread", "spread_feature"}:
-        size = n_terms if key.startswith("term_") else n_nodes
-        expect(len(part[key]) == size, f"{key} has {len(part[key])} entries, not {size}")
+def _check_leaf_model(part: State, n_nodes: int) -> None:
+    n_terms, by_term = len(part["term_feature"]), {key for key in part if key.startswith("term_")}
+    nodes_of(part, "term_start", n_nodes, n_terms)
+    check_lengths(part, by_term - {"term_start"}, n_terms)
+    check_lengths(part, part.keys() - by_term - {"link", "spread", "spread_feature"}, n_nodes)
     expect((part["term_feature"] >= 0).all(), "term_feature is out of range")
 
 
@@ -97,11 +107,10 @@ def migrate_tree(old: State, n_values: int, has_classes: bool) -> tuple[State, A
     elif len(rate := old.get("monotone_rate", ())):
         tree["constant"] = np.column_stack([1 - rate, rate])
     elif len(share := old.get("shrinkage", ())):
-        tree["shrinkage"] = {
-            "from_parent": share,
-            "pseudo_count": np.full(len(share), _PSEUDO_COUNT),
-        }
+        pseudo_count = np.full(len(share), _PSEUDO_COUNT)
+        tree["shrinkage"] = {"from_parent": share, "pseudo_count": pseudo_count}
     else:
+        expect("indicators" not in tree, "several outputs need shrinkage")
         tree["shrinkage"] = _smoothing(tree)
     return tree, "identity"
 
@@ -113,7 +122,7 @@ def _terms(part: State, kind_of_values: TermKind, n_values: int) -> State:
 
 
 def _linear_leaves(tree: State, leaves: State, n_values: int) -> State:
-    """A split's constant is the mean of its rows, as in a tree of constant leaves."""
+    """Internal nodes had no model. They get the mean of their rows, as a constant."""
     mean, is_leaf = tree.get("value", ()), tree["children_left"][:, None] == -1
     expect(np.shape(mean) == is_leaf.shape, "linear_leaves need one column of values")
     terms, zeros = _terms(leaves, TermKind.SLOPE, n_values), np.zeros(len(leaves["term_feature"]))
@@ -129,14 +138,7 @@ def _scorecard(card: State, n_values: int) -> State:
     terms, (n_nodes, n_scores) = _terms(card, TermKind.RAMP, n_values), card["intercept"].shape
     start, is_step = terms.pop("start"), (terms["low"] == 0) & (terms["high"] == 1)
     expect(is_step[terms["feature"] >= n_values].all(), "an indicator must go from 0 to 1")
-    added: State = {
-        "kind": TermKind.INTERCEPT,
-        "feature": -1,
-        "low": 0,
-        "high": 1,
-        "mean": 1,
-        "gain": 0,
-    }
+    added: State = Term(TermKind.INTERCEPT, 0.0)._asdict()
     added |= {"weight": card["intercept"].ravel(), "output": np.tile(np.arange(n_scores), n_nodes)}
     terms = {x: np.insert(each, start[:-1].repeat(n_scores), added[x]) for x, each in terms.items()}
     return {
@@ -147,18 +149,21 @@ def _scorecard(card: State, n_values: int) -> State:
 
 
 def _smoothing(tree: State) -> State:
-    """Each node got one more row: a share `trust` of it as in its parent, and the rest evenly.
+    """Express the old smoothing of probabilities as `Shrinkage`.
 
-    That share was a half, or less where the parent would have halved the lead of the node's
-    commonest class. It is worked out here from the root down, a batch of nodes at a time.
+    Each node got one pseudo-row. A share `trust` of it had the parent's probabilities, and the rest
+    was spread evenly over the classes. That share was a half, or less if the parent would otherwise
+    have halved the lead of the node's commonest class. It depends on the parent's result, so it is
+    computed from the root down, a batch of nodes at a time.
     """
     counts: Any = tree.get("value")
     sparse, evidence = tree.get("sparse_value"), tree["evidence"]
     check_class_weights(tree, int(sparse["shape"][-1:].sum()) if sparse else counts.shape[1])
     if sparse:
-        counts = sp.csr_array(
-            (sparse["weight"], sparse["column"], sparse["start"]), tuple(sparse["shape"])
-        )
+        # Classes that no node has play no part, and the stored width is not yet checked.
+        seen, column = np.unique(sparse["column"], return_inverse=True)
+        entries = sparse["weight"], column, sparse["start"]
+        counts = sp.csr_array(entries, (len(evidence), len(seen)))
 
     def rows(nodes: Array) -> Floats:
         return np.asarray(counts[nodes].toarray() if sparse else counts[nodes])
