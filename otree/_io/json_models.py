@@ -65,7 +65,7 @@ def _write_parameters(
         value = state[key]
         if key == "estimator" and value is not None:
             inner = type(value).__name__
-            own = _write_parameters(inner, vars(value), names, left_out)
+            own = _write_parameters(inner, dict(vars(value)), names, left_out)
             parameters[key] = {"class": inner, "parameters": own}
             continue
         try:

@@ -40,7 +40,7 @@ def read_schema(data: Any) -> State:
         with inside("labels"):
             labels = tuple(read_list(labels, str))
             expect(len(set(labels)) == len(labels) == len(kinds), "each column needs its own")
-    n_values = np.count_nonzero(kinds != Kind.CATEGORICAL)
+    n_values = int(np.count_nonzero(kinds != Kind.CATEGORICAL))
     low, fill, high = arrays["minimum"], arrays["fill"], arrays["maximum"]
     expect(len(low) == len(fill) == len(high) == n_values, "a fill or a range is absent or extra")
     expect((low <= fill).all() and (fill <= high).all(), "a fill is outside its range")
