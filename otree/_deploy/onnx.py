@@ -38,7 +38,7 @@ def export_onnx(
     feature_names : list of str or None, default=None
         A name for each input. None takes those of the training table, or x0, x1, ...
     output : str, int or None, default=None
-        One of several outputs, by name or place, to export as if it were the only one.
+        One of several outputs, by name or index, to export as if it were the only one.
 
     Returns
     -------

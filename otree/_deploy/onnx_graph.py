@@ -64,7 +64,7 @@ class Graph:
         return self("Max", self("Min", value, high), low)
 
     def add_in_order(self, values: str) -> str:
-        """Along axis 1. ReduceSum may add in any order, which could change a row's side."""
+        """Sum along axis 1, left to right. ReduceSum may use any order, which changes rounding."""
         return self("Gather", self("CumSum", values, 1), -1, axis=1)
 
     def repeat(

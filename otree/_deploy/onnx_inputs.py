@@ -11,10 +11,10 @@ from otree._typing import Ints
 
 
 class Inputs:
-    """The matrix has a column of zeros, and then a slot for each thing that some sum reads.
+    """The matrix has a column of zeros, and then a column (a slot) for each input that is in use.
 
-    A numeric feature's slot holds its value. A categorical column's slot holds a code: from 1 for the
-    levels that some sum weighs, and 0 for all others.
+    A numeric feature's slot holds its value. A categorical column's slot holds a code: from 1 for
+    the levels that have a weight somewhere, and 0 for all others.
     """
 
     def __init__(self, graph: Graph, schema: Schema, names: list[str], used: Ints) -> None:
@@ -22,8 +22,7 @@ class Inputs:
         self._levels = {column: self._foreign(column) for column in schema.levels}
         self.slot = np.zeros(schema.n_features, np.int64)  # by feature
         self.code = np.zeros(schema.n_features, np.int64)  # by feature; 0 if it is numeric
-        slots = [graph("ConstantOfShape", graph("Shape", names[0]))]
-        slots[0] = graph.cast(slots[0], float)
+        slots = [graph.cast(graph("ConstantOfShape", graph("Shape", names[0])), float)]
         for feature in used[used < schema.n_numeric].tolist():
             self.slot[feature] = len(slots)
             slots.append(self._numeric(feature))
@@ -56,23 +55,23 @@ class Inputs:
         value = self._names[column]
         if schema.kinds[column] == Kind.ORDERED:
             value = graph("Sub", self._look_up(column, self._levels[column]), 1.0)
-            is_gap = graph("Less", value, 0.0)
+            is_missing = graph("Less", value, 0.0)
         else:
-            is_gap = graph("IsNaN", value)
+            is_missing = graph("IsNaN", value)
         if schema.kinds[column] == Kind.EMPTY:
-            is_gap = graph("Or", is_gap, True)
+            is_missing = graph("Or", is_missing, True)
         if feature < len(schema.fill):
-            return graph("Where", is_gap, schema.fill[feature], value)
-        return graph.cast(is_gap, float)
+            return graph("Where", is_missing, schema.fill[feature], value)
+        return graph.cast(is_missing, float)
 
     def _look_up(self, column: int, levels: list[Any]) -> str:
-        """Each cell's place among these levels, from 1, or else 0. None can only be the last."""
+        """Each cell's index among these levels, from 1, or else 0. None can only be the last."""
         graph, cells = self._graph, self._names[column]
         if self._is_text(column):
             keys = {"keys_strings": [level or "" for level in levels]}
         else:
             numbers = np.array([np.nan if level is None else level for level in levels], float)
             keys = {"keys_tensor": graph.onnx.numpy_helper.from_array(numbers)}
-        places = list(range(1, len(levels) + 1))
-        options: dict[str, Any] = {"values_int64s": places, "default_int64": 0, **keys}
+        codes = list(range(1, len(levels) + 1))
+        options: dict[str, Any] = {"values_int64s": codes, "default_int64": 0, **keys}
         return graph.cast(graph("LabelEncoder", cells, domain="ai.onnx.ml", **options), float)

@@ -10,7 +10,8 @@ import numpy as np
 
 from otree._deploy.onnx_graph import Graph, check_bytes
 from otree._deploy.onnx_inputs import Inputs
-from otree._deploy.plan import Plan, Predictor, Sums
+from otree._deploy.plan import Plan, Sums, summed_trees
+from otree._model.ensemble import Ensemble
 from otree._model.links import LARGEST_LOG, Link
 from otree._model.terms import TermKind
 from otree._typing import Array
@@ -19,15 +20,15 @@ _NUMBERS_AT_ONCE = 2**18  # rows go through in blocks, so that memory does not g
 
 
 def average(op: Graph, inputs: Inputs, plan: Plan) -> str:
-    """The mean of the predictors' results, as rows by the plan's columns.
+    """The mean of the ensembles' results, as rows by the plan's columns.
 
     Those of one shape are walked together. They differ only after warm starts with other leaves.
     """
-    alike: dict[Any, list[int]] = {}
-    for index, each in enumerate(plan.predictors):
-        shape = len(each.members), len(each.start), each.members[0].models is None
+    ensembles, alike = plan.fitted.ensembles, dict[Any, list[int]]()
+    for index, each in enumerate(ensembles):
+        shape = len(each.members), each.start is None, each.members[0].terms is None
         alike.setdefault((each.link, each.scale, shape), []).append(index)
-    walks = [_Walk(op, inputs, [plan.predictors[i] for i in each]) for each in alike.values()]
+    walks = [_Walk(op, inputs, plan, [ensembles[i] for i in each]) for each in alike.values()]
     order = np.argsort(np.concatenate(list(alike.values())))
     n_trees, n_outputs = len(plan.fitted.trees), plan.width
     size = max(_NUMBERS_AT_ONCE // (n_trees * max(walk.widest for walk in walks)), 1)
@@ -36,13 +37,13 @@ def average(op: Graph, inputs: Inputs, plan: Plan) -> str:
     def add_block(turn: str, done: str) -> list[Any]:
         first = op("Mul", turn, size)
         rows = op("Range", first, op("Min", op("Add", first, size), n_rows), 1)
-        parts = [op("Reshape", x.predict(rows), [-1, len(x.predictors), n_outputs]) for x in walks]
+        parts = [op("Reshape", x.predict(rows), [-1, len(x.ensembles), n_outputs]) for x in walks]
         values = op("Gather", op("Concat", *parts, axis=1), order, axis=1)
         return [True, op("Concat", done, op.add_in_order(values), axis=0)]
 
     n_blocks = op("Div", op("Add", n_rows, size - 1), size)
     (total,) = op.repeat(n_blocks, [(np.empty((0, n_outputs)), float, 2)], add_block)
-    return op("Div", total, float(len(plan.predictors)))
+    return op("Div", total, float(len(ensembles)))
 
 
 def _join(parts: Sequence[Any], field: str) -> Array:
@@ -58,8 +59,8 @@ class _GraphSums:
 
     def __init__(self, graph: Graph, inputs: Inputs, parts: Sequence[Sums]) -> None:
         sizes = np.concatenate([np.diff(part.start) for part in parts])
-        feature, weight, is_first = (_join(parts, x) for x in ("feature", "weight", "opens_term"))
-        kind = _join(parts, "kind")
+        feature, weight, kind = (_join(parts, x) for x in ("feature", "weight", "kind"))
+        is_first = _join(parts, "opens_operand")
         slot, code = (x[feature] * (kind != TermKind.INTERCEPT) for x in (inputs.slot, inputs.code))
         term, is_lookup = np.cumsum(is_first) - 1, code[is_first] > 0
         n_codes = np.zeros(inputs.width, np.int64)
@@ -84,7 +85,7 @@ class _GraphSums:
         self._high = graph.constant(np.r_[1.0, _join(parts, "high")[is_first]])
 
     def _term_values(self, term: str, feature: str) -> str:
-        """The one place where a kind of term is spelt in ONNX. Slopes and indicators are as read."""
+        """The only ONNX code for the kinds of term. A slope or indicator is just its feature."""
         op, value = self._graph, feature
 
         def of_kind(kind: TermKind, own: Any) -> str:
@@ -119,11 +120,11 @@ class _GraphSums:
 
 
 class _Walk:
-    """Predictors of one shape. Every pair of a row and a tree takes one step down in each turn."""
+    """Ensembles of one shape. Every pair of a row and a tree takes one step down in each turn."""
 
-    def __init__(self, graph: Graph, inputs: Inputs, predictors: list[Predictor]) -> None:
-        self._op, self._inputs, self.predictors = graph, inputs, predictors
-        self._members = members = [x for each in predictors for x in (*each.members, *each.start)]
+    def __init__(self, graph: Graph, inputs: Inputs, plan: Plan, ensembles: list[Ensemble]) -> None:
+        self._op, self._inputs, self.ensembles = graph, inputs, ensembles
+        self._members = members = [plan.members[x] for y in ensembles for x in summed_trees(y)]
         self._n_scores = members[0].n_scores
         self._cells = graph("Reshape", inputs.matrix, [-1])
         self._splits = _GraphSums(graph, inputs, [member.splits for member in members])
@@ -135,11 +136,11 @@ class _Walk:
         self.widest = max(self._splits.longest, n_terms * self._n_scores)
 
     def predict(self, rows: str) -> str:
-        """The result of each pair of a row and a predictor."""
-        op, first = self._op, self.predictors[0]
+        """The result of each pair of a row and an ensemble."""
+        op, first = self._op, self.ensembles[0]
         scores, n_members = self._scores(rows), len(first.members)
-        if n_members > 1 or first.start or first.scale != 1:
-            each = op("Reshape", scores, [-1, n_members + len(first.start), self._n_scores])
+        if not first.is_single_tree:
+            each = op("Reshape", scores, [-1, len(summed_trees(first)), self._n_scores])
             scores = op.add_in_order(op("Slice", each, [0], [n_members], [1]))
             scores = op("Mul", scores, float(first.scale))
             if first.start:
@@ -147,7 +148,7 @@ class _Walk:
         return _invert_link(op, first.link, scores)
 
     def _scores(self, rows: str) -> str:
-        """Of each pair of a row and a tree."""
+        """The scores of each pair of a row and a tree."""
         op, trees = self._op, [member.tree for member in self._members]
         sizes = [tree.node_count for tree in trees]
         roots = np.cumsum(sizes) - sizes

@@ -50,7 +50,7 @@ def export_sql(
     feature_names : list of str or None, default=None
         The table's name for each input column. None takes those of training, or x0, x1, ...
     output : str, int or None, default=None
-        One of several fitted outputs, by name or place, to export as if it were the only one.
+        One of several fitted outputs, by name or index, to export as if it were the only one.
 
     Returns
     -------

@@ -22,7 +22,7 @@ class CellReader:
         return f"COALESCE({cell}, {self._sql.number(float(self._schema.fill[feature]))})"
 
     def any_of(self, features: list[int]) -> str:
-        """True if one of these levels or gaps of a column is on. Otherwise false or NULL."""
+        """True if one of these indicators of a column is on. Otherwise false or NULL."""
         if not features:
             return "FALSE"
         column = int(self._schema.column_of[features[0]])

@@ -4,27 +4,30 @@ from functools import partial
 from itertools import islice, starmap
 
 from otree._deploy.dialects.base import Dialect, Steps
-from otree._deploy.plan import Member, Plan, Target
+from otree._deploy.plan import Plan, Target
 from otree._deploy.sql_inputs import CellReader
 from otree._deploy.sql_trees import TreeWriter
 from otree._model.indicators import with_first_class
 from otree._model.links import LARGEST_LOG, Link
+from otree._model.tree import FlatTree
 
 
 class Scoring:
-    """A value that is read more than once gets a column in a step, so it is worked out once."""
+    """Writes the steps. A value that is read twice gets a column, so that it is computed once."""
 
     def __init__(self, plan: Plan, sql: Dialect, cells: CellReader) -> None:
         self._plan, self._sql, self._cells = plan, sql, cells
         self._steps: Steps = {"leaves": {}, "scores": {}}
 
-    def _writer(self, member: Member) -> TreeWriter:
-        return TreeWriter(member, self._plan.fitted.schema, self._sql, self._cells)
+    def _writer(self, tree: FlatTree) -> TreeWriter:
+        return TreeWriter(
+            self._plan.members[tree], self._plan.fitted.schema, self._sql, self._cells
+        )
 
     def write(self, outputs: list[str]) -> tuple[Steps, list[str]]:
         """The steps, and an expression for each column of the outputs."""
         plan, targets = self._plan, self._plan.targets
-        trees = [self._writer(member) for each in plan.predictors for member in each.members]
+        trees = list(map(self._writer, plan.fitted.trees))
         first, ensemble = trees[0], plan.fitted.ensembles[0]
         is_alone = len(trees) == 1 and ensemble.is_single_tree and ensemble.link is Link.IDENTITY
         is_direct = is_alone and not first.member.tree.is_scorecard  # a leaf has the prediction
@@ -59,18 +62,19 @@ class Scoring:
         return self._sql.constant(target.labels[chosen])
 
     def _predict(self, trees: list[TreeWriter], leaves: list[str]) -> list[list[str]]:
-        """The probabilities, or the values, that each predictor gives."""
+        """The probabilities, or the values, that each ensemble gives."""
         scores = iter([self._scores(*each) for each in zip(trees, leaves, strict=True)])
         results = []
-        for i, predictor in enumerate(self._plan.predictors):
-            own = self._add_up("members", f"part{i}_", list(islice(scores, len(predictor.members))))
-            if predictor.scale != 1:
-                own = [f"({total}) * {self._sql.number(predictor.scale)}" for total in own]
-            for start in map(self._writer, predictor.start):
+        for i, ensemble in enumerate(self._plan.fitted.ensembles):
+            own = self._add_up("members", f"part{i}_", list(islice(scores, len(ensemble.members))))
+            if ensemble.scale != 1:
+                own = [f"({total}) * {self._sql.number(ensemble.scale)}" for total in own]
+            if ensemble.start is not None:
+                start = self._writer(ensemble.start)
                 own = [f"{x} + ({start.leaf_score(None, k, 0)})" for k, x in enumerate(own)]
-            if not self._plan.fitted.ensembles[i].is_single_tree:
+            if not ensemble.is_single_tree:
                 own = [self._define("ensembles", f"whole{i}_{k}", x) for k, x in enumerate(own)]
-            results.append(self._invert_link(i, predictor.link, own))
+            results.append(self._invert_link(i, ensemble.link, own))
         return results
 
     def _scores(self, tree: TreeWriter, leaf: str) -> list[str]:
@@ -107,7 +111,7 @@ class Scoring:
         return [exp(scores[0])] if link is Link.LOG else scores
 
     def _add_up(self, step: str, prefix: str, parts: list[list[str]]) -> list[str]:
-        """The sum of each column. One that is too long goes on through several steps."""
+        """The sum of each column. One with too many terms for the database takes several steps."""
         most, totals = self._sql.max_terms // 2, []
         for k, terms in enumerate(zip(*parts, strict=True)):
             while len(terms) > most:
@@ -116,10 +120,10 @@ class Scoring:
             totals.append("\n    + ".join(terms))
         return totals
 
-    def _means(self, by_predictor: list[list[str]]) -> list[str]:
-        totals = self._add_up("sums", "sum", by_predictor)
-        if len(by_predictor) > 1:
-            totals = [f"({x}) / {self._sql.number(float(len(by_predictor)))}" for x in totals]
+    def _means(self, by_ensemble: list[list[str]]) -> list[str]:
+        totals = self._add_up("sums", "sum", by_ensemble)
+        if len(by_ensemble) > 1:
+            totals = [f"({x}) / {self._sql.number(float(len(by_ensemble)))}" for x in totals]
         return [self._define("means", f"mean{k}", total) for k, total in enumerate(totals)]
 
     def _prediction(self, target: Target, means: list[str]) -> str:

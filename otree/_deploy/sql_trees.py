@@ -14,10 +14,10 @@ _BRANCHES = 8  # a CASE tries its branches one by one, so a longer look-up is se
 
 
 class TreeWriter:
-    """Sums keep the model's order of terms and all its digits, so they give the same bits.
+    """Sums keep the model's order of terms and all its digits, so they match `predict` exactly.
 
-    An expression of several lines is indented as it is written, because a level may hold a line
-    break, which indenting it later would change.
+    Expressions are indented as they are written. Indenting them later would change any level that
+    contains a line break.
     """
 
     def __init__(self, member: Member, schema: Schema, sql: Dialect, cells: CellReader) -> None:
@@ -25,7 +25,7 @@ class TreeWriter:
         self._sql, self._cells = sql, cells
 
     def cases(self, result: Callable[[int], str], margin: str) -> str:
-        """A CASE goes on with the more branched side of each split, and nests only the other.
+        """The tree as a CASE. The simpler side of a split is nested, and the other adds more WHENs.
 
         So the nesting grows with the logarithm of the number of leaves, not with the depth.
         """
@@ -88,7 +88,7 @@ class TreeWriter:
 
     def _test(self, node: int, is_left: bool) -> str:
         splits, threshold = self.member.splits, float(self._tree.threshold[node])
-        first, *others = splits.terms(node)
+        first, *others = splits.operands(node)
         features, weights = splits.feature[first], splits.weight[first]
         if not others and features[0] >= self._schema.n_numeric:
             test = self._cells.any_of(features[(weights <= threshold) == (threshold < 0)].tolist())
@@ -105,11 +105,11 @@ class TreeWriter:
         return plus.join(terms) or "0"
 
     def _terms(self, sums: Sums, index: int) -> list[str]:
-        needed = (entries for entries in sums.terms(index) if sums.weight[entries].any())
+        needed = (entries for entries in sums.operands(index) if sums.weight[entries].any())
         return [self._term(sums, entries) for entries in needed]
 
     def _term(self, sums: Sums, entries: slice) -> str:
-        """The one place where a kind of term is spelt in SQL."""
+        """The only SQL code for the kinds of term."""
         sql, cells, kind = self._sql, self._cells, sums.kind[entries.start]
         features, weights = sums.feature[entries].tolist(), sums.weight[entries].tolist()
         if kind == TermKind.INTERCEPT:

@@ -1,4 +1,4 @@
-"""Levels and class labels in the few types that other systems have."""
+"""Levels and class labels converted to the few types that SQL and ONNX have."""
 
 import re
 from typing import Any

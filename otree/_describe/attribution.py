@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from otree._describe.effects import split_terms
 from otree._describe.links import on_prediction_scale
 from otree._model.columns import in_memory
 from otree._model.ensemble import Ensemble
@@ -21,7 +22,7 @@ _TERMS_AT_ONCE = 1_000_000
 
 
 class Shares(NamedTuple):
-    """An entry for each column of each split on each row's path, in that order."""
+    """Each column's share of each split on each row's path, sorted by row, split and column."""
 
     row: Ints
     child: Ints  # where the split sent the row
@@ -30,34 +31,28 @@ class Shares(NamedTuple):
 
 
 class Attribution:
-    """One tree and the rows that went down it."""
+    """The contributions of the columns to one tree's scores, for the rows of a table."""
 
     def __init__(self, tree: FlatTree, schema: Schema, table: Encoded) -> None:
         self.tree, self._schema = tree, schema
         self._table = replace(table, numeric=in_memory(table.numeric))
-        self.leaf = tree.apply(table)
+        self._splits, self.leaf = split_terms(schema, tree), tree.apply(table)
 
     def keep_own_rows(self) -> None:
-        """The table may be the user's own array, which could change before `shares` reads it."""
+        """Copy the table: it may be the user's array, which could change before `shares` runs."""
         self._table = replace(self._table, numeric=self._table.numeric.copy())
 
     def numbers(self, row: int) -> Floats:
         numbers = self._table.numeric[[row]]
         return np.ravel(numbers.toarray() if sp.issparse(numbers) else numbers)
 
-    def _deviations(self, rows: Ints, nodes: Ints) -> tuple[Ints, Ints, Floats]:
-        """For each term of the split `nodes[i]`: i, the term, and weight * (feature - mean)."""
-        tree, schema, table = self.tree, self._schema, self._table
-        sizes = tree.n_terms[nodes]
-        terms, visit = ranges(tree.term_start[nodes], sizes)[0], np.arange(len(rows)).repeat(sizes)
-        row, feature, values = rows[visit], tree.term_feature[terms], np.empty(len(terms))
-        is_level = feature >= schema.n_numeric
-        if not is_level.all():
-            values[~is_level] = np.ravel(table.numeric[row[~is_level], feature[~is_level]])
-        if table.codes is not None:
-            column = np.searchsorted(schema.level_start, feature[is_level], "right") - 1
-            values[is_level] = table.codes[row[is_level], column] == feature[is_level]
-        return visit, terms, tree.term_weight[terms] * (values - tree.term_mean[terms])
+    def _deviations(self, terms: Terms, rows: Ints, nodes: Ints) -> tuple[Ints, Ints, Floats]:
+        """For each term of `nodes[i]`: i, the term, and weight * (value in `rows[i]` - mean)."""
+        sizes = np.diff(terms.start)[nodes]
+        term, visit = ranges(terms.start[nodes], sizes)[0], np.arange(len(rows)).repeat(sizes)
+        term, visit = term[terms.has_feature[term]], visit[terms.has_feature[term]]
+        values = terms.values(self._table, term, rows[visit])
+        return visit, term, terms.weight[term] * (values - terms.mean[term])
 
     def shares(self, rows: Ints) -> Shares:
         """A split is shared among the columns that moved the row's sum towards the side it took.
@@ -69,12 +64,12 @@ class Attribution:
         is_step = paths.indices != 0
         row, child = rows.repeat(np.diff(paths.indptr))[is_step], paths.indices[is_step]
         node = tree.parent[child]
-        visit, terms, deviation = self._deviations(row, node)
+        visit, terms, deviation = self._deviations(self._splits, row, node)
         key = visit * n_columns + self._schema.column_of[tree.term_feature[terms]]
         keys, group = np.unique(key, return_inverse=True)
         step, column = np.divmod(keys, n_columns)
-        way = np.where(child == tree.children_left[node], -1, 1)
-        size = (np.bincount(group, deviation) * way[step]).clip(0)
+        direction = np.where(child == tree.children_left[node], -1, 1)
+        size = (np.bincount(group, deviation) * direction[step]).clip(0)
         usual = np.bincount(group, np.abs(tree.term_weight[terms]) * tree.term_spread[terms])
         for fallback in (usual, 1.0):
             total = np.bincount(step, size)[step]
@@ -91,11 +86,11 @@ class Attribution:
             yield np.arange(first, min(first + size, len(self.leaf)), dtype=np.int32)
 
     def add_contributions(self, total: Floats, factor: float = 1.0) -> Floats:
-        """Add those to the scores, times `factor`, to an array of rows by columns by scores.
+        """Add the contributions, times `factor`, to an array of rows by columns by scores.
 
-        A node stands for its score at the mean of its rows. The change from its parent goes to the
-        columns of the split between them, and a term's distance from its mean to its own column.
-        Returns the root's score, times `factor`.
+        Each node's centre is its mean score over its training rows. The change from the parent's
+        centre is credited to the columns of the split between them, and a term's deviation from its
+        mean to the term's column. Returns the baseline: the root's centre, times `factor`.
         """
         tree, centre = self.tree, self.tree.constant
         if tree.terms is not None:
@@ -112,7 +107,7 @@ class Attribution:
         return root
 
     def _add_splits(self, rows: Ints, change: Floats, total: Floats) -> None:
-        """Share out the change at each node on the paths of a run of rows, which `total` is for."""
+        """Credit the change at each split to its columns. `total` has just these rows."""
         row, child, column, share = self.shares(rows)
         key = (row - rows[0]).astype(np.intp) * self._schema.n_columns + column
         cells, cell = np.unique(key, return_inverse=True)
@@ -124,17 +119,16 @@ class Attribution:
     ) -> None:
         leaf = self.leaf[rows]
         paths = self.tree.paths(leaf)
-        sizes = np.diff(terms.start)[paths.indices]
-        term = ranges(terms.start[paths.indices], sizes)[0]
-        visit = np.arange(len(rows)).repeat(np.diff(paths.indptr)).repeat(sizes)
-        term, visit = term[terms.has_feature[term]], visit[terms.has_feature[term]]
-        values = terms.values(self._table, term, rows[visit])
-        parts = terms.weight[term] * (values - terms.mean[term])
-        if self.tree.limits is not None:  # where they hold a score back, they shrink all its terms
+        owner = np.arange(len(rows)).repeat(np.diff(paths.indptr))
+        visit, term, parts = self._deviations(terms, rows[owner], paths.indices)
+        visit = owner[visit]
+        if self.tree.limits is not None:  # a clipped score scales down the parts of all its terms
             moved = (self.tree.scores(self._table, rows, leaf) - centre[leaf])[:, 0]
             free, size = (np.bincount(visit, each, len(rows)) for each in (parts, abs(parts)))
-            is_held = (abs(moved - free) > 1e-12 * size) & (free != 0)
-            parts *= np.divide(moved, free, out=np.ones(len(rows)), where=is_held)[visit].clip(0, 2)
+            is_clipped = (abs(moved - free) > 1e-12 * size) & (free != 0)
+            parts *= np.divide(moved, free, out=np.ones(len(rows)), where=is_clipped)[visit].clip(
+                0, 2
+            )
         column = self._schema.column_of[terms.feature[term]]
         np.add.at(total, (rows[visit], column, terms.output[term]), factor * parts)
 
@@ -142,7 +136,7 @@ class Attribution:
 def add_score_contributions(
     ensemble: Ensemble, schema: Schema, table: Encoded, total: Floats
 ) -> Floats:
-    """Add an ensemble's to an array of rows by columns by scores, and return its baseline."""
+    """Add an ensemble's contributions to rows by columns by scores, and return its baseline."""
     parts = [(tree, ensemble.scale) for tree in ensemble.members]
     parts += [] if ensemble.start is None else [(ensemble.start, 1.0)]
     baselines = [Attribution(tree, schema, table).add_contributions(total, x) for tree, x in parts]
@@ -152,7 +146,7 @@ def add_score_contributions(
 def add_prediction_contributions(
     ensemble: Ensemble, schema: Schema, table: Encoded, total: Floats
 ) -> Floats:
-    """The same after the link, where a forest takes its mean."""
+    """Like `add_score_contributions`, but after the link, where a forest takes its mean."""
     if (link := ensemble.link) is Link.IDENTITY:
         return add_score_contributions(ensemble, schema, table, total)
     parts = np.zeros((*total.shape[:2], ensemble.members[0].n_scores))

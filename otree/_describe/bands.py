@@ -1,4 +1,4 @@
-"""Sums that a tree cuts several times, as named scores with bands."""
+"""A sum that several splits test is printed once with a name, and its thresholds as bands."""
 
 from collections import Counter
 from itertools import pairwise
@@ -11,7 +11,7 @@ from otree._describe.words import group_terms
 _LEAST_TERMS = 3  # a shorter sum is as quick to read as its name
 
 
-class Scores:
+class NamedSums:
     """Names for the long sums that come up more than once among the splits that are shown."""
 
     def __init__(self, rules: RuleWriter, entries: list[Entry]) -> None:
@@ -26,7 +26,7 @@ class Scores:
         uses = Counter(bound.subject for bound in self._bounds.values())
         repeated = [text for text, count in uses.items() if count > 1]
         columns = {rules.words.name(column) for column in range(rules.schema.n_columns)}
-        names = [f"score_{place}" for place in range(1, len(repeated) + 1)]
+        names = [f"score_{index}" for index in range(1, len(repeated) + 1)]
         while columns.intersection(names):
             names = [f"_{name}" for name in names]
         self._names = dict(zip(repeated, names, strict=True))
@@ -42,9 +42,10 @@ class Scores:
         return " ".join(words if (name := self._name(node)) is None else [name, words[-1]])
 
     def bands(self, node: int) -> list[tuple[int, int]]:
-        """The cuts of this split's score on its yes side, in rising order, and last the split.
+        """The splits for one chain of if and elif, by rising threshold, ending with this one.
 
-        Each comes with the node for the rows that pass it and no cut before it.
+        They are the splits on its yes side that test the same sum. Each comes with the node for
+        the rows that pass its test and no earlier one.
         """
         rules, name = self._rules, self._name(node)
         alone = [(node, rules.split(node).yes)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from otree._describe.logic import Condition, LevelTest
-from otree._describe.words import Vocabulary
+from otree._describe.words import Vocabulary, in_brackets
 from otree._model.schema import Kind
 
 
@@ -17,7 +17,7 @@ class PrintedCondition(NamedTuple):
 
 
 def word_condition(words: Vocabulary, condition: Condition) -> PrintedCondition:
-    """The test is the side with fewer negations, and then the one that is joined by "and"."""
+    """Word both sides. The test is the one with fewer negations, or else the conjunction."""
     groups = [[_word_test(words, test) for test in group] for group in condition.groups]
     tests = [test for group in groups for test in group]
     side = _join([[test.passes for test in group] for group in groups], "or", "and")
@@ -30,7 +30,7 @@ def word_condition(words: Vocabulary, condition: Condition) -> PrintedCondition:
 
 
 def word_groups(words: Vocabulary, groups: list[list[LevelTest]]) -> list[str]:
-    """That a row passes all the tests of some group."""
+    """The groups joined by "or", and the tests of each by "and"."""
     return _join(
         [[_word_test(words, test).passes for test in each] for each in groups], "or", "and"
     )
@@ -53,7 +53,7 @@ def _word_test(words: Vocabulary, test: LevelTest) -> _PrintedTest:
     if levels == [None]:
         yes, no = [name, "is missing"], [name, "is not missing"]
     elif is_boolean and feature not in schema.with_missing and schema.fill[feature] in (0, 1):
-        # A gap goes with the fill, as the notes say, so there are just two cases to name.
+        # A missing value is imputed, as the notes say, so there are just two cases to name.
         yes, no, filled = [name, "is True"], [name, "is False"], feature
         holds = holds == levels[0]
     else:
@@ -62,11 +62,11 @@ def _word_test(words: Vocabulary, test: LevelTest) -> _PrintedTest:
 
 
 def _join(groups: list[list[list[str]]], between: str, within: str) -> list[str]:
-    """Brackets are never left to the precedence of "and" over "or"."""
+    """Join with brackets, so that readers need not know that "and" binds before "or"."""
     joined = [_chain(group, within) for group in groups]
-    for group, pieces in zip(groups, joined, strict=True):
+    for index, group in enumerate(groups):
         if len(group) > 1 and len(groups) > 1:
-            pieces[0], pieces[-1] = "(" + pieces[0], pieces[-1] + ")"
+            joined[index] = in_brackets(joined[index], "()")
     return _chain(joined, between)
 
 

@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 
+import numpy as np
+
 from otree._model.schema import Kind, Schema
-from otree._model.terms import Term, TermKind
+from otree._model.terms import Term, TermKind, Terms
+from otree._model.tree import FlatTree
 from otree._typing import Level
 
 
@@ -17,7 +20,7 @@ class Effect:
     ----------
     column : str
     output : int
-        With three classes or more, the place in `classes_` of the class whose score this is.
+        With three classes or more, the index in `classes_` of the class whose score this is.
         Otherwise 0.
     knots, heights : tuple of float
         For numbers, dates and durations, the last two in seconds. The effect is
@@ -36,8 +39,17 @@ class Effect:
     missing: float
 
 
+def split_terms(schema: Schema, tree: FlatTree) -> Terms:
+    """The weighted sums that the splits test, in the form of a leaf model's terms."""
+    feature, zeros = tree.term_feature, np.zeros(len(tree.term_feature))
+    kind = np.where(feature < len(schema.fill), TermKind.SLOPE, TermKind.INDICATOR).astype(np.int8)
+    output, low, high, gain = zeros.astype(np.int32), zeros, zeros + 1, zeros
+    start, weight, mean = tree.term_start, tree.term_weight, tree.term_mean
+    return Terms(start, kind, weight, feature, output, low, high, mean, gain)
+
+
 def decimal_sum(values: Iterable[float]) -> float:
-    """The sum as on paper, where 0.1 and 0.2 make 0.3."""
+    """Add in decimal arithmetic, so that 0.1 and 0.2 make 0.3."""
     return float(sum(Decimal(repr(float(value))) for value in values))
 
 
@@ -65,7 +77,7 @@ def _effect(schema: Schema, output: int, column: int, terms: list[Term]) -> Effe
             weights.setdefault(schema.feature(term.feature).level, []).append(term.weight)
 
     def rise(term: Term, value: float) -> float:
-        """A curve starts from 0 at its first knot."""
+        """The term's effect at this value, relative to that at its first knot."""
         return term.at(value) - term.at(term.knots(schema)[0])
 
     def height(value: float) -> float:

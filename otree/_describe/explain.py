@@ -24,7 +24,7 @@ from otree._typing import Array, Floats
 _MAX_CONTRIBUTIONS = 2**28  # 2 GiB
 _ROWS_PRINTED = 5
 _LEAST_SHARE = 0.005  # a smaller one would be printed as 0%
-_NO_PUSH = 1e-12  # as a share of a row's pushes, what rounding can leave of none
+_NEGLIGIBLE = 1e-12  # a smaller share of a row's contributions is rounding error
 _SCALES = {Link.LOGIT: "log odds", Link.SOFTMAX: "softmax", Link.LOG: "log"}
 
 
@@ -87,28 +87,28 @@ class Explanation:
             steps.append(Step(node, " ".join(words), share_of))
         return steps
 
-    def _place(self, toward: Any) -> int:
+    def _class_index(self, toward: Any) -> int:
         if self._labels is None:
             raise ValueError("toward names a class in describe, and this model is a regressor.")
         return class_index("toward", toward, self._labels, self._classes)
 
     def _strongest(self, rows: slice, toward: Any, top: Any) -> tuple[Array, Floats]:
-        top, pushes = check_whole("top", top, 1), self.contributions[rows]
-        if self.scale == "softmax":  # a column also pushes a class by holding back its rivals
-            pushes = on_log_odds_scale(self.baseline, pushes, self._place(toward))
+        top, parts = check_whole("top", top, 1), self.contributions[rows]
+        if self.scale == "softmax":  # a column also favours a class by lowering the others' scores
+            parts = on_log_odds_scale(self.baseline, parts, self._class_index(toward))
         elif self._classes:
-            pushes = pushes[:, :, self._place(toward)]
+            parts = parts[:, :, self._class_index(toward)]
         else:
             check_choice("toward", toward, ("up", "down"))
-            pushes = pushes if toward == "up" else -pushes
-        order = np.argsort(-pushes, axis=1, kind="stable")[:, :top]
-        strongest = np.take_along_axis(pushes, order, axis=1)
-        counts = strongest > _NO_PUSH * np.abs(pushes).sum(axis=1, keepdims=True)
+            parts = parts if toward == "up" else -parts
+        order = np.argsort(-parts, axis=1, kind="stable")[:, :top]
+        strongest = np.take_along_axis(parts, order, axis=1)
+        counts = strongest > _NEGLIGIBLE * np.abs(parts).sum(axis=1, keepdims=True)
         names = np.array([*self.feature_names, None], object)
         return names[np.where(counts, order, -1)], np.where(counts, strongest, 0.0)
 
     def reasons(self, row: int, *, toward: Any, top: int = 4) -> list[tuple[str, float]]:
-        """Return the columns that push the row at this position one way, strongest first.
+        """Return the columns that contribute most in one direction to the row at this position.
 
         Parameters
         ----------
@@ -116,22 +116,22 @@ class Explanation:
         toward : class, "up" or "down"
             One of `classes_` or `class_names`, or for a regressor a direction.
         top : int, default=4
-            The most reasons. Columns that push the other way are never among them.
+            The most reasons. A column whose contribution has the other sign is never one.
 
         Returns
         -------
-        list of (column, push)
-            Pushes are above 0, and on the explanation's `scale`. Under "softmax" they are in log
-            odds of the class against all others.
+        list of (column, contribution)
+            Largest first. Contributions are above 0, and on the explanation's `scale`. Under
+            "softmax" they are in log odds of the class against all others.
         """
         row = self._row(row)
-        (columns,), (pushes,) = self._strongest(slice(row, row + 1), toward, top)
-        return [pair for pair in zip(columns.tolist(), pushes.tolist(), strict=True) if pair[1]]
+        (columns,), (parts,) = self._strongest(slice(row, row + 1), toward, top)
+        return [pair for pair in zip(columns.tolist(), parts.tolist(), strict=True) if pair[1]]
 
     def all_reasons(self, *, toward: Any, top: int = 4) -> tuple[Array, Floats]:
-        """Return `reasons` for every row, as two arrays of rows by reasons: columns and pushes.
+        """Return `reasons` for every row, as arrays of rows by reasons: columns, contributions.
 
-        Where a row has fewer reasons, the column is None and the push is 0.
+        Where a row has fewer reasons, the column is None and the contribution is 0.
         """
         return self._strongest(slice(None), toward, top)
 
@@ -140,11 +140,11 @@ class Explanation:
 
         The contributions are to the class `toward`, or else to the row's most probable class.
         """
-        row, place = self._row(row), None if toward is None else self._place(toward)
+        row, index = self._row(row), None if toward is None else self._class_index(toward)
         baseline, parts, result = self.baseline, self.contributions[row], self.prediction[row]
         score, name = self.score[row], ""
         if self._classes:
-            k = int(np.argmax(result)) if place is None else place
+            k = int(np.argmax(result)) if index is None else index
             baseline, parts, result, score = baseline[k], parts[:, k], result[k], score[k]
             name = printable(self._classes[k])
         # All amounts share their decimals, so that they add up by eye.
@@ -152,7 +152,7 @@ class Explanation:
         decimals = max(3 - int(np.floor(np.log10(largest))), 0) if self.scale == "target" else 3
         said = number(to_digits(result, 4)) if self.scale == "log" else f"{result:.{decimals}f}"
         title = f"{name}, with probability {said}" if self._classes else said
-        title = title if place is None else f"the probability of {name} is {said}"
+        title = title if index is None else f"the probability of {name} is {said}"
         lines, notes = [f"Row {row}: {title}"], []
         if self._single is not None:
             attribution, rules = self._single
@@ -200,7 +200,7 @@ def explain(
     """Give each row's path in words, and split its prediction among the input columns.
 
     Each split changes the prediction from the parent's to the child's. That change goes to the
-    columns that pushed the row towards the child, in proportion to weight * (value - mean).
+    columns that moved the row towards the child, in proportion to weight * (value - mean).
     The terms of a leaf model go to their own columns.
 
     A tree with a scorecard is explained on the scale on which it adds up, such as log odds. A
@@ -216,7 +216,7 @@ def explain(
     feature_names, class_names
         As in `export_text`.
     output : str, int or None, default=None
-        The output to explain, by name or place. A model with several needs it.
+        The output to explain, by name or index. A model with several needs it.
 
     Returns
     -------
@@ -232,7 +232,7 @@ def explain(
           ``baseline + contributions.sum(axis=1)`` is the score.
         - ``feature_names``: the names of those columns.
         - ``describe(row, toward=None)``: the row at this position, as text.
-        - ``reasons(row, toward=...)``: the columns that push it towards a class, or up or down.
+        - ``reasons(row, toward=...)``: the columns that most favour a class, or up or down.
           ``all_reasons(toward=...)`` gives them for every row.
         - ``path(row)``: for a single tree, a list with a step for each split. A step has the
           ``node``, the ``rule`` that holds for the row, and the ``shares`` of its columns.
@@ -258,6 +258,7 @@ def explain(
     check_size(what, shape[0] * shape[1] * shape[2], _MAX_CONTRIBUTIONS, "Explain fewer rows.")
     prediction, score, single = fitted.predict(table), None, None
     (ensemble, *_), schema = fitted.ensembles, fitted.schema
+    baseline: Any
     scale = "probability" if classes else "target"
     if fitted.is_forest or ensemble.link is Link.IDENTITY:
         total, baseline = np.zeros(shape), np.zeros(shape[2])
@@ -273,23 +274,14 @@ def explain(
         if ensemble.link is Link.LOGIT:  # each of two classes gets its own log odds
             total, baseline, score = (each * [-1, 1] for each in (total, baseline, score))
     if fitted.is_single_tree:
-        name = None if output is None else output_name(whole, output)
         attribution = Attribution(fitted.trees[0], schema, table)
         attribution.keep_own_rows()
+        name = output_name(whole, output)
         single = attribution, RuleWriter(fitted, feature_names, class_names, output_name=name)
     score = prediction if score is None else score
-    if classes:
-        return Explanation(
-            names, baseline, total, prediction, scale, score, classes, fitted.classes, single
-        )
+    if not classes:
+        baseline, total = float(baseline[0]), total[:, :, 0]
+        prediction, score = prediction[:, 0], score[:, 0]
     return Explanation(
-        names,
-        float(baseline[0]),
-        total[:, :, 0],
-        prediction[:, 0],
-        scale,
-        score[:, 0],
-        [],
-        None,
-        single,
+        names, baseline, total, prediction, scale, score, classes, fitted.classes, single
     )

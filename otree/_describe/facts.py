@@ -6,18 +6,18 @@ from otree._describe.logic import Condition, LevelTest
 
 
 class Bound(NamedTuple):
-    """That a column or a sum is at most a limit, or above it."""
+    """A column or a sum is at most a limit, or above it."""
 
     subject: str
     is_upper: bool
     limit: float
     words: str  # of the limit
     column: int | None = None  # if the subject is one
-    takes_gaps: bool | None = None  # None where a gap goes with the fill
+    takes_missing: bool | None = None  # None if a missing value is simply imputed
 
 
 class AnyOf(NamedTuple):
-    """That a row passes all the tests of some group."""
+    """A disjunction: a row passes all the tests of at least one group."""
 
     groups: list[list[LevelTest]]
 

@@ -12,37 +12,39 @@ _UPPER_TAIL = 0.975
 
 
 def rate_interval(rate: Floats, rows: Floats) -> tuple[Floats, Floats]:
-    """Wilson's, which stays between 0 and 1."""
+    """Wilson's score interval, which stays between 0 and 1."""
     extra = ndtri(_UPPER_TAIL) ** 2 / rows
-    middle, reach = rate + extra / 2, np.sqrt(extra * rate * (1 - rate) + extra**2 / 4)
-    low, high = (middle - reach) / (1 + extra), (middle + reach) / (1 + extra)
+    middle, margin = rate + extra / 2, np.sqrt(extra * rate * (1 - rate) + extra**2 / 4)
+    low, high = (middle - margin) / (1 + extra), (middle + margin) / (1 + extra)
     return low.clip(0, rate), high.clip(rate, 1)
 
 
 def value_interval(tree: FlatTree, leaves: Ints, criterion: str) -> tuple[Floats, Floats]:
-    """Student's, on the log scale under a log link. One row shows no spread, and gets NaN."""
+    """Student's t interval, on the log scale under a log link. A leaf of one row gets NaN."""
     value, impurity = tree.typical[leaves, 0], tree.impurity[leaves]
-    freedom = np.where(tree.evidence[leaves] > 1, tree.evidence[leaves] - 1, np.nan)
-    reach = stdtrit(freedom, _UPPER_TAIL) / np.sqrt(freedom)
+    degrees = np.where(tree.evidence[leaves] > 1, tree.evidence[leaves] - 1, np.nan)
+    margin = stdtrit(degrees, _UPPER_TAIL) / np.sqrt(degrees)
     if (loss := LOSSES[criterion]()).link is Link.LOG:
-        return _log_interval(tree, leaves, loss.power, reach)
+        return _log_interval(tree, leaves, loss.power, margin)
     # For normal errors, a median's standard error is pi / 2 mean absolute errors over root n.
-    reach = reach * loss.spread(impurity, value) * (1 if loss.is_smooth else np.pi / 2)
-    return value - reach, value + reach
+    margin = margin * loss.spread(impurity, value) * (1 if loss.is_smooth else np.pi / 2)
+    return value - margin, value + margin
 
 
-def _log_interval(tree: FlatTree, leaves: Ints, power: int, reach: Floats) -> tuple[Floats, Floats]:
+def _log_interval(
+    tree: FlatTree, leaves: Ints, power: int, margin: Floats
+) -> tuple[Floats, Floats]:
     mean, deviance = tree.typical[:, 0], 2 * tree.impurity
     relative_variance = deviance
     if power == 1:
-        events = _events_in_a_row(deviance / mean)
+        events = _events_per_row(deviance / mean)
         # A leaf that saw only zeros takes the size of an event from the root.
         relative_variance = 1 / np.where(deviance > 0, events, events[0] * (mean / mean[0]))
-    factor = np.exp((reach * np.sqrt(relative_variance[leaves])).clip(None, LARGEST_LOG / 2))
+    factor = np.exp((margin * np.sqrt(relative_variance[leaves])).clip(None, LARGEST_LOG / 2))
     return mean[leaves] / factor, mean[leaves] * factor
 
 
-def _events_in_a_row(relative_deviance: Floats) -> Floats:
+def _events_per_row(relative_deviance: Floats) -> Floats:
     """The mean of the Poisson count whose expected deviance is this multiple of its mean.
 
     A target is taken for such a count in an unknown unit, as a rate per exposure is. The deviance

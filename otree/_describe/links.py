@@ -36,7 +36,7 @@ def on_prediction_scale(link: Link, baseline: Floats, parts: Floats) -> Floats:
     return (parts - common[:, :, None]) * slope[:, None]
 
 
-def on_log_odds_scale(baseline: Floats, parts: Floats, place: int) -> Floats:
+def on_log_odds_scale(baseline: Floats, parts: Floats, index: int) -> Floats:
     """From contributions to softmax scores, those to one class's log odds against all others."""
-    others = np.arange(len(baseline)) != place
-    return parts[:, :, place] - _change_of_normaliser(baseline[others], parts[:, :, others])[0]
+    others = np.arange(len(baseline)) != index
+    return parts[:, :, index] - _change_of_normaliser(baseline[others], parts[:, :, others])[0]

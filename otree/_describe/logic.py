@@ -1,7 +1,8 @@
-"""A sum over levels, gaps and booleans as a short condition that equals it for every input.
+"""A split on levels, booleans and missing values as a short, exactly equivalent condition.
 
-Each column has a few cases, so the sum has a truth table. A column's cases can be ranked by how
-they favour one side, and then the lowest combinations on that side are its shortest disjunction.
+Each such column has a few cases, so the split has a truth table. A column's cases can be ranked by
+how much they favour one side. The minimal combinations of ranks on that side then give its shortest
+disjunctive normal form.
 """
 
 import math
@@ -18,7 +19,7 @@ _MOST_TESTS_WITH_REPEATS = 5  # a longer condition that names a column twice rea
 
 
 class LevelTest(NamedTuple):
-    """That a column has one of these levels, or that it has none of them. None is a gap."""
+    """A column has one of these levels, or if not `holds` none of them. None means missing."""
 
     column: int
     levels: list[Level]
@@ -33,7 +34,7 @@ class Condition(NamedTuple):
 
 
 class _Cases(NamedTuple):
-    """The things that a column can be, as far as one sum can tell them apart."""
+    """A column's values, grouped into the cases that one split can tell apart."""
 
     column: int
     levels: list[list[Level]]  # of each case. One more case follows, for every other cell.
@@ -80,13 +81,13 @@ def _cases(schema: Schema, column: int, features: Ints, weights: Floats) -> _Cas
         for feature, weight in terms:
             levels_of.setdefault(weight, []).append(schema.feature(feature).level)
         return _Cases(column, list(levels_of.values()), {terms[0][0]: np.array([*levels_of, 0.0])})
-    if kind not in (Kind.BOOLEAN, Kind.ORDERED, Kind.EMPTY):  # the sum reads only its gap flag
+    if kind not in (Kind.BOOLEAN, Kind.ORDERED, Kind.EMPTY):  # only its missing indicator is read
         return _Cases(column, [[None]], {terms[0][0]: np.array([terms[0][1], 0.0])})
-    # Each level's value is its place, and every other cell is a gap.
+    # Each level's value is its rank, and every other cell is missing.
     levels = (False, True) if kind == Kind.BOOLEAN else schema.levels.get(column, ())
-    places = np.arange(len(levels))
+    ranks = np.arange(len(levels))
     added = {
-        f: w * (np.r_[places, schema.fill[f]] if f < len(schema.fill) else np.r_[0 * places, 1])
+        f: w * (np.r_[ranks, schema.fill[f]] if f < len(schema.fill) else np.r_[0 * ranks, 1])
         for f, w in terms
     }
     return _Cases(column, [[level] for level in levels], added)
@@ -140,7 +141,7 @@ def _disjunction(
 
 
 def _test(schema: Schema, cases: _Cases, passes: Mask) -> LevelTest:
-    """Name the cases that part from the last one, which has no list of its own."""
+    """The last case is "any other value", so the test lists the cases on the other side from it."""
     named = np.flatnonzero(passes != passes[-1])
     levels = [level for case in named for level in cases.levels[case]]
     if cases.column in schema.levels:

@@ -13,7 +13,7 @@ from otree._typing import Array
 
 
 def _is_forest(model: Any) -> bool:
-    """This is asked before the model is known to be fitted."""
+    """Works on an unfitted model too."""
     return hasattr(type(model), "_as_model") and hasattr(model, "n_estimators")
 
 
@@ -34,7 +34,10 @@ def one_tree(model: Any, caller: str, *, thresholds: bool = False) -> FittedMode
     inner = unwrap(model)[0] if thresholds else model
     if not hasattr(type(inner), "_as_model") or _is_forest(inner):
         raise _refuse(inner, caller, "a single tree")
-    return tree_or_forest(model, caller, thresholds=thresholds)
+    fitted = tree_or_forest(model, caller, thresholds=thresholds)
+    if not fitted.is_single_tree:
+        raise _refuse(inner, caller, "a single tree")
+    return fitted
 
 
 def tree_or_forest(model: Any, caller: str, *, thresholds: bool = False) -> FittedModel:
@@ -77,27 +80,27 @@ def class_labels(fitted: FittedModel, class_names: Any = None) -> list[str]:
 
 
 def class_index(parameter: str, given: Any, labels: Array, names: list[str]) -> int:
-    """The place of a class that is given by its label, or by its printed name."""
+    """The index of a class that is given by its label, or by its printed name."""
     if np.ndim(given) == 0:
         for known in (labels, names):
-            for place, label in enumerate(known):
+            for index, label in enumerate(known):
                 if isinstance(label, str) == isinstance(given, str) and label == given:
-                    return place
+                    return index
     raise refuse(parameter, given, f"one of the classes {labels[:20].tolist()}")
 
 
 def read_target(fitted: FittedModel, y: Any, n_rows: int) -> Any:
-    """The numbers, or each label's place among the model's classes.
+    """y as numbers, or as indices into the model's classes.
 
-    A rare label of 0 and 1 may have had one value in training. The other then gets the place 1.
+    A rare 0/1 label may have been constant in training. Its other value then gets the index 1.
     """
     if y is None or fitted.classes is None:
         return None if y is None else read_values(y, n_rows)
     labels, codes = read_classes(y, n_rows)
-    place_of = {label: place for place, label in enumerate(fitted.classes.tolist())}
-    if list(place_of) in ([0], [1]):
-        place_of = {0: 1, 1: 1} | place_of
+    index_of = {label: index for index, label in enumerate(fitted.classes.tolist())}
+    if list(index_of) in ([0], [1]):
+        index_of = {0: 1, 1: 1} | index_of
     for label in labels.tolist():
-        if label not in place_of:
+        if label not in index_of:
             raise ValueError(f"y has the label {label!r}, which is not a class of the model.")
-    return np.array([place_of[label] for label in labels.tolist()])[codes]
+    return np.array([index_of[label] for label in labels.tolist()])[codes]

@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 
 
 def by_importance(tree: FlatTree, most: int) -> list[int]:
-    """Splits in the order of what their subtrees gain, with each one after its parent."""
+    """The `most` splits whose subtrees reduce impurity most, each listed after its parent."""
     gain = tree.risk - tree.add_up(np.where(tree.is_split, 0.0, tree.risk))
     ranked: list[int] = []
     waiting = [(0.0, 0)] if tree.is_split[0] else []

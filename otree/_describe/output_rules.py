@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from otree._describe.outputs import one_output, output_name, select_output
-from otree._describe.rules import LEAST_RATE, MOST_RATES, RuleWriter
-from otree._describe.words import percent, quote
+from otree._describe.rules import RuleWriter, word_rates
+from otree._describe.words import in_brackets, percent, quote, with_commas
 from otree._model.fitted import FittedModel, Output
 from otree._model.indicators import with_first_class
 from otree._typing import Floats
@@ -29,34 +29,22 @@ def rule_writer(
         one_output(fitted, output, "class_names") if needs_one else select_output(fitted, output)
     )
     if not shown.outputs:
-        name = None if output is None else output_name(fitted, output)
-        return RuleWriter(shown, feature_names, class_names, precision, name)
+        return RuleWriter(shown, feature_names, class_names, precision, output_name(fitted, output))
     writer: type[OutputsWriter] = ClassesWriter if fitted.has_classes else NumbersWriter
     if all(map(_is_label, fitted.outputs)):
         writer = LabelsWriter
-    return writer(fitted, feature_names, class_names, precision, most_listed)
+    return writer(fitted, most_listed, feature_names, class_names, precision)
 
 
 def _is_label(output: Output) -> bool:
     return output.classes is not None and all(x in (0, 1) for x in output.classes.tolist())
 
 
-def _with_commas(pieces: list[str]) -> list[str]:
-    return [f"{piece}," for piece in pieces[:-1]] + pieces[-1:]
-
-
 class OutputsWriter(RuleWriter):
     """The splits read as in any tree. A leaf lists its outputs, up to a limit."""
 
-    def __init__(
-        self,
-        fitted: FittedModel,
-        feature_names: Any,
-        class_names: Any,
-        precision: int | None,
-        most_listed: int,
-    ) -> None:
-        super().__init__(fitted, feature_names, class_names, precision)
+    def __init__(self, fitted: FittedModel, most_listed: int, *options: Any) -> None:
+        super().__init__(fitted, *options)
         self._outputs, self._most = fitted.outputs, most_listed
         self._names = [quote(each.name) for each in fitted.outputs]
         self._shortened: set[int] = set()
@@ -69,7 +57,7 @@ class OutputsWriter(RuleWriter):
         if total > len(first):
             self._shortened.add(node)
             first = [*first, f"... {total - len(first)} more"]
-        return _with_commas(first)
+        return with_commas(first)
 
     def needs_level(self, node: int) -> bool:
         return bool(self.tree.is_split[node])
@@ -92,7 +80,7 @@ class NumbersWriter(OutputsWriter):
 
     def outcome(self, node: int) -> list[str]:
         pairs = enumerate(zip(self._names[: self._most], self.tree.constant[node], strict=False))
-        pieces = [f"{name} = {self.amount(value, place)}" for place, (name, value) in pairs]
+        pieces = [f"{name} = {self.amount(value, index)}" for index, (name, value) in pairs]
         return self._listed(node, pieces, len(self._names))
 
 
@@ -103,11 +91,11 @@ class ClassesWriter(OutputsWriter):
         assert self.tree.indicators is not None
         rates, start = self.tree.constants(np.array([node])), self.tree.indicators.output_start
         pieces = []
-        for place, output in enumerate(self._outputs[: self._most]):
+        for index, output in enumerate(self._outputs[: self._most]):
             assert output.classes is not None
-            (own,) = with_first_class(rates[:, start[place] : start[place + 1]], 1)
+            (own,) = with_first_class(rates[:, start[index] : start[index + 1]], 1)
             label = quote(str(output.classes[own.argmax()]))
-            pieces.append(f"{self._names[place]} = {label} ({percent(own.max())})")
+            pieces.append(f"{self._names[index]} = {label} ({percent(own.max())})")
         return self._listed(node, pieces, len(self._names))
 
 
@@ -121,7 +109,7 @@ class LabelsWriter(OutputsWriter):
         self._is_always_on = np.array([bool(each[0]) for each in classes])
 
     def rates(self, node: int) -> Floats:
-        """Of each label. One that never varied has 0, since it tells nothing about the node."""
+        """The probability of each label. A constant one gets 0, as it says nothing of the node."""
         rates = np.zeros(len(self._varies))
         rates[self._varies] = self.tree.constants(np.array([node]))[0]
         return rates
@@ -132,16 +120,10 @@ class LabelsWriter(OutputsWriter):
         if not len(on):
             return ["no label"]
         first = np.sort(on[np.argsort(-rates[on], kind="stable")[: self._most]])
-        pieces = self._listed(node, [self._names[place] for place in first], len(on))
-        pieces[0] = "{" + pieces[0]
-        pieces[-1] += "}"
-        return pieces
+        return in_brackets(self._listed(node, [self._names[k] for k in first], len(on)), "{}")
 
     def needs_level(self, node: int) -> bool:
         return bool(self.rates(node).any())
 
     def level(self, node: int) -> list[str]:
-        rates = self.rates(node)
-        first, *others = np.argsort(-rates, kind="stable")[:MOST_RATES].tolist()
-        shown = [first, *(k for k in others if rates[k] >= LEAST_RATE)]
-        return _with_commas([f"{self._names[k]}: {percent(rates[k])}" for k in shown])
+        return word_rates(self._names, self.rates(node))

@@ -14,11 +14,11 @@ def _choices(fitted: FittedModel) -> str:
     outputs = fitted.outputs
     names = [repr(each.name) for each in outputs[:_NAMES_IN_A_MESSAGE]]
     names += ["..."] * (len(outputs) > len(names))
-    return f"one of the names {', '.join(names)}, or a place from 0 to {len(outputs) - 1}"
+    return f"one of the names {', '.join(names)}, or an index from 0 to {len(outputs) - 1}"
 
 
 def find_output(fitted: FittedModel, output: Any) -> int:
-    """The place of an output that is given by its name or its place."""
+    """The index of an output that is given by its name or its index."""
     names = [each.name for each in fitted.outputs]
     if not names:
         raise ValueError(
@@ -37,12 +37,12 @@ def select_output(fitted: FittedModel, output: Any) -> FittedModel:
     return fitted if output is None else fitted.output(find_output(fitted, output))
 
 
-def output_name(fitted: FittedModel, output: Any) -> str:
-    return fitted.outputs[find_output(fitted, output)].name
+def output_name(fitted: FittedModel, output: Any) -> str | None:
+    return None if output is None else fitted.outputs[find_output(fitted, output)].name
 
 
 def one_output(fitted: FittedModel, output: Any, needed_by: str) -> FittedModel:
-    """Like `select_output`, where several outputs will not do."""
+    """Like `select_output`, for a caller that cannot handle several outputs."""
     if output is None and fitted.outputs:
         raise ValueError(
             f"{needed_by} is for one output at a time, and this {fitted.name} has "
@@ -56,7 +56,7 @@ def target_columns(fitted: FittedModel, y: Any) -> TargetColumns:
     columns, names = open_columns(y), [each.name for each in fitted.outputs]
     if columns is None or columns.size != len(names):
         raise ValueError(f"y must have a column for each of the model's {len(names):,} outputs.")
-    is_unnamed = names == [f"y{place}" for place in range(len(names))]
+    is_unnamed = names == [f"y{index}" for index in range(len(names))]
     for given, name in zip(columns.names or names, names, strict=True):
         if given != name and not is_unnamed:
             raise ValueError(f"y has the column {given!r} where the model has the output {name!r}.")

@@ -12,7 +12,7 @@ from otree._model.schema import Kind
 
 
 def _both(a: LevelTest, b: LevelTest) -> LevelTest:
-    """The one test that passes what two tests of a column both pass."""
+    """The conjunction of two tests on the same column, as one test."""
     if a.holds or b.holds:
         listed, other = (a, b) if a.holds else (b, a)
         levels = set(other.levels)
@@ -21,7 +21,7 @@ def _both(a: LevelTest, b: LevelTest) -> LevelTest:
 
 
 @dataclass
-class _Knowledge:
+class _PathFacts:
     """The merged facts of a path, in the order in which they first came up."""
 
     facts: dict[object, Fact] = field(default_factory=dict)
@@ -36,7 +36,7 @@ class _Knowledge:
             key = fact.subject, fact.is_upper
             if isinstance(known := self.facts.get(key), Bound):
                 tighter = (min if fact.is_upper else max)(known, fact, key=lambda each: each.limit)
-                fact = tighter._replace(takes_gaps=known.takes_gaps and fact.takes_gaps)
+                fact = tighter._replace(takes_missing=known.takes_missing and fact.takes_missing)
             self.facts[key] = fact
 
     def _rules_out(self, test: LevelTest) -> bool:
@@ -45,7 +45,7 @@ class _Knowledge:
         return both.holds and not both.levels
 
     def settle_one(self) -> bool:
-        """Drop from some alternatives what the plain tests decide. False if there is nothing."""
+        """Simplify one disjunction by what the plain tests imply. False if none can be."""
         for key, fact in self.facts.items():
             if not isinstance(fact, AnyOf):
                 continue
@@ -76,7 +76,7 @@ class _Knowledge:
                 parts.append((" ".join(word_groups(words, fact.groups)), True))
             elif isinstance(fact, LevelTest):
                 is_boolean = words.schema.kinds[fact.column] == Kind.BOOLEAN
-                if is_boolean or fact.column not in bounded:  # else the range tells of the gaps
+                if is_boolean or fact.column not in bounded:  # else its range says if it is missing
                     parts.append((" ".join(word_groups(words, [[fact]])), False))
             elif fact.subject in ranges:
                 parts.append(self._word_range(ranges.pop(fact.subject)))
@@ -88,30 +88,30 @@ class _Knowledge:
         first, last = bounds[0], bounds[-1]
         text = f"{last.subject} {'<=' if last.is_upper else '>'} {last.words}"
         text = f"{first.words} < {text}" if len(bounds) == 2 else text
-        gap_test = self.facts.get(last.column)
-        takes_gaps = first.takes_gaps and last.takes_gaps
-        if isinstance(gap_test, LevelTest) and gap_test.levels == [None]:
-            if gap_test.holds:
+        missing_test = self.facts.get(last.column)
+        takes_missing = first.takes_missing and last.takes_missing
+        if isinstance(missing_test, LevelTest) and missing_test.levels == [None]:
+            if missing_test.holds:
                 return f"{last.subject} is missing", False
-            takes_gaps = False
-        if takes_gaps is None:
+            takes_missing = False
+        if takes_missing is None:
             return text, False
-        if takes_gaps and len(bounds) == 2 and first.limit >= last.limit:
+        if takes_missing and len(bounds) == 2 and first.limit >= last.limit:
             return f"{last.subject} is missing", False
-        return f"{text} {'or' if takes_gaps else 'and not'} missing", True
+        return f"{text} {'or' if takes_missing else 'and not'} missing", True
 
 
 def leaf_rules(rules: RuleWriter) -> Iterator[tuple[int, str]]:
     """Each leaf, with the rule that its rows meet and no others do."""
-    stack = [(0, _Knowledge())]
+    stack = [(0, _PathFacts())]
     while stack:
-        node, knowledge = stack.pop()
+        node, known = stack.pop()
         if not rules.tree.is_split[node]:
-            yield node, knowledge.word(rules.words)
+            yield node, known.word(rules.words)
             continue
         rule = rules.split(node)
         for child, facts in zip((rule.yes, rule.no), rule.facts, strict=True):
-            below = _Knowledge(dict(knowledge.facts))
+            below = _PathFacts(dict(known.facts))
             for fact in facts:
                 below.add(fact)
             while below.settle_one():

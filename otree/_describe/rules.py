@@ -23,6 +23,7 @@ from otree._describe.words import (
     roundings,
     shorten,
     to_digits,
+    with_commas,
 )
 from otree._loss.losses import LOSSES
 from otree._model.fitted import FittedModel
@@ -34,8 +35,8 @@ from otree._typing import Floats, Ints
 
 # However wide the margin, rounding moves a split by at most this share of the rows' spread.
 _SPLIT_TOLERANCE = 0.01
-MOST_RATES = 3
-LEAST_RATE = 0.01
+_MOST_RATES = 3
+_LEAST_RATE = 0.01
 _TOLERANCE = 1e-4  # as a share of the target's standard deviation, or of a column's range
 
 
@@ -48,7 +49,8 @@ class Rule:
     test: list[str]
     opposite: list[str]
     facts: tuple[list[Fact], list[Fact]]  # about the rows that go to `yes`, and to `no`
-    leeway: dict[int, float] = field(default_factory=dict)  # of the fills that the notes must give
+    # The features whose fills the notes must give, and by how much each may be rounded.
+    leeway: dict[int, float] = field(default_factory=dict)
     is_faithful: bool = True  # it sends every training row where the model does
 
     @property
@@ -120,33 +122,20 @@ class RuleWriter:
                 return rule
         elif condition := find_condition(schema, features, weights, sizes, threshold):
             is_left, test, opposite, filled = word_condition(self.words, condition)
-            children = self._children(node, is_left=is_left)
+            children = self._children(node, is_left)
             meets, fails = sides_of(condition)
             facts = (meets, fails) if is_left == condition.is_left else (fails, meets)
             return Rule(*children, test, opposite, facts, dict.fromkeys(filled, 0.0))
-        total = word_sum(
-            self.words,
-            features,
-            weights,
-            self._sizes_at_first_use(node, terms),
-            -threshold,
-            tolerance,
-            self.precision,
-            may_scale=True,
-        )
+        parts = features, weights, self._sizes_at_first_use(node, terms), -threshold
+        total = word_sum(self.words, *parts, tolerance, self.precision, may_scale=True)
         limit = number(-total.constant)
         bound = Bound(" ".join(total.pieces), True, -total.constant, limit)
-        return Rule(
-            *self._children(node, is_left=True),
-            [*total.pieces, f"<= {limit}"],
-            [*total.pieces, f"> {limit}"],
-            ([bound], [bound._replace(is_upper=False)]),
-            total.leeway,
-            total.is_faithful,
-        )
+        sides = [*total.pieces, f"<= {limit}"], [*total.pieces, f"> {limit}"]
+        facts = [bound], [bound._replace(is_upper=False)]
+        return Rule(*self._children(node, True), *sides, facts, total.leeway, total.is_faithful)
 
     def _sizes_at_first_use(self, node: int, terms: Ints) -> Floats:
-        """A sum that is cut again keeps the order of its terms, so that people know it again."""
+        """Term sizes from the first split on this sum, so that it is always printed alike."""
         tree, features = self.tree, self.tree.term_feature[terms]
         while node:
             node = int(tree.parent[node])
@@ -160,21 +149,21 @@ class RuleWriter:
         sizes: Floats = np.abs(tree.term_weight[terms]) * tree.term_spread[terms]
         return sizes
 
-    def _children(self, node: int, *, is_left: bool) -> tuple[int, int]:
+    def _children(self, node: int, is_left: bool) -> tuple[int, int]:
         left, right = int(self.tree.children_left[node]), int(self.tree.children_right[node])
         return (left, right) if is_left else (right, left)
 
     def _subset(self, node: int, column: int, features: Ints, weights: Floats) -> Rule:
-        """Name the levels that part from an unseen one, whose sum is zero."""
+        """List the levels that go to the other side from an unseen level, whose sum is zero."""
         threshold = self.tree.threshold[node]
         is_left = bool(threshold < 0)
         named = features[(weights <= threshold) == is_left].tolist()
         return self._among(node, column, [self.schema.feature(f).level for f in named], is_left)
 
     def _among(self, node: int, column: int, levels: list[Any], is_left: bool) -> Rule:
-        children, name = self._children(node, is_left=is_left), self.words.name(column)
+        children, name = self._children(node, is_left), self.words.name(column)
         fact = LevelTest(column, levels, True)
-        if self.schema.kinds[column] == Kind.BOOLEAN and levels:  # as a condition tests its gaps
+        if self.schema.kinds[column] == Kind.BOOLEAN and levels:  # missing: neither level
             fact = LevelTest(column, [False, True], False)
         facts: tuple[list[Fact], list[Fact]] = [fact], [negate(fact)]
         if levels == [None]:
@@ -197,23 +186,25 @@ class RuleWriter:
         feature = int(np.searchsorted(schema.value_columns, column))
         weight = float(weights[features == feature].sum())
         fill = float(schema.fill[feature])
-        gap_is_left = weight * fill + float(weights[features != feature].sum()) <= threshold
-        if schema.kinds[column] == Kind.ORDERED:  # an unseen level goes where a gap does
+        missing_is_left = weight * fill + float(weights[features != feature].sum()) <= threshold
+        if schema.kinds[column] == Kind.ORDERED:  # an unseen level counts as missing
             levels = enumerate(schema.levels[column])
-            named = [level for rank, level in levels if (weight * rank <= threshold) != gap_is_left]
-            return self._among(node, column, named, not gap_is_left)
+            named = [
+                level for rank, level in levels if (weight * rank <= threshold) != missing_is_left
+            ]
+            return self._among(node, column, named, not missing_is_left)
         if weight == 0:
-            named = [None] if gap_is_left == (threshold < 0) else []
+            named = [None] if missing_is_left == (threshold < 0) else []
             return self._among(node, column, named, threshold < 0)
 
         name, cut, is_faithful = self.words.name(column), _cut(weight, threshold), True
-        names_gaps = feature in schema.with_missing
+        names_missing = feature in schema.with_missing
         if schema.kinds[column] == Kind.BOOLEAN and 0 <= cut < 1:
             is_left, test, opposite = weight < 0, "is True", "is False"
             # With as many of each in training the fill is a half, which nobody would read as True.
-            names_gaps |= cut < fill < 1
-            gap_is_true = gap_is_left == is_left
-            fact = LevelTest(column, [not gap_is_true], not gap_is_true)
+            names_missing |= cut < fill < 1
+            missing_is_true = missing_is_left == is_left
+            fact = LevelTest(column, [not missing_is_true], not missing_is_true)
             facts: tuple[list[Fact], list[Fact]] = [fact], [negate(fact)]
         else:
             cut, is_faithful = self._round_cut(cut, tolerance / abs(weight), feature)
@@ -222,28 +213,15 @@ class RuleWriter:
                 return None
             value = self.words.value(column, cut)
             is_left, test, opposite = weight > 0, f"<= {value}", f"> {value}"
-            low, high = (
-                Bound(name, is_upper, cut, value, column, takes_gaps if names_gaps else None)
-                for is_upper, takes_gaps in (
-                    (True, gap_is_left == is_left),
-                    (False, gap_is_left != is_left),
-                )
-            )
+            passes = missing_is_left == is_left
+            low = Bound(name, True, cut, value, column, passes if names_missing else None)
+            high = Bound(name, False, cut, value, column, not passes if names_missing else None)
             facts = [low], [high]
-        children = self._children(node, is_left=is_left)
-        if not names_gaps:
-            return Rule(
-                *children,
-                [name, test],
-                [name, opposite],
-                facts,
-                {feature: abs(fill - cut)},
-                is_faithful,
-            )
-        ends = ["or missing", "and not missing"][:: 1 if gap_is_left == is_left else -1]
-        return Rule(
-            *children, [name, test, ends[0]], [name, opposite, ends[1]], facts, {}, is_faithful
-        )
+        yes, no, leeway = [name, test], [name, opposite], {feature: abs(fill - cut)}
+        if names_missing:
+            ends = ["or missing", "and not missing"][:: 1 if missing_is_left == is_left else -1]
+            yes, no, leeway = [*yes, ends[0]], [*no, ends[1]], {}
+        return Rule(*self._children(node, is_left), yes, no, facts, leeway, is_faithful)
 
     def _round_cut(self, cut: float, tolerance: float, feature: int) -> tuple[float, bool]:
         fill, kind = self.schema.fill[feature], self.schema.kinds[self.schema.column_of[feature]]
@@ -274,7 +252,7 @@ class RuleWriter:
         return number(to_digits(value, self.precision))
 
     def terms(self, node: int) -> list[Term]:
-        """Those that a node itself adds."""
+        """The node's own terms, without those of its ancestors."""
         return [] if self.tree.terms is None else self.tree.terms.of([node])
 
     def outcome(self, node: int) -> list[str]:
@@ -310,23 +288,21 @@ class RuleWriter:
         return rates / rates.sum() if self.tree.terms else rates
 
     def share(self, node: int) -> str:
-        """Of the rows, or of the sample weight. Class weights play no part."""
+        """The node's share of the rows, or of the sample weight. Class weights are ignored."""
         weight = self.tree.evidence
         return f"{percent(weight[node] / weight[0])} of {'all' if self._is_even else 'the weight'}"
 
     def level(self, node: int) -> list[str]:
-        """A node's rate, or its largest rates. For a regressor, what its rows had."""
+        """A node's class rates. For a regressor, the mean or median of its training targets."""
         if not self.classes:
             return [f"observed {self.amount(self.tree.typical[node, 0])}"]
-        rates, shown = self.rates(node), [self.focus]
-        if len(rates) > 2:
-            first, *others = np.argsort(-rates, kind="stable")[:MOST_RATES].tolist()
-            shown = [first, *(k for k in others if rates[k] >= LEAST_RATE)]
-        pieces = [f"{self.classes[k]}: {percent(rates[k])}," for k in shown]
-        return ["observed"] * self.tree.is_scorecard + [*pieces[:-1], pieces[-1][:-1]]
+        names, rates = self.classes, self.rates(node)
+        if len(rates) == 2:
+            names, rates = [names[self.focus]], rates[[self.focus]]
+        return ["observed"] * self.tree.is_scorecard + word_rates(names, rates)
 
     def needs_level(self, node: int) -> bool:
-        """A regressor's constant leaf has said its number already."""
+        """Whether `level` adds to `outcome`. In a regressor's constant leaf it would repeat it."""
         tree = self.tree
         return bool(self.classes or tree.is_split[node] or tree.terms)
 
@@ -344,10 +320,10 @@ class RuleWriter:
     def notes(
         self, nodes: Iterable[int], row: Floats | None = None, filled: Iterable[int] = ()
     ) -> list[list[str]]:
-        """Sentences, in pieces, that complete the words which were given for these nodes.
+        """The footnotes, in pieces, to the rules and leaves that were worded for these nodes.
 
-        Given the numeric features of one row, they leave out the fills that it has not taken.
-        `filled` are more value features whose fills must be given, with all their digits.
+        Given the numeric features of one `row`, they list only the imputed values that it has.
+        `filled` are more value features whose imputed values must be given, with all their digits.
         """
         schema, words, nodes = self.schema, self.words, list(nodes)
         rules = [self._rules[node] for node in nodes if node in self._rules]
@@ -380,16 +356,23 @@ class RuleWriter:
         if self.decision is not None and not self.tree.is_scorecard:
             notes.append([self.threshold() + "."])
         if not all(rule.is_faithful for rule in rules):
-            notes.append(
-                ["Numbers are rounded,", "so a row near a threshold may go the other way."]
-            )
+            warning = "so a row near a threshold may go the other way."
+            notes.append(["Numbers are rounded,", warning])
         return notes
 
 
-def _class_sizes(tree: FlatTree) -> Floats:
-    """The sizes of two classes before class weights, if the nodes tell them.
+def word_rates(names: list[str], rates: Floats) -> list[str]:
+    """The highest rate with its name, and the next few unless they are tiny."""
+    first, *others = np.argsort(-rates, kind="stable")[:_MOST_RATES].tolist()
+    shown = [first, *(k for k in others if rates[k] >= _LEAST_RATE)]
+    return with_commas([f"{names[k]}: {percent(rates[k])}" for k in shown])
 
-    Each node's evidence is its class totals, each over its class weight, which is solved for.
+
+def _class_sizes(tree: FlatTree) -> Floats:
+    """The sizes of two classes before class weighting, if they can be recovered.
+
+    A node's evidence is the sum over the classes of total weight / class weight. With enough nodes
+    these linear equations give the class weights.
     """
     sizes: Floats = tree.value[0]
     if len(sizes) != 2 or not sizes.all():

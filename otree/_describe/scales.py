@@ -14,10 +14,18 @@ from otree._describe.words import number, quote, to_digits
 from otree._model.links import Link
 from otree._parameters import check_real, refuse
 
-# Weights are fitted to three decimals. An effect between two knots, such as a gap's, gets more.
+# Weights are fitted to three decimals. An interpolated effect, as of a missing value, gets more.
 _DECIMALS = 6
 _FLOAT_NOISE = 1e-14  # as a share of the largest number in the scorecard
 _LARGEST_POINTS = 1e9
+_MEANINGS = {
+    Link.IDENTITY: "The score is the prediction.",
+    Link.LOG: "The score is the logarithm of the prediction, which is exp(score).",
+    Link.LOGIT: "The score is the log odds of {1}: its probability is 1 / (1 + exp(-score)).",
+    Link.SOFTMAX: (
+        "Each class has a score. Its probability is exp(score) over the sum for all classes."
+    ),
+}
 
 
 def _round_up(bound: float) -> str:
@@ -51,19 +59,7 @@ class ScoreScale:
 
     def meaning(self) -> list[str]:
         """Sentences that turn the total into the prediction."""
-        if self._link is Link.LOGIT:
-            name = self._classes[1]
-            return [
-                f"The score is the log odds of {name}: its probability is 1 / (1 + exp(-score))."
-            ]
-        if self._link is Link.SOFTMAX:
-            return [
-                "Each class has a score. Its probability is exp(score) over the sum for all "
-                "classes."
-            ]
-        if self._link is Link.LOG:
-            return ["The score is the logarithm of the prediction, which is exp(score)."]
-        return ["The score is the prediction."]
+        return [_MEANINGS[self._link].format(*self._classes)]
 
     def decision(self) -> list[str]:
         """A sentence on the threshold, if the model has one."""
@@ -77,7 +73,7 @@ class ScoreScale:
         return [f"{self._rules.threshold()}: a {self.total} of at {side} {limit}."]
 
     def rounding(self, error: float) -> list[str]:
-        """A sentence on what an error of at most this much in a total does, if it is one."""
+        """A sentence on what a rounding error of this size in a total can do, unless it is nil."""
         if error <= self._noise * abs(self.factor):
             return []
         said, shift = f"Rounding moves a {self.total} by at most {_round_up(error)}", error
@@ -85,9 +81,8 @@ class ScoreScale:
             return [f"{said}."]
         if self._link is Link.LOG:
             with np.errstate(over="ignore"):
-                return [
-                    f"{said}, and the prediction by at most {_round_up(100 * np.expm1(shift))}%."
-                ]
+                percentage = _round_up(100 * np.expm1(shift))
+            return [f"{said}, and the prediction by at most {percentage}%."]
         # Among many classes, one score may rise while all the others fall.
         shift *= (2 if self._link is Link.SOFTMAX else 1) / abs(self.factor)
         # A shift of the log odds moves a probability most when it straddles a half.
@@ -104,16 +99,14 @@ class PointScale(ScoreScale):
         keys = {"base", "odds", "double"}
         if not (isinstance(points, Mapping) and set(points) - {"favour"} == keys):
             example = {"base": 600, "odds": 50, "double": 20}
-            raise refuse(
-                "points", points, f"a dict like {example}, with a class to 'favour' or not"
-            )
+            wanted = f"a dict like {example}, with a class to 'favour' or not"
+            raise refuse("points", points, wanted)
         if self._link is not Link.LOGIT:
             raise ValueError("points stand for odds, so they need a model of two classes.")
-        self._base = check_real("points['base']", points["base"], -_LARGEST_POINTS, _LARGEST_POINTS)
+        most = _LARGEST_POINTS
+        self._base = check_real("points['base']", points["base"], -most, most)
         self._odds = check_real("points['odds']", points["odds"], 0, above_low=True)
-        self._double = check_real(
-            "points['double']", points["double"], 0, _LARGEST_POINTS, above_low=True
-        )
+        self._double = check_real("points['double']", points["double"], 0, most, above_low=True)
         self._favoured = 1 - rules.rare_class
         if "favour" in points:
             given = points["favour"]

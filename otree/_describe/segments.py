@@ -45,7 +45,7 @@ def segments(
     sample_weight : array-like or None, default=None
         Their weights.
     output : str, int or None, default=None
-        One of several outputs, by name or place, to list as if it were the only one. `y` may then
+        One of several outputs, by name or index, to list as if it were the only one. `y` may then
         hold its targets alone.
 
     Returns
@@ -92,9 +92,9 @@ def segments(
     }
     views = {f"_{each.name}": fitted.output(k) for k, each in enumerate(fitted.outputs)}
     views = views or {"": fitted}
-    more = [pair for end, view in views.items() for pair in _estimates(view, end, leaves)]
+    more = [pair for suffix, view in views.items() for pair in _estimates(view, suffix, leaves)]
     if X is not None:
-        more += _new_data(fitted, views, leaves, X, y, sample_weight)
+        more += _new_data(fitted, views, leaves, Part(0, X, y, sample_weight))
     for name, column in more:
         if name in columns:
             raise ValueError(
@@ -114,14 +114,14 @@ def _backend(X: Any) -> Any:
     raise ModuleNotFoundError("segments returns a frame, so it needs pandas, polars or pyarrow.")
 
 
-def _by_class(view: FittedModel, end: str, arrays: dict[str, Floats]) -> _NamedColumns:
-    """Columns from arrays of leaves by classes. `end` names the output, if there are several."""
+def _by_class(view: FittedModel, suffix: str, arrays: dict[str, Floats]) -> _NamedColumns:
+    """Columns from arrays of leaves by classes. `suffix` names the output, if there are several."""
     for k, label in enumerate([f"_{name}" for name in class_labels(view)] or [""]):
         for name, each in arrays.items():
-            yield name + end + label, each[:, k]
+            yield name + suffix + label, each[:, k]
 
 
-def _estimates(view: FittedModel, end: str, leaves: Ints) -> _NamedColumns:
+def _estimates(view: FittedModel, suffix: str, leaves: Ints) -> _NamedColumns:
     tree = view.trees[0]
     value = tree.typical[leaves]
     if view.classes is None:
@@ -131,12 +131,12 @@ def _estimates(view: FittedModel, end: str, leaves: Ints) -> _NamedColumns:
         name, overall = "rate", tree.value[0] / tree.value[0].sum()
         if not tree.is_scorecard:
             centre = value
-            yield "prediction" + end, view.classes[view.choose_classes(centre)].tolist()
+            yield "prediction" + suffix, view.classes[view.choose_classes(centre)].tolist()
         else:
             centre = value / value.sum(axis=1, keepdims=True)
         low, high = rate_interval(centre, tree.evidence[leaves, None])
     arrays = {name: centre, "low": low, "high": high, "lift": _ratio(centre, overall)}
-    yield from _by_class(view, end, arrays)
+    yield from _by_class(view, suffix, arrays)
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
@@ -145,7 +145,7 @@ def _ratio(top: Floats, bottom: Floats) -> Floats:
 
 
 class _NewTotals(NamedTuple):
-    """Of new rows. Weights are shares of the greatest."""
+    """Totals over new rows, with their weights divided by the greatest."""
 
     totals: WeightTotals
     n_rows: Floats  # by leaf
@@ -154,19 +154,14 @@ class _NewTotals(NamedTuple):
 
 
 def _new_data(
-    fitted: FittedModel,
-    views: dict[str, FittedModel],
-    leaves: Ints,
-    X: Any,
-    y: Any,
-    sample_weight: Any,
+    fitted: FittedModel, views: dict[str, FittedModel], leaves: Ints, given: Part
 ) -> _NamedColumns:
     add_up = partial(_add_up, fitted, views, leaves)
-    if is_dask(X):
-        partitions = Partitions.of(X, y, sample_weight)
+    if is_dask(given.X):
+        partitions = Partitions.of(given.X, given.y, given.sample_weight)
         sums: _NewTotals | None = partitions.reduce(add_up, _merge, "Adding up the segments")
     else:
-        sums = add_up(Part(0, X, y, sample_weight))
+        sums = add_up(given)
     if sums is None:
         raise ValueError("sample_weight is zero in every row. Give some row a positive weight.")
     tree, totals, total = fitted.trees[0], sums.totals, sums.weight.sum()
@@ -176,10 +171,10 @@ def _new_data(
     yield "new_rows", sums.n_rows.astype(np.int64)
     yield "new_share", new
     yield "psi", (floored - old) * np.log(floored / old)
-    for end, view in views.items():
-        own = {name: each for (output, name), each in sums.outputs.items() if output == end}
+    for suffix, view in views.items():
+        own = {name: each for (output, name), each in sums.outputs.items() if output == suffix}
         means = {name: _ratio(each, sums.weight[:, None]) for name, each in own.items()}
-        yield from _by_class(view, end, means)
+        yield from _by_class(view, suffix, means)
 
 
 def _add_up(
@@ -200,15 +195,15 @@ def _add_up(
 
     rows, sums = np.arange(table.n_rows, dtype=np.int32), {}
     targets = _targets(fitted, views, part.y, table.n_rows)
-    for end, view in views.items():
+    for suffix, view in views.items():
         if tree.terms is not None:
             (ensemble,) = view.ensembles
             expected = ensemble.link.inverse(ensemble.scores(table, rows, [reached]))
-            sums[end, "expected"] = weighted(expected.T)
+            sums[suffix, "expected"] = weighted(expected.T)
         if part.y is not None:
             target = next(targets)
             each_class = (target == k for k in range(len(class_labels(view))))
-            sums[end, "observed"] = weighted(each_class if view.has_classes else [target])
+            sums[suffix, "observed"] = weighted(each_class if view.has_classes else [target])
     return _NewTotals(totals, by_leaf(weight > 0), by_leaf(weight), sums)
 
 

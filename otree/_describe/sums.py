@@ -10,6 +10,7 @@ from otree._describe.words import (
     ROUND_WEIGHT_DIGITS,
     Quantity,
     Vocabulary,
+    in_brackets,
     is_round,
     number,
     shorten,
@@ -42,12 +43,12 @@ def word_sum(
     *,
     may_scale: bool = False,
 ) -> PrintedSum:
-    """Word the terms from the largest size down, and round them.
+    """Print the terms from the largest down, rounded so that no training row's sum moves too far.
 
-    Weights that are round in the model are printed as they are. For others, every training value
-    lies within its column's range, which bounds what rounding can do to any training row's sum. If
-    no rounding is safe, they get all their digits. And if even another order of adding could
-    matter, the terms come in the model's order.
+    Weights that are round in the model are printed as they are. For others, the columns' training
+    ranges bound how far rounding can move a sum, and that must be below `tolerance`. If no rounding
+    is safe, weights get all their digits. If even the order of addition could matter, the terms
+    come in the model's order.
     """
     schema = words.schema
     # A column that was empty in training counts as missing whatever it holds.
@@ -83,16 +84,15 @@ def word_sum(
         scaled = weights * unit / scale
         for digits in choices:
             rounded = np.array([to_digits(weight, digits) for weight in scaled.tolist()])
-            # The constant takes up what rounding does at the middle of the ranges.
+            # The constant absorbs the rounding error at the middle of the ranges.
             shifted = (constant + weights @ origin) / scale + (scaled - rounded) @ middle
             spare = room - np.abs(scaled - rounded) @ reach
             if spare > 0:
                 break
     values = features[is_value].tolist()
-    # The note on an ordered column says that an unseen level is missing, which its flag needs too.
-    flagged = schema.with_missing[
-        features[~is_value & (features < schema.n_numeric)] - len(schema.fill)
-    ]
+    # The note on an ordered column says that an unseen level is missing, for its indicator too.
+    indicators = features[~is_value & (features < schema.n_numeric)]
+    flagged = schema.with_missing[indicators - len(schema.fill)]
     is_ordered = schema.kinds[schema.column_of[flagged]] == Kind.ORDERED
     noted = dict.fromkeys(flagged[is_ordered].tolist(), np.inf)
     exact_fills = noted | dict.fromkeys(values, 0.0)
@@ -150,8 +150,7 @@ def _word_terms(
             factor = [f"[{words.name(column)} is missing]"]
         else:
             name, test, *rest = words.membership(column, levels)
-            factor = [f"[{name} {test}", *rest]
-            factor[-1] += "]"
+            factor = in_brackets([f"{name} {test}", *rest], "[]")
         sign = ("- " if weight < 0 else "+ ") if pieces else ("-" if weight < 0 else "")
         times = "" if abs(weight) == 1 else f"{number(abs(weight))} * "
         pieces += [sign + times + factor[0], *factor[1:]]

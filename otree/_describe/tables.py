@@ -14,9 +14,13 @@ from otree._typing import Floats, Level
 
 _WIDTH = 100
 _NARROWEST = 40  # the room that is left for words, however deep the indent
-_WIDEST_LABEL = 32  # a longer one does not push the other lines aside
+_WIDEST_LABEL = 32  # a longer one does not widen the column of labels
 _INDENT = "    "
 _BASE = "(base)"  # a column with such a name would be in quotes
+_ON_CURVES = 'An amount runs straight from one "at" to the next, and is flat beyond the ends.'
+_ON_LEVELS = (
+    'In a line with no "at", what is not listed counts 0: an unseen level, or a missing value.'
+)
 
 
 class _Line(NamedTuple):
@@ -46,7 +50,7 @@ class TableWriter:
 
     def __init__(self, rules: RuleWriter, scale: ScoreScale) -> None:
         self._rules, self._scale = rules, scale
-        self._filled: set[int] = set()  # the value features whose gaps no line mentions
+        self._filled: set[int] = set()  # the value features whose lines have no "if missing"
         self._errors: dict[int, Floats] = {}  # by output, of the path down to each node
         self._has_curves = self._has_levels = False
 
@@ -70,14 +74,14 @@ class TableWriter:
         return "\n\n".join("\n".join(part) for part in parts if part)
 
     def table(self, node: int, indent: str) -> list[str]:
-        """A node's own lines. Its parent's must have been asked for before."""
+        """A node's own table. Call this for its parent first, since rounding errors add up."""
         lines = self._lines(node)
         errors: Any = np.bincount([line.output for line in lines], [line.error for line in lines])
         self._errors[node] = errors + (self._errors[self._rules.tree.parent[node]] if node else 0)
         return self._align(lines, indent)
 
     def notes(self) -> list[str]:
-        """What completes the tables and splits that were written."""
+        """The footnotes to the tables and splits that were written."""
         notes = self._rules.notes(self._errors, filled=self._filled)
         rounding = self._scale.rounding(max(map(np.max, self._errors.values())))
         return [line for note in notes for line in _hang("", note, "  ")] + _sentences(rounding)
@@ -88,14 +92,7 @@ class TableWriter:
         if not self._rules.tree.is_split[0]:
             which = "the table"
         sentences = [f"For a row's {self._scale.total}, add one amount from each line of {which}."]
-        if self._has_curves:
-            sentences.append(
-                'An amount runs straight from one "at" to the next, and is flat beyond the ends.'
-            )
-        if self._has_levels:
-            sentences.append(
-                'In a line with no "at", what is not listed counts 0: an unseen level, or a gap.'
-            )
+        sentences += [_ON_CURVES] * self._has_curves + [_ON_LEVELS] * self._has_levels
         return _sentences(sentences + self._scale.meaning() + self._scale.decision())
 
     def _lines(self, node: int) -> list[_Line]:
@@ -125,12 +122,12 @@ class TableWriter:
             [f"{_signed(height)} at {words.value(column, knot)}"]
             for height, knot in zip(heights, knots, strict=True)
         ]
-        feature, gap = int(np.searchsorted(schema.value_columns, column)), 0.0
+        feature, missing = int(np.searchsorted(schema.value_columns, column)), 0.0
         if feature in schema.with_missing:
-            gap = scale.round(scale.factor * effect.missing)
-            error = max(error, abs(gap - scale.factor * effect.missing))
-            cells.append([f"{_signed(gap)} if missing"])
-        if not (gap or any(heights)):
+            missing = scale.round(scale.factor * effect.missing)
+            error = max(error, abs(missing - scale.factor * effect.missing))
+            cells.append([f"{_signed(missing)} if missing"])
+        if not (missing or any(heights)):
             return [], float(error)
         self._has_curves = True
         if feature not in schema.with_missing:
@@ -140,8 +137,8 @@ class TableWriter:
     def _levels(self, column: int, effect: Effect) -> tuple[list[list[str]], float]:
         scale, words, kind = self._scale, self._rules.words, self._rules.schema.kinds[column]
         groups: dict[float, list[Level]] = {}
-        gap = scale.round(scale.factor * effect.missing)
-        error = abs(gap - scale.factor * effect.missing)
+        missing = scale.round(scale.factor * effect.missing)
+        error = abs(missing - scale.factor * effect.missing)
         for level, height in effect.levels.items():
             amount = scale.round(scale.factor * height)
             error = max(error, abs(amount - scale.factor * height))
@@ -150,8 +147,9 @@ class TableWriter:
         for amount in sorted(groups) if kind == Kind.CATEGORICAL else groups:
             first, *rest = words.level_set(column, groups[amount])
             cells += [[f"{_signed(amount)} for {first}", *rest]] if amount else []
-        if gap:
-            cells.append([f"{_signed(gap)} if missing{' or unseen' * int(kind == Kind.ORDERED)}"])
+        if missing:
+            case = "missing or unseen" if kind == Kind.ORDERED else "missing"
+            cells.append([f"{_signed(missing)} if {case}"])
         self._has_levels |= bool(cells)
         return cells, error
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from otree._describe.bands import Scores
+from otree._describe.bands import NamedSums
 from otree._describe.models import one_tree
 from otree._describe.outline import Entry, outline
 from otree._describe.output_rules import rule_writer
@@ -51,7 +51,7 @@ def export_text(
         20}`` gives 600 points at odds of 50 to 1, and 20 more for each doubling. They favour the
         commoner class, or the one under the key "favour". A note bounds what rounding changes.
     output : str, int or None, default=None
-        One of several outputs, by name or place, to print as if it were the only one. With None a
+        One of several outputs, by name or index, to print as if it were the only one. With None a
         leaf gives each output's value, or for labels of 0 and 1 their set and the highest rates.
 
     Returns
@@ -86,8 +86,8 @@ def export_text(
 
 def _branches(rules: RuleWriter, entries: list[Entry]) -> list[str]:
     """The stack holds finished lines, and nodes with their indent and whether they follow an if."""
-    scores, entry_of = Scores(rules, entries), {entry.node: entry for entry in entries}
-    lines = scores.definitions()
+    sums, entry_of = NamedSums(rules, entries), {entry.node: entry for entry in entries}
+    lines = sums.definitions()
     stack: list[str | tuple[int, str, bool]] = [(0, "", False)]
     while stack:
         if isinstance(top := stack.pop(), str):
@@ -100,7 +100,7 @@ def _branches(rules: RuleWriter, entries: list[Entry]) -> list[str]:
             lines += [f"{indent}else:", deeper + said] if follows else [indent + said]
             continue
         stack.append((rules.split(node).no, indent, True))
-        for place, (cut, inside) in reversed(list(enumerate(scores.bands(node)))):
-            word = "elif" if follows or place else "if"
-            stack += [(inside, deeper, False), f"{indent}{word} {scores.test(cut)}:"]
+        for index, (cut, inside) in reversed(list(enumerate(sums.bands(node)))):
+            word = "elif" if follows or index else "if"
+            stack += [(inside, deeper, False), f"{indent}{word} {sums.test(cut)}:"]
     return lines

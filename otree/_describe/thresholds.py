@@ -56,7 +56,7 @@ def read_decision(wrapper: Any, fitted: FittedModel) -> Decision:
 
 
 def _positive_class(wrapper: Any, classes: Array) -> int:
-    """A tuned wrapper keeps `pos_label` in a private scorer, so a copy of it is made to tell."""
+    """A tuned wrapper hides `pos_label` in a private scorer, so find it by probing a copy."""
     probe = copy.copy(wrapper)
     probe.estimator_ = _AboveAnyThreshold().fit(None, classes)
     return int(probe.predict([[0]])[0] == classes[1])

@@ -1,4 +1,8 @@
-"""How names, levels, numbers, dates and durations are spelt in a rule."""
+"""How names, levels, numbers, dates and durations are spelt in a rule.
+
+Text is passed around as a list of *pieces*: strings that are joined by spaces, and between which a
+line may break.
+"""
 
 import re
 import sys
@@ -26,7 +30,7 @@ _LOOKS_LIKE_A_NUMBER = re.compile(r"[-+]|[\d.]+(e[-+]?\d+)?$")
 
 
 def printable(text: str) -> str:
-    """Text on one line, with escapes for the characters that have no shape."""
+    """Text on one line, with escapes for unprintable characters."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
@@ -55,6 +59,18 @@ def percent(share: float) -> str:
     return f"{number(round(100 * share, decimals))}%"
 
 
+def with_commas(pieces: list[str]) -> list[str]:
+    """A comma after each piece but the last."""
+    return [f"{piece}," for piece in pieces[:-1]] + pieces[-1:]
+
+
+def in_brackets(pieces: list[str], brackets: str) -> list[str]:
+    pieces = list(pieces or [""])
+    pieces[0] = brackets[0] + pieces[0]
+    pieces[-1] += brackets[1]
+    return pieces
+
+
 def wrap(pieces: list[str], length: int) -> list[str]:
     """Lines of at most this length, unless a piece is longer."""
     lines: list[str] = []
@@ -67,7 +83,7 @@ def wrap(pieces: list[str], length: int) -> list[str]:
 
 
 def group_terms(pieces: list[str]) -> list[list[str]]:
-    """The pieces of each term of a sum, and last of its comparison."""
+    """Group the pieces of a printed test by term. The last group is the comparison."""
     terms: list[list[str]] = []
     for piece in pieces:
         if not terms or piece.startswith(("+ ", "- ", "<= ")):
@@ -81,16 +97,16 @@ def to_digits(value: float, digits: int) -> float:
 
 
 def is_round(value: float, digits: int) -> bool:
-    """A subnormal number has few digits only because it has few bits."""
+    """Whether it has at most these digits. A subnormal number merely lacks bits, and is not."""
     return to_digits(value, digits) == value and not 0 < abs(value) < sys.float_info.min
 
 
 def roundings(value: float, kind: int = Kind.NUMBER) -> Iterator[float]:
-    """Ever closer round values, and last the value itself."""
+    """Roundings of the value, from the coarsest to the value itself."""
     if kind in TIMES and np.isfinite(value):
         yield from (float(round(value / step) * step) for step in TIME_UNITS)
     if kind not in TIMES:
-        yield 0.0  # what rounding left of a zero would otherwise print as 1.39e-17
+        yield 0.0  # a rounding error around zero would otherwise print as 1.39e-17
     yield from (to_digits(value, digits) for digits in range(3, 18))
 
 
@@ -168,10 +184,7 @@ class Vocabulary:
     def level_set(self, column: int, levels: list[Level]) -> list[str]:
         """`red` or `{red, blue}`, in pieces."""
         words = [self.level(column, level) for level in levels]
-        if len(words) == 1:
-            return words
-        pieces = [f"{word}," for word in words[:-1]] + ["".join(words[-1:]) + "}"]
-        return ["{" + pieces[0], *pieces[1:]]
+        return words if len(words) == 1 else in_brackets(with_commas(words), "{}")
 
     def quantity(self, feature: int, *, as_stored: bool = False) -> Quantity:
         """A value feature in a sum. Times are in a unit that suits their range, or as stored."""

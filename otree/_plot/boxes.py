@@ -7,7 +7,7 @@ import numpy as np
 
 from otree._describe.outline import Entry
 from otree._describe.rules import RuleWriter
-from otree._describe.words import group_terms, wrap
+from otree._describe.words import group_terms, with_commas, wrap
 from otree._model.terms import TermKind
 from otree._plot.colours import node_colour
 
@@ -17,7 +17,7 @@ _LEAF_LENGTH = 20
 _COLUMNS_IN_A_BOX = 3
 
 
-class Box(NamedTuple):
+class NodeBox(NamedTuple):
     entry: Entry
     lines: list[str]
     colour: str
@@ -41,8 +41,7 @@ def _scorecard_lines(rules: RuleWriter, node: int) -> list[str]:
     read = rules.schema.column_of[[term.feature for term in terms]]
     columns, index = np.unique(read, return_inverse=True)
     order = np.argsort(-np.bincount(index, [term.gain for term in terms]), kind="stable")
-    names = [f"{rules.words.name(column)}," for column in columns[order[:_COLUMNS_IN_A_BOX]]]
-    names[-1] = names[-1][:-1]
+    names = with_commas([rules.words.name(j) for j in columns[order[:_COLUMNS_IN_A_BOX]]])
     more = [f"and {len(columns) - len(names)} more"] * (len(columns) > len(names))
     opening = "adjusts" if node else "scorecard on" if rules.tree.is_split[0] else "on"
     return _wrap([opening, *names, *more])
@@ -88,22 +87,24 @@ def _end_lines(rules: RuleWriter, entry: Entry) -> list[str]:
     return [*said, rules.share(node)]
 
 
-def make_boxes(rules: RuleWriter, entries: list[Entry], most_lines: int | None = None) -> list[Box]:
+def make_boxes(
+    rules: RuleWriter, entries: list[Entry], most_lines: int | None = None
+) -> list[NodeBox]:
     """Splits are white, and have at most `most_lines` for their test."""
     boxes = []
     for entry in entries:
         node = entry.node
         if entry.role != "split":
-            boxes.append(Box(entry, _end_lines(rules, entry), node_colour(rules, node)))
+            boxes.append(NodeBox(entry, _end_lines(rules, entry), node_colour(rules, node)))
             continue
         test, is_shortened = _split_lines(rules, node, most_lines)
         terms = _scorecard_lines(rules, node)
         lines = [*terms, *["then splits on"] * bool(terms), *test, rules.rows(node)]
-        boxes.append(Box(entry, lines, "#ffffff", is_shortened))
+        boxes.append(NodeBox(entry, lines, "#ffffff", is_shortened))
     return boxes
 
 
-def caption(rules: RuleWriter, boxes: list[Box], length: int) -> list[str]:
+def caption(rules: RuleWriter, boxes: list[NodeBox], length: int) -> list[str]:
     notes = rules.notes(box.entry.node for box in boxes if box.entry.role != "cut")
     if any(box.is_shortened for box in boxes):
         notes.insert(0, ['A split with "..." is shortened,', "and export_text has all of it."])

@@ -27,7 +27,7 @@ def class_colour(index: int, strength: float = 1.0) -> str:
 
 
 def base_log_odds(rules: RuleWriter) -> float:
-    """Of the class whose rate is shown, over all the training rows."""
+    """The log odds, over all training rows, of the class whose rate is shown."""
     weights = rules.tree.value[0]
     return float(logit(np.clip(weights[rules.focus] / weights.sum(), 1e-12, 1 - 1e-12)))
 
@@ -45,9 +45,9 @@ def _colour_at(position: float) -> str:
 
 
 def node_colour(rules: RuleWriter, node: int) -> str:
-    """By the rate against the base rate, by the likeliest class or label, or by the number.
+    """A node's colour shows its rate against the base rate, its likeliest class, or its number.
 
-    Several outputs of other kinds have no common scale, and are grey.
+    Several outputs other than 0/1 labels have no common scale, and are grey.
     """
     if isinstance(rules, LabelsWriter):
         return _likeliest_colour(rules.rates(node))

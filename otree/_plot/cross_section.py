@@ -1,4 +1,4 @@
-"""A tree's cut through two of its features, with all the others held still."""
+"""A tree as a function of two of its features, with all the others held fixed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

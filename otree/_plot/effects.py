@@ -90,8 +90,8 @@ def plot_effects(
     figure = pyplot.figure(figsize=size, layout="constrained")
     panels = [_segments(rules, by_leaf, key) for key in shown]
     limits = _limits([segment for panel in panels for segment in panel])
-    for place, ((output, column), segments) in enumerate(zip(shown, panels, strict=True), 1):
-        ax = figure.add_subplot(down, across, place)
+    for index, ((output, column), segments) in enumerate(zip(shown, panels, strict=True), 1):
+        ax = figure.add_subplot(down, across, index)
         is_curve = any(segment.effect.knots for segment in segments)
         handles = (draw_curves if is_curve else draw_bars)(ax, rules, column, segments, style)
         (ax.set_ylim if is_curve else ax.set_xlim)(limits)
@@ -147,8 +147,8 @@ def _chosen(keys: list[tuple[int, int]], features: Any, names: list[str]) -> lis
     return chosen
 
 
-def _reach(rules: RuleWriter, leaves: list[int], column: int) -> tuple[float, float]:
-    """The least and the greatest value that splits on this column alone let into any leaf."""
+def _value_range(rules: RuleWriter, leaves: list[int], column: int) -> tuple[float, float]:
+    """The range of this column that can reach these leaves, by the splits on it alone."""
     lows, highs = [], []
     for leaf in leaves:
         bounds = [
@@ -170,13 +170,13 @@ def _segments(
     groups: dict[str, list[int]] = {}
     for leaf, effects in by_leaf.items():
         groups.setdefault(repr(effects.get(key)), []).append(leaf)
-    place_of = {leaf: place for place, leaf in enumerate(by_leaf)}
+    index_of = {leaf: index for index, leaf in enumerate(by_leaf)}
     return [
         Segment(
             by_leaf[leaves[0]].get(key, none),
             f"{'leaves' if len(leaves) > 1 else 'leaf'} {listed(list(map(str, leaves)))}",
-            class_colour(place_of[leaves[0]]) if len(groups) > 1 else _INK,
-            _reach(rules, leaves, key[1]),
+            class_colour(index_of[leaves[0]]) if len(groups) > 1 else _INK,
+            _value_range(rules, leaves, key[1]),
         )
         for leaves in groups.values()
     ]
@@ -186,7 +186,7 @@ def _add_key(figure: "Figure", leaves: list[int]) -> None:
     """One legend for the panels that have too many segments for their own."""
     lines = require("matplotlib.lines", "plot")
     figure.legend(
-        [lines.Line2D([], [], color=class_colour(place)) for place in range(len(leaves))],
+        [lines.Line2D([], [], color=class_colour(index)) for index in range(len(leaves))],
         [f"leaf {leaf}" for leaf in leaves],
         loc="outside right center",
         ncols=math.ceil(len(leaves) / (5 * figure.get_figheight() - 5)),

@@ -18,7 +18,7 @@ _MOST_BARS = 10
 _LABEL_LENGTH = 22
 _BINS = 24
 _GREY = "#dddddd"
-_SPREAD_HEIGHT = 0.3  # as a share of the panel
+_HISTOGRAM_HEIGHT = 0.3  # as a share of the panel
 
 
 class Segment(NamedTuple):
@@ -27,23 +27,24 @@ class Segment(NamedTuple):
     effect: Effect
     label: str
     colour: str
-    reach: tuple[float, float]  # the values that the splits on this column let into these leaves
+    value_range: tuple[float, float]  # of the column, in the rows that can reach these leaves
 
     def curve(self, low: float, high: float) -> tuple[Floats, Floats]:
         """The corners of the effect between two values, as far as a row can meet it."""
-        low, high, knots = max(low, self.reach[0]), min(high, self.reach[1]), self.effect.knots
+        low, high = max(low, self.value_range[0]), min(high, self.value_range[1])
+        knots = self.effect.knots
         x = np.array([low, *(k for k in knots if low < k < high), high] if low <= high else [])
         return x, np.interp(x, knots, self.effect.heights) if knots else np.zeros(len(x))
 
     def amounts(self) -> list[float]:
-        """All that a panel must have room for."""
+        """The values that the panel's scale must cover."""
         knots = self.effect.knots
-        ends = np.clip([knots[0], knots[-1]], *self.reach) if knots else (0.0, 0.0)
+        ends = np.clip([knots[0], knots[-1]], *self.value_range) if knots else (0.0, 0.0)
         return [0.0, self.effect.missing, *self.curve(*ends)[1], *self.effect.levels.values()]
 
 
 def listed(words: list[str], n_lines: int = 1) -> str:
-    """As many as fit a label, and the number of the others."""
+    """A label that lists as many of the words as fit, and counts the others."""
     words = [x if len(x) <= _LABEL_LENGTH else x[: _LABEL_LENGTH - 1] + "…" for x in words]
     count = 1
     while count < len(words) and len(", ".join(words[: count + 1])) <= n_lines * _LABEL_LENGTH:
@@ -52,8 +53,8 @@ def listed(words: list[str], n_lines: int = 1) -> str:
     return textwrap.fill(text, _LABEL_LENGTH, break_on_hyphens=False) if n_lines > 1 else text
 
 
-def _spread(tree: FlatTree, feature: int) -> Floats | None:
-    """A value feature's quantiles or a flag's share, if the model has kept them."""
+def _quantiles(tree: FlatTree, feature: int) -> Floats | None:
+    """A value feature's quantiles or an indicator's share, if the model has kept them."""
     kept = tree.distribution
     if kept is None or feature not in kept.feature:
         return None
@@ -72,13 +73,13 @@ def draw_curves(
     border = 0.1 * np.ptp(knots)
     low = min(knots[0], max(schema.minimum[feature], knots[0] - border))
     high = max(knots[-1], min(schema.maximum[feature], knots[-1] + border))
-    if (quantiles := _spread(rules.tree, feature)) is not None:
+    if (quantiles := _quantiles(rules.tree, feature)) is not None:
         low, high = min(low, quantiles[1]), max(high, quantiles[-2])
         edges = np.linspace(low, high, _BINS + 1)
         below = np.interp(edges, quantiles, np.linspace(0, 1, len(quantiles)))
         below[0] = np.searchsorted(quantiles, low) / len(quantiles)  # ties there are in the bin
         shares = np.diff(below).clip(0)
-        heights = _SPREAD_HEIGHT * shares / (shares.max() or 1)
+        heights = _HISTOGRAM_HEIGHT * shares / (shares.max() or 1)
         where = {"transform": ax.get_xaxis_transform(), "zorder": 0}
         ax.stairs(heights, edges / unit + shift, fill=True, color=_GREY, **where)
     ax.axhline(0, color="#999999", linewidth=0.5)
@@ -91,9 +92,8 @@ def draw_curves(
         if has_missing:
             ax.plot(beside, segment.effect.missing, "D", color=segment.colour, markersize=4)
     if has_missing:
-        ax.text(
-            beside, 1, "missing", transform=ax.get_xaxis_transform(), size=7, ha="center", va="top"
-        )
+        where = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "top"}
+        ax.text(beside, 1, "missing", size=7, **where)
     ax.set_xlim(start - 0.02 * (end - start), end + (0.2 if has_missing else 0.02) * (end - start))
     return handles
 
@@ -102,13 +102,13 @@ def _level_shares(rules: RuleWriter, column: int) -> dict[Level, float]:
     """The share of the training rows at each level that the model has kept it for."""
     schema, shares = rules.schema, {}
     for feature in np.flatnonzero(schema.column_of == column).tolist():
-        if (spread := _spread(rules.tree, feature)) is None:
+        if (spread := _quantiles(rules.tree, feature)) is None:
             continue
         if feature >= len(schema.fill):
             shares[schema.feature(feature).level] = float(spread[0])
         elif schema.kinds[column] in (Kind.ORDERED, Kind.BOOLEAN):
-            for place, level in enumerate(schema.levels.get(column, (False, True))):
-                shares[level] = float(np.mean(spread.round() == place))
+            for index, level in enumerate(schema.levels.get(column, (False, True))):
+                shares[level] = float(np.mean(spread.round() == index))
     return shares
 
 
@@ -117,10 +117,8 @@ def draw_bars(
 ) -> list[Any]:
     schema, kind = rules.schema, rules.schema.kinds[column]
     levels = schema.levels.get(column, (False, True) if kind == Kind.BOOLEAN else ("present",))
-    if (
-        kind != Kind.CATEGORICAL
-        and np.searchsorted(schema.value_columns, column) in schema.with_missing
-    ):
+    has_missing = np.searchsorted(schema.value_columns, column) in schema.with_missing
+    if kind != Kind.CATEGORICAL and has_missing:
         levels = (*levels, None)
     # Levels share a bar if they are alike in every segment.
     groups: dict[tuple[float, ...], list[Level]] = {}
@@ -132,24 +130,23 @@ def draw_bars(
         largest = set(sorted(rows, key=lambda row: -max(map(abs, row)))[:_MOST_BARS])
         ax.set_xlabel(f"{len(rows) - _MOST_BARS} smaller effects are left out", size=7)
         rows = [row for row in rows if row in largest]
-    places, share_of = np.arange(len(rows)), _level_shares(rules, column)
+    positions, share_of = np.arange(len(rows)), _level_shares(rules, column)
     shares = np.array([sum(share_of.get(level, 0.0) for level in groups[row]) for row in rows])
-    for place, row in enumerate(rows):
+    for index, row in enumerate(rows):
         if share_of and not any(row):  # no term reads these levels, so they have what is left
             with_terms = (x for other in groups if any(other) for x in groups[other])
-            shares[place] = max(1 - sum(share_of.get(level, 0.0) for level in with_terms), 0)
-    for place, share in enumerate(shares if shares.any() else ()):
+            shares[index] = max(1 - sum(share_of.get(level, 0.0) for level in with_terms), 0)
+    for index, share in enumerate(shares if shares.any() else ()):
         where = {"transform": ax.get_yaxis_transform(), "ha": "right", "va": "center"}
         backing = {"facecolor": "white", "linewidth": 0, "alpha": 0.8, "pad": 1}
-        ax.text(1, place, percent(share), size=7, color="#666666", bbox=backing, **where)
+        ax.text(1, index, percent(share), size=7, color="#666666", bbox=backing, **where)
     thickness, handles = 0.7 / len(segments), []
     for i, segment in enumerate(segments):
-        middle = places - 0.35 + (i + 0.5) * thickness
+        middle = positions - 0.35 + (i + 0.5) * thickness
         handles.append(ax.barh(middle, [row[i] for row in rows], thickness, color=segment.colour))
     ax.axvline(0, color="#999999", linewidth=0.5)
     names = [["missing" if x is None else printable(str(x)) for x in groups[row]] for row in rows]
-    ax.set_yticks(places, [listed(each, 2 if len(rows) <= 4 else 1) for each in names], **style)
-    ax.set_ylim(
-        max(len(rows), 3) / 2 + len(rows) / 2 - 0.4, (len(rows) - max(len(rows), 3)) / 2 - 0.6
-    )
+    ax.set_yticks(positions, [listed(each, 2 if len(rows) <= 4 else 1) for each in names], **style)
+    padding = max(3 - len(rows), 0) / 2 + 0.6  # so that one or two bars are not huge
+    ax.set_ylim(len(rows) - 1 + padding, -padding)
     return handles

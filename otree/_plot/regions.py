@@ -58,7 +58,7 @@ def plot_regions(
         A fitted tree. One with ``splitter="axis"`` shows what a univariate tree does.
     X : table
         Rows with all the model's columns. They set the range of the axes and are drawn as dots,
-        but for those that lack one of the two values.
+        except those that lack one of the two values.
     y : array-like or None, default=None
         The targets that colour the dots. None leaves them grey.
     features : pair of str or int, or None, default=None
@@ -67,7 +67,7 @@ def plot_regions(
     feature_names, class_names
         As in `export_text`.
     output : str, int or None, default=None
-        The output to draw, by name or place. A tree with several needs it, and `y` may then have
+        The output to draw, by name or index. A tree with several needs it, and `y` may then have
         a column for each of them.
     ax : matplotlib.axes.Axes or None, default=None
         Where to draw. None makes a figure.
@@ -117,7 +117,7 @@ def plot_regions(
 
     axes = pyplot.subplots(layout="constrained")[1] if ax is None else ax
     levels = [str(level) for column in columns for level in schema.levels.get(column, ())]
-    title = "" if output is None else printable(output_name(whole, output))
+    title = printable(output_name(whole, output) or "")
     style = plain_style([*names, *classes, *levels, title])
     if title:
         axes.set_title(title, **style)
@@ -147,9 +147,8 @@ def plot_regions(
         faded = to_rgba_array([class_colour(k, 0.3) for k in range(len(classes))])
         axes.imshow(faded[shown], extent=extent, **_IMAGE)
     outlines = [start + polygon * size for polygon in polygons]
-    axes.add_collection(
-        PolyCollection(outlines, facecolors=colours, edgecolors="#333333", linewidths=0.8)
-    )
+    regions = PolyCollection(outlines, facecolors=colours, edgecolors="#333333", linewidths=0.8)
+    axes.add_collection(regions)
     if target is None:
         axes.scatter(*dots.T, color="#666666", **_DOT)
     if classes:
@@ -159,15 +158,9 @@ def plot_regions(
     axes.set(xlim=extent[:2], ylim=extent[2:])
     if schema.n_columns > 2:
         note = "other columns at their median or commonest level"
-        axes.annotate(
-            note,
-            (0.99, 0.01),
-            xycoords="axes fraction",
-            ha="right",
-            va="bottom",
-            size=7,
-            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1},
-        )
+        backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
+        where: Any = {"xycoords": "axes fraction", "ha": "right", "va": "bottom"}
+        axes.annotate(note, (0.99, 0.01), size=7, bbox=backing, **where)
     return axes
 
 
@@ -198,7 +191,7 @@ def _choose_columns(fitted: FittedModel, features: Any, names: list[str]) -> lis
 
 
 def _typical_row(schema: Schema, table: Encoded, tree: FlatTree) -> Floats:
-    """Medians of the numbers that the tree reads, none of them missing, and commonest levels."""
+    """A row of features with the median of each number in use, and the commonest levels."""
     row = np.zeros(schema.n_features + 1)
     used = tree.term_feature
     if tree.terms is not None:
@@ -257,17 +250,15 @@ def _draw_rates(
         ax.imshow(rate_position(rules, rates), extent=extent, **_IMAGE, **scale)
     title, keys = legend(rules)
     bar = ax.figure.colorbar(ScalarMappable(**scale), ax=ax)
-    bar.set_ticks(
-        np.linspace(-RATE_REACH, RATE_REACH, len(keys)), labels=[x for x, _ in keys], size=8
-    )
+    ticks = np.linspace(-RATE_REACH, RATE_REACH, len(keys))
+    bar.set_ticks(ticks, labels=[words for words, _ in keys], size=8)
     bar.set_label(title.removesuffix(":"), **style)
 
 
 def _draw_values(ax: Any, dots: Floats, target: Any, values: Floats, extent: Any) -> None:
     both = values if target is None else np.r_[values.ravel(), target]
     scale = {"vmin": both.min(), "vmax": both.max(), "cmap": "viridis"}
-    ax.figure.colorbar(
-        ax.imshow(values, extent=extent, **_IMAGE, **scale), ax=ax, label="prediction"
-    )
+    image = ax.imshow(values, extent=extent, **_IMAGE, **scale)
+    ax.figure.colorbar(image, ax=ax, label="prediction")
     if target is not None:
         ax.scatter(*dots.T, c=target, **scale, **_DOT)

@@ -13,7 +13,7 @@ from otree._describe.outline import by_importance, outline
 from otree._describe.output_rules import rule_writer
 from otree._describe.rules import RuleWriter
 from otree._extras import require
-from otree._plot.boxes import Box, caption, make_boxes
+from otree._plot.boxes import NodeBox, caption, make_boxes
 from otree._plot.colours import legend
 from otree._typing import Floats
 
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 # Lengths are in points at the full font size, and y runs downwards.
 _PAD = 5.0  # between a text and its frame
-_GAP = 14.0  # between neighbours in a row
-_ROW_GAP = 34.0
+_SPACING = 14.0  # between neighbours in a row
+_ROW_SPACING = 34.0
 _LEGEND_HEIGHT = 36.0
 _USUAL_ROOM = np.array([16, 10]) * 72.0  # a new figure stays legible when shown at this size
 _LARGEST_AREA = 80 * 80 * 72.0**2
@@ -41,7 +41,7 @@ _Measure = Callable[[str], tuple[float, float]]
 
 @dataclass(frozen=True)
 class _Layout:
-    boxes: list[Box]
+    boxes: list[NodeBox]
     size: Floats  # of each box's text
     x: Floats  # the centre of each box
     row_top: Floats  # by depth, with one more for the caption
@@ -123,9 +123,9 @@ def plot_tree(
 
 
 def _as_much_as_fits(rules: RuleWriter, room: Floats, size_of: _Measure) -> _Layout:
-    """The most splits that are legible in few words, and then as many words as fit.
+    """Show as many splits as stay legible when shortened, then as much of each as fits.
 
-    Splits get very short only to show the whole tree, because their first term says little.
+    Splits get very short only if that shows the whole tree, since a first term alone says little.
     """
     ranked = by_importance(rules.tree, _MOST_LEGIBLE_SPLITS)
 
@@ -153,31 +153,28 @@ def _too_large(n_boxes: int) -> ValueError:
     )
 
 
-def _lay_out(rules: RuleWriter, boxes: list[Box], size_of: _Measure) -> _Layout:
+def _lay_out(rules: RuleWriter, boxes: list[NodeBox], size_of: _Measure) -> _Layout:
     size = np.array([size_of("\n".join(box.lines)) for box in boxes])
     x = _centres(boxes, size[:, 0] / 2 + _PAD)
     depth = [box.entry.depth for box in boxes]
     heights = np.zeros(max(depth) + 1)
-    np.maximum.at(heights, depth, size[:, 1] + 2 * _PAD + _ROW_GAP)
-    row_top = np.r_[0, np.cumsum(heights)] + _GAP
-    row_top[-1] -= _ROW_GAP - _GAP
+    np.maximum.at(heights, depth, size[:, 1] + 2 * _PAD + _ROW_SPACING)
+    row_top = np.r_[0, np.cumsum(heights)] + _SPACING
+    row_top[-1] -= _ROW_SPACING - _SPACING
     left, right = (x - size[:, 0] / 2).min() - _PAD, (x + size[:, 0] / 2).max() + _PAD
     note = "\n".join(caption(rules, boxes, max(int((right - left) / 6), 50)))
-    note_size = size_of(note) if note else (0.0, -_GAP)
+    note_size = size_of(note) if note else (0.0, -_SPACING)
     title, swatches = legend(rules)
-    keys = [
-        (words, colour, size_of(words)) for words, colour in [(title, None), *swatches] if words
-    ]
+    keys = [(text, colour, size_of(text)) for text, colour in [(title, None), *swatches] if text]
     row_top += _LEGEND_HEIGHT * bool(keys)
     legend_width = sum(key_size[0] + 3 * _PAD for *_, key_size in keys)
-    width = max(right - left, note_size[0], legend_width) + 2 * _GAP
-    extent = np.array([width, row_top[-1] + note_size[1] + _GAP])
-    return _Layout(
-        boxes, size, x + (width - left - right) / 2, row_top, note, note_size, keys, extent
-    )
+    width = max(right - left, note_size[0], legend_width) + 2 * _SPACING
+    extent = np.array([width, row_top[-1] + note_size[1] + _SPACING])
+    x += (width - left - right) / 2
+    return _Layout(boxes, size, x, row_top, note, note_size, keys, extent)
 
 
-def _centres(boxes: list[Box], half_width: Floats) -> Floats:
+def _centres(boxes: list[NodeBox], half_width: Floats) -> Floats:
     """Put each pair of subtrees as close as their outlines allow, with the parent midway."""
     offset = np.zeros(len(boxes))
     done: list[tuple[int, Floats, Floats]] = []  # a subtree's root, and its edges at each depth
@@ -186,7 +183,7 @@ def _centres(boxes: list[Box], half_width: Floats) -> Floats:
         if boxes[i].entry.role == "split":
             (yes, yes_left, yes_right), (no, no_left, no_right) = done.pop(), done.pop()
             shared = min(len(yes_right), len(no_left))
-            step = ((yes_right[:shared] - no_left[:shared]).max() + _GAP) / 2
+            step = ((yes_right[:shared] - no_left[:shared]).max() + _SPACING) / 2
             offset[yes], offset[no] = -step, step
             left = np.r_[left, yes_left - step, no_left[shared:] + step]
             right = np.r_[right, no_right + step, yes_right[shared:] - step]
@@ -196,7 +193,7 @@ def _centres(boxes: list[Box], half_width: Floats) -> Floats:
     return offset
 
 
-def _parents(boxes: list[Box]) -> list[int]:
+def _parents(boxes: list[NodeBox]) -> list[int]:
     parents, latest = [], {-1: -1}
     for i, box in enumerate(boxes):
         parents.append(latest[box.entry.depth - 1])
@@ -211,11 +208,11 @@ def _draw(ax: "Axes", layout: _Layout, style: dict[str, Any]) -> None:
 
     texts: list[Any] = []
     lines = []
+    centred = {"color": "black", "ha": "center", "va": "center"}
 
-    def write(x: float, y: float, text: str, size: Any, colour: str = _INK, **more: Any) -> None:
-        artist = ax.text(x, y, text, fontsize=FONT_SIZE, color=colour, **style, **more)
-        artist.set_in_layout(False)
-        texts.append((artist, *size))
+    def write(x: float, y: float, text: str, size: Any, **more: Any) -> None:
+        options: Any = {"fontsize": FONT_SIZE, "color": _INK, "in_layout": False} | style | more
+        texts.append((ax.text(x, y, text, **options), *size))
 
     y = layout.row_top[[box.entry.depth for box in layout.boxes]] + _PAD + layout.size[:, 1] / 2
     for i, (box, parent) in enumerate(zip(layout.boxes, _parents(layout.boxes), strict=True)):
@@ -227,22 +224,19 @@ def _draw(ax: "Axes", layout: _Layout, style: dict[str, Any]) -> None:
             "linewidth": 0.7,
             "linestyle": "dashed" if entry.role == "cut" else "solid",
         }
-        words = "\n".join(box.lines)
-        write(x, y[i], words, layout.size[i], "black", ha="center", va="center", bbox=frame)
+        write(x, y[i], "\n".join(box.lines), layout.size[i], bbox=frame, **centred)
         if i:  # lines run between the rows, so they cross no box
-            bend, above = layout.row_top[entry.depth] - 0.6 * _ROW_GAP, layout.x[parent]
+            bend, above = layout.row_top[entry.depth] - 0.6 * _ROW_SPACING, layout.x[parent]
             lines.append([(above, y[parent]), (above, bend), (x, bend), (x, y[i])])
             answer, side, shift = ("yes", "right", -3) if entry.is_yes else ("no", "left", 3)
-            write(x + shift, bend + 0.25 * _ROW_GAP, answer, (25, 15), ha=side, va="center")
-    x = _GAP
+            write(x + shift, bend + 0.25 * _ROW_SPACING, answer, (25, 15), ha=side, va="center")
+    x = _SPACING
     for words, colour, size in layout.keys:
         patch = {"boxstyle": "square", "facecolor": colour, "linewidth": 0} if colour else None
-        write(
-            x + size[0] / 2, _GAP + _PAD, words, size, "black", ha="center", va="center", bbox=patch
-        )
+        write(x + size[0] / 2, _SPACING + _PAD, words, size, bbox=patch, **centred)
         x += size[0] + 3 * _PAD
     if layout.caption:
-        write(_GAP, layout.row_top[-1], layout.caption, layout.caption_size, va="top")
+        write(_SPACING, layout.row_top[-1], layout.caption, layout.caption_size, va="top")
     ax.add_collection(LineCollection(lines, colors=_INK, linewidths=0.7, zorder=1))
     ax.set(xlim=(0, layout.extent[0]), ylim=(layout.extent[1], 0))
     ax.set_axis_off()

@@ -12,8 +12,10 @@ _RANGES = "'^(int4|int8|num|ts|tstz|date)(multi)?range$'"
 
 
 class PostgreSQL(TypedDialect):
-    """CONCAT gives the text that a driver gets. The planner never works it out ahead of time, so
-    it also keeps a cast in a branch that is not taken from failing on a constant column.
+    """The readers use CONCAT to get a cell's text as a driver would see it.
+
+    The planner never evaluates CONCAT ahead of time. So on a constant column, a cast in a branch
+    that is not taken cannot fail.
     """
 
     title, double, try_cast = "PostgreSQL", "FLOAT8", "CAST"

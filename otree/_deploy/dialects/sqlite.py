@@ -13,7 +13,7 @@ class SQLite(Dialect):
     title, double = "SQLite", "REAL"
     least, greatest = "MIN", "MAX"
     fence = " LIMIT -1 OFFSET 0"
-    max_nesting = 12  # before version 3.46, the parser's stack has 100 places
+    max_nesting = 12  # before version 3.46, the parser's stack has 100 entries
     max_columns = 2000
 
     def number(self, value: float) -> str:
@@ -38,10 +38,10 @@ class SQLite(Dialect):
         cell = self.cell(name)
         return self._or_refuse(name, f"{self._when_number(cell)} CAST({cell} AS REAL)", "numbers")
 
-    def _fraction(self, cell: str, place: int) -> str:
+    def _fraction(self, cell: str, position: int) -> str:
         """SQLite's date functions round to milliseconds, so the fraction is read apart."""
-        fraction = f"CAST(SUBSTR({cell}, {place}) AS REAL)"
-        return f"CASE SUBSTR({cell}, {place}, 1) WHEN '.' THEN {fraction} ELSE 0.0 END"
+        fraction = f"CAST(SUBSTR({cell}, {position}) AS REAL)"
+        return f"CASE SUBSTR({cell}, {position}, 1) WHEN '.' THEN {fraction} ELSE 0.0 END"
 
     def _epoch(self, cell: str) -> str:
         """NULL for anything but ISO text. SQLite alone takes numbers, 'now' and 30 February."""
