@@ -30,7 +30,8 @@ class Outliers(NamedTuple):
     def totals(self, rows: Ints, of_row: Floats) -> Floats:
         """For each of the features, the sum of `of_row[i]` over the outliers among `rows[i]`."""
         flagged = of_row @ self.flags[rows]
-        return np.where(self.is_inverted, of_row.sum() - flagged, flagged)
+        totals: Floats = np.where(self.is_inverted, of_row.sum() - flagged, flagged)
+        return totals
 
 
 @dataclass(frozen=True, eq=False)

@@ -164,5 +164,5 @@ def test_the_pruning_path_of_linear_leaves_has_their_squared_errors():
     assert len(path.ccp_alphas) > 2
     for alpha, impurity in zip(path.ccp_alphas, path.impurities, strict=True):
         tree = linear(max_depth=3, ccp_alpha=alpha).fit(X, Y)
-        # The path has the errors from before the last fit, of all terms together, which gains a little.
+        # The path has the errors from before the joint fit of all terms, which gains a little.
         assert np.mean((tree.predict(X) - Y) ** 2) == pytest.approx(impurity, rel=0.05)
