@@ -41,8 +41,24 @@ ID_LEVELS = 50
 ID_LEVELS_PER_ROW = 0.9
 # It does not if one level, such as "missing", is commoner than this, for that may be telling.
 ID_ROWS_OF_A_LEVEL = 3
-# IDs stay in use unless the other columns tell this share of the rows apart.
-ID_SHARE_TOLD_APART = 0.5
+
+# Weights and repeated rows.
+
+# So few distinct rows cannot be overfitted, and their repeats always count.
+FEW_CASES = 8
+# Repeats count if equal rows differ in their targets, or fill the grid of the columns' values, at
+# least this share as often as chance would have it. Signal and dependence both lower that share.
+SHARE_OF_CHANCE = 0.25
+# Uneven weights or copies that cost less than this share of the evidence are not worth the time.
+NEGLIGIBLE_DESIGN_EFFECT = 0.05
+
+# Columns of many levels.
+
+# With more levels, a level keeps its identity only if it has as many rows, and this share of all.
+MANY_LEVELS = 20
+COMMON_SHARE = 0.02
+# The others are sorted into groups if their means differ by so many standard errors.
+LEVELS_Z = 3.0
 
 # The shortlist of a node's features.
 

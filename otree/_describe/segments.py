@@ -166,8 +166,7 @@ def _new_data(
         raise ValueError("sample_weight is zero in every row. Give some row a positive weight.")
     tree, totals, total = fitted.trees[0], sums.totals, sums.weight.sum()
     old, new = tree.evidence[leaves] / tree.evidence[0], sums.weight / total
-    rows_worth = total * totals.greatest if totals.are_counts("auto") else totals.n_rows
-    floored = np.where(new > 0, new, np.minimum(_ROWS_OF_AN_EMPTY_LEAF / rows_worth, old))
+    floored = np.where(new > 0, new, np.minimum(_ROWS_OF_AN_EMPTY_LEAF / totals.n_rows, old))
     yield "new_rows", sums.n_rows.astype(np.int64)
     yield "new_share", new
     yield "psi", (floored - old) * np.log(floored / old)

@@ -58,6 +58,7 @@ class FitConfig:
     leaf_model: str
     sign: Ints  # by feature: 1 or -1 if the prediction must rise or fall with it
     is_in_forest: bool
+    is_pooled: bool = False  # the schema has groups in place of many levels
 
     @property
     def has_constant_leaves(self) -> bool:

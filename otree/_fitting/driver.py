@@ -2,6 +2,7 @@
 
 Each kind of leaf and of table has a `Grown`, which supplies the statistics that the steps need.
 The guard against mistyped targets comes before them, once for all the trees of a forest.
+The levels of a many-level column are pooled before them, and named again after them.
 """
 
 from functools import partial
@@ -12,6 +13,8 @@ from otree._fitting import holdout, pruning
 from otree._fitting.config import FitConfig
 from otree._fitting.constant import ConstantTree
 from otree._fitting.grown import Grown
+from otree._fitting.levels.naming import name_levels
+from otree._fitting.levels.pooling import needs_pooling, pool_levels
 from otree._fitting.monotone import constrain_leaves, without_idle_splits
 from otree._fitting.outputs import ClassOutputsTree, NumericOutputsTree
 from otree._fitting.scorecard.assembling import Measure
@@ -33,7 +36,11 @@ def fit_tree(
     measure: Measure | None = None,
 ) -> Ensemble:
     """`measure` lets a scorecard's weights rest on more rows, of which `training` is a sample."""
-    return complete(*_grow(training, config, seed, pool, measure))
+    if not needs_pooling(config):
+        return complete(*_grow(training, config, seed, pool, measure))
+    pooled, pooling, codes = pool_levels(training)
+    model = complete(*_grow(pooled, pooling.config(config), seed, pool, measure))
+    return name_levels(model, pooling, (pooled, codes) if config.is_in_forest else None)
 
 
 @np.errstate(under="ignore")
@@ -41,6 +48,9 @@ def pruning_path(
     training: TrainingSet, config: FitConfig, seed: int, pool: ThreadPool
 ) -> tuple[Floats, Floats]:
     """The values of `ccp_alpha` at which the tree would shrink, and its impurity at each."""
+    if needs_pooling(config):
+        training, pooling, _ = pool_levels(training)
+        config = pooling.config(config)
     grown, keeps_split = _grow(training, config, seed, pool, None)
     tree, _ = _prune_and_refine(grown, keeps_split)
     return pruning.cost_complexity_path(tree, grown.leaf_risk(tree))

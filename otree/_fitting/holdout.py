@@ -39,11 +39,17 @@ def add_along_paths(
 def folds(training: TrainingSet, n_folds: int, seed: int) -> Ints:
     """A fold for each row, or -1 if it takes no part. Classes and targets are spread evenly."""
     random = np.random.RandomState(seed)
-    rows = random.permutation(training.rows)
+    rows, key = training.rows, training.weights.key
+    if key is not None:  # copies go with the first of them, or they would judge themselves
+        _, first, copy_of = np.unique(key[rows], return_index=True, return_inverse=True)
+        originals = rows = rows[first]
+    rows = random.permutation(rows)
     rows = rows[np.argsort(training.y[rows], kind="stable")]
     hands = np.argsort(random.random_sample((len(rows) // n_folds + 1, n_folds)))
     fold = np.full(len(training.y), -1)
     fold[rows] = hands.ravel()[: len(rows)]
+    if key is not None:
+        fold[training.rows] = fold[originals[copy_of]]
     return fold
 
 
@@ -55,7 +61,7 @@ def prune(training: TrainingSet, config: FitConfig, grow: Grow, seed: int) -> tu
 def _reduced_error(training: TrainingSet, grow: Grow, seed: int) -> tuple[Grown, Mask]:
     """Grow on two thirds of the rows, and keep the subtree that does best on the rest."""
     fold = folds(training, constants.N_HOLDOUT_PARTS, seed)
-    is_held_out = (fold == 0) & (len(training.rows) > 1)
+    is_held_out = (fold == 0) & (fold > 0).any()
     grown = grow(training.only(~is_held_out))
     errors = grown.held_out_loss(is_held_out)
     return grown, cheapest(grown.skeleton, errors, np.zeros(len(errors)))[0]

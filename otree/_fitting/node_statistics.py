@@ -174,7 +174,7 @@ def with_sizes(
     def by_node(of_row: Floats) -> Floats:
         return skeleton.add_up(np.bincount(leaf, training.of_rows(of_row), skeleton.node_count))
 
-    count = by_node(weights.count)
+    count = by_node(weights.n_rows)
     with np.errstate(over="ignore"):
         margin = np.minimum(skeleton.threshold - gap[:, 0], gap[:, 1] - skeleton.threshold)
     return FlatTree.of(
@@ -183,7 +183,7 @@ def with_sizes(
         impurity=impurity,
         weighted_n_node_samples=weight,
         n_node_samples=count,
-        evidence=count.copy() if weights.evidence is weights.count else by_node(weights.evidence),
+        evidence=count.copy() if weights.evidence is weights.n_rows else by_node(weights.evidence),
         margin=np.where(skeleton.is_split, margin.clip(0, _LARGEST), 0.0),
         compact_constant=constant,
     )

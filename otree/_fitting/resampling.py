@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from otree._fitting.levels.pooling import many_level_columns
 from otree._fitting.training_set import TrainingSet
 from otree._input.limits import MAX_ROWS, check_size
-from otree._input.weights import Weights
 from otree._model.tree import FlatTree
 from otree._parameters import check_choice, check_real, check_whole
 from otree._typing import Floats, Ints
@@ -36,9 +36,11 @@ class Resampling:
         return np.bincount(draw_rows(self.chance, self.n_draws, seed), minlength=len(self.chance))
 
     def resample(self, training: TrainingSet, seed: int) -> TrainingSet:
-        weight, evidence, count = vars(training.weights.repeated(self.times(seed))).values()
+        weights = training.weights.repeated(self.times(seed))
         # The draws that a class weight adds are no further evidence.
-        drawn = replace(training, weights=Weights(weight, evidence / self.chance.clip(1), count))
+        drawn = replace(
+            training, weights=replace(weights, evidence=weights.evidence / self.chance.clip(1))
+        )
         if self.balanced_classes is None:
             return drawn
         return drawn.with_class_weight("balanced", self.balanced_classes)
@@ -48,9 +50,12 @@ class Resampling:
         weights, leaf = self.resample(training, seed).weights, tree.apply(training.table.raw)
         totals = [
             tree.add_up(np.bincount(leaf, of_row, tree.node_count))
-            for of_row in (weights.evidence, weights.count * (weights.weight > 0))
+            for of_row in (weights.evidence, weights.n_rows * (weights.weight > 0))
         ]
-        return np.allclose(totals, (tree.evidence, tree.n_node_samples), rtol=1e-9, atol=0)
+        # Rows reach other leaves than in the fit if other rows' targets pooled their levels.
+        nodes = slice(1 if many_level_columns(training.table.schema).any() else None)
+        found = np.array([tree.evidence, tree.n_node_samples])[:, nodes]
+        return np.allclose(np.array(totals)[:, nodes], found, rtol=1e-9, atol=0)
 
 
 def plan_resampling(

@@ -10,6 +10,7 @@ import numpy as np
 from otree._input.limits import MAX_ROWS, check_size
 from otree._input.outputs import Outputs, open_columns, read_outputs
 from otree._input.reading import read_table
+from otree._input.repeats import weigh
 from otree._input.targets import drop_absent_classes, read_classes, read_values
 from otree._input.training import TableOptions, TrainingTable, prepare
 from otree._input.weights import WEIGHT_TYPES, Weights, class_factors, read_weights
@@ -117,6 +118,21 @@ class TrainingSet(Labelled):
         order: Ints = self.y.take(rows).astype(narrow).argsort(kind="stable")
         return rows.take(order)
 
+    def weighed(self, weight_type: str) -> "TrainingSet":
+        """With the evidence that its weights and its repeated rows hold for its target."""
+        if weight_type == "frequency":
+            return self
+        y, table = self.y if self.outputs is None else self.outputs.fingerprints(), self.table
+        weights = weigh(
+            table.schema,
+            table.raw,
+            table.row_keys,
+            y,
+            self.weights.weight,
+            may_count=weight_type == "auto",
+        )
+        return replace(self, weights=weights)
+
     def only(self, is_kept: Mask) -> "TrainingSet":
         return replace(self, weights=self.weights.repeated(is_kept))
 
@@ -159,7 +175,7 @@ def read_training_set(
             raw, table_options(estimator), weights.weight, schema, outputs.fingerprints()
         )
         training = TrainingSet(np.zeros(is_used.sum()), 0, weights.take(is_used), table, outputs)
-        return training, outputs.classes, is_used
+        return training.weighed(estimator.weight_type), outputs.classes, is_used
     if has_classes:
         classes, target = read_classes(y, raw.shape[0])
         classes, target = drop_absent_classes(classes, target[is_used])
@@ -169,4 +185,5 @@ def read_training_set(
         classes, target = np.empty(0), values[is_used]
     table = prepare(raw, table_options(estimator), weights.weight, schema, target)
     weights = weights if is_used.all() else weights.take(is_used)
-    return TrainingSet(target, len(classes), weights, table), classes, is_used
+    training = TrainingSet(target, len(classes), weights, table)
+    return training.weighed(estimator.weight_type), classes, is_used

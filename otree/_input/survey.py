@@ -19,6 +19,7 @@ from otree._input.frames import is_pandas
 from otree._input.learning import declared_columns, learn_schema
 from otree._input.partitions import Part, Partitions
 from otree._input.reading import read_table
+from otree._input.repeats import Verdict
 from otree._input.targets import read_classes, read_values
 from otree._input.weights import Weights, WeightTotals, given_weights
 from otree._model.schema import Encoded, Schema
@@ -74,7 +75,20 @@ class Survey:
     classes: Array  # empty for numbers
     totals: WeightTotals
     weight_type: str
+    verdict: Verdict = Verdict()  # noqa: RUF009  (it is immutable)
     correct_targets: Callable[[Array, Floats], Floats] | None = None  # given their evidence
+
+    @property
+    def has_counts(self) -> bool:
+        return self.weight_type == "frequency" or self.verdict.unit is not None
+
+    @property
+    def evidence(self) -> float:
+        """Of the whole table."""
+        n_rows, _, greatest, mean = self.totals
+        if self.weight_type == "frequency":
+            return n_rows * mean * greatest
+        return n_rows * self.verdict.evidence / (self.verdict.unit or 1)
 
     def read(self, part: Part) -> Rows | None:
         raw = read_table(part.X)
@@ -96,6 +110,8 @@ class Survey:
             "same rows in each computation.",
         )
         weights = self.totals.scaled(weight, self.weight_type)
+        if self.weight_type != "frequency":
+            weights = self.verdict.apply(weights.weight)
         if self.correct_targets is not None:
             y = self.correct_targets(y, weights.evidence)
         return Rows(table, y, weights)

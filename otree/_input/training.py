@@ -12,6 +12,7 @@ from otree._input.identifiers import without_identifiers
 from otree._input.knots import Binned, make_bins
 from otree._input.learning import learn_schema, reuse_schema, summarise_values
 from otree._input.reading import RawTable
+from otree._input.repeats import row_keys
 from otree._input.summary import Summary
 from otree._kernels.data import Features, Table
 from otree._model.columns import as_columns
@@ -58,6 +59,10 @@ class TrainingTable:
         suspects, flags = self._suspects
         outliers = Table(flags) if len(suspects) else None
         return Features(raw, cleaned, *by_feature, suspects, outliers, schema.n_columns)
+
+    @cached_property
+    def row_keys(self) -> Array:
+        return row_keys(self.raw)
 
     @cached_property
     def _suspects(self) -> tuple[Ints, Any]:
@@ -128,7 +133,8 @@ def prepare(
         )
     else:
         schema, encoded, summary = reuse_schema(schema, raw, weight)
-    encoded = without_identifiers(encoded, target, keep_rows_apart=options.keep_rows_apart)
+    if options.keep_rows_apart:
+        encoded = without_identifiers(encoded, target)
     return _cleaned(schema, encoded, summary, weight)
 
 
@@ -136,7 +142,8 @@ def prepare_piece(
     schema: Schema, encoded: Encoded, weight: Floats, target: Array, *, keep_rows_apart: bool
 ) -> TrainingTable:
     """For some rows of a larger table, which are encoded already."""
-    encoded = without_identifiers(encoded, target, keep_rows_apart=keep_rows_apart)
+    if keep_rows_apart:
+        encoded = without_identifiers(encoded, target)
     return _cleaned(schema, encoded, summarise_values(schema, encoded), weight)
 
 

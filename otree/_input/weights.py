@@ -20,18 +20,24 @@ _SMALLEST_SHARE = 1e-60  # lighter rows are raised to this, so that squares cann
 
 @dataclass(frozen=True)
 class Weights:
-    """Three numbers for each row. A row of zero `weight` takes no part."""
+    """Numbers for each row. A row of zero `weight` takes no part."""
 
     weight: Floats  # in impurities and leaf values
     evidence: Floats  # in tests of significance; class weights never add to it
-    count: Floats  # in min_samples_leaf and min_samples_split
+    count: Floats  # its share of an independent row, in min_samples_leaf and min_samples_split
+    shown: Floats | None = None  # the rows that it stands for in a printout, if not `count`
+    key: Array | None = None  # if there are copies: a hash that those of one observation share
 
     def take(self, rows: Array) -> "Weights":
-        return Weights(self.weight[rows], self.evidence[rows], self.count[rows])
+        return Weights(*(None if each is None else each[rows] for each in vars(self).values()))  # type: ignore[arg-type]
 
     def repeated(self, times: Array) -> "Weights":
         """Count each row so many times, for a resample. Zeros and ones select a subset."""
-        return Weights(self.weight * times, self.evidence * times, self.count)
+        return replace(self, weight=self.weight * times, evidence=self.evidence * times)
+
+    @property
+    def n_rows(self) -> Floats:
+        return self.count if self.shown is None else self.shown
 
     def times(self, class_factors: Floats) -> "Weights":
         weight = self.weight * class_factors
@@ -62,7 +68,6 @@ class WeightTotals(NamedTuple):
     least: float
     greatest: float
     mean: float  # as a share of the greatest, which cannot overflow
-    are_whole: bool
 
     @classmethod
     def of(cls, weight: Floats) -> Self:
@@ -70,26 +75,20 @@ class WeightTotals(NamedTuple):
         if not len(used):
             raise ValueError("sample_weight is zero in every row. Give some row a positive weight.")
         mean = np.maximum(used / used.max(), _SMALLEST_SHARE).mean()
-        return cls(len(used), used.min(), used.max(), mean, bool((used == used.round()).all()))
+        return cls(len(used), used.min(), used.max(), mean)
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
-        sizes, least, greatest, means, are_whole = map(np.array, zip(*parts, strict=True))
+        sizes, least, greatest, means = map(np.array, zip(*parts, strict=True))
         mean = np.average(means * (greatest / greatest.max()), weights=sizes)
-        return cls(int(sizes.sum()), least.min(), greatest.max(), mean, bool(are_whole.all()))
-
-    def are_counts(self, weight_type: str) -> bool:
-        if weight_type == "auto":
-            return self.least == 1 and self.are_whole
-        return weight_type == "frequency"
-
-    def total(self, weight_type: str) -> float:
-        """The sum of the weights that `scaled` gives."""
-        return self.n_rows * (self.mean * self.greatest if self.are_counts(weight_type) else 1)
+        return cls(int(sizes.sum()), least.min(), greatest.max(), mean)
 
     def scaled(self, weight: Floats, weight_type: str) -> Weights:
-        """Scale the weights of any part of the table, as frequencies or to an overall mean of 1."""
-        if not self.are_counts(weight_type):
+        """Scale the weights of any part of the table, as frequencies or to an overall mean of 1.
+
+        Unless they are frequencies, their evidence is still to be judged, by `repeats.py`.
+        """
+        if weight_type != "frequency":
             weight = np.maximum(weight / self.greatest, _SMALLEST_SHARE) * (weight > 0) / self.mean
             return Weights(weight, weight, np.ones(len(weight)))
         if self.greatest > MAX_MAGNITUDE or self.least < _SMALLEST_SHARE:

@@ -12,10 +12,11 @@ import numpy as np
 
 import otree._constants as constants
 
-from otree._kernels.common cimport Monitor, exceeds, float64_t, intp_t
+from otree._kernels.common cimport Monitor, exceeds, float64_t, intp_t, mix
 from otree._kernels.simd cimport all_finite, apply_rule, extremes, prefetch
 
 include "data/columns.pxi"
 include "data/sample.pxi"
 include "data/summary.pxi"
 include "data/table.pxi"
+include "data/hashing.pxi"

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from otree._kernels.data import Table
-from otree._typing import Floats, Ints, Level, Mask
+from otree._typing import Array, Floats, Ints, Level, Mask
 
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
 
@@ -199,6 +199,10 @@ class Encoded:
     @property
     def n_rows(self) -> int:
         return int(self.numeric.shape[0])
+
+    def take(self, rows: Array) -> "Encoded":
+        codes = None if self.codes is None else self.codes[rows]
+        return Encoded(self.numeric[rows], codes, self.level_start)
 
     def kernel(self) -> Table:
         return Table(self.numeric, self.codes, self.level_start)

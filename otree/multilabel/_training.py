@@ -75,7 +75,8 @@ class NativeLearner:
             member.random_state = seed
         else:
             member.random_state = copy.deepcopy(member.random_state)
-        training = TrainingSet(y, n_classes, self.weights, self.table).only(is_kept)
+        training = TrainingSet(y, n_classes, self.weights, self.table)
+        training = training.weighed(member.weight_type).only(is_kept)
         return member._fit_prepared(training, np.arange(n_classes))
 
 

@@ -11,7 +11,6 @@ from otree._fitting.partitioned.source import Source
 from otree._fitting.training_set import TrainingSet
 from otree._input.partitions import task_maker
 from otree._input.survey import Survey
-from otree._input.weights import Weights
 from otree._model.ensemble import Ensemble
 from otree._model.skeleton import Skeleton
 
@@ -41,8 +40,11 @@ def fit_partitioned_members(
 def _training_set(found: Survey, keep_rows_apart: bool, piece: Piece) -> TrainingSet:
     """A member's counts are those of its own rows."""
     training = piece.training_set(found, keep_rows_apart=keep_rows_apart)
-    evidence = training.weights.evidence
-    return replace(training, weights=Weights(evidence, evidence, piece.weights.count))
+    weights, factor = piece.weights, piece.stands_for * piece.rate
+    if not found.has_counts:  # a sample may have fewer copies than the table
+        weights = replace(weights, weight=weights.weight / weights.weight.mean())
+        weights = replace(training, weights=weights).weighed("relative").weights
+    return replace(training, weights=weights.repeated(factor))
 
 
 def _fit_on_whole(fit: FitMember, whole: list[TrainingSet], seed: int) -> Ensemble:

@@ -44,7 +44,8 @@ class Piece:
     def training_set(self, found: Survey, *, keep_rows_apart: bool) -> TrainingSet:
         """Its weights and counts estimate those of the leaf. Its evidence is a sample's."""
         weight = self.weights.weight * self.stands_for
-        weights = Weights(weight, weight * self.rate, self.weights.count * self.stands_for)
+        evidence = weight * (self.rate * found.verdict.evidence)
+        weights = Weights(weight, evidence, self.weights.count * self.stands_for)
         table = prepare_piece(
             found.schema, self.table, weight, self.y, keep_rows_apart=keep_rows_apart
         )
@@ -154,6 +155,6 @@ def _piece(found: Survey, order: Order, frame: Any, rows: Ints) -> Piece:
     numeric = ColumnBlock.of(named("number"), len(frame))[rows]
     codes = np.column_stack([each[rows] for each in named("code")]) if named("code") else None
     y, weight, stands_for = (frame[name].to_numpy()[rows] for name in ("y", "weight", "stands_for"))
-    count = weight if found.totals.are_counts(found.weight_type) else np.ones(len(rows))
+    count = weight if found.has_counts else np.ones(len(rows))
     table = Encoded(numeric, codes, found.schema.level_start)
     return Piece(order, table, y, Weights(weight, weight, count), stands_for)

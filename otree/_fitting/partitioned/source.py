@@ -9,7 +9,9 @@ import numpy as np
 
 from otree._fitting.config import TableSize, configure
 from otree._fitting.guards import learn_guard, needs_guard, warn_of_mistyped
+from otree._fitting.levels.pooling import bulk_of
 from otree._fitting.node_statistics import narrowest, route_rows
+from otree._fitting.partitioned.repeats import weighed
 from otree._fitting.training_set import TrainingSet
 from otree._input.partitions import Part, Partitions
 from otree._input.survey import Reading, Rows, Survey, count_piece_rows, survey
@@ -43,7 +45,7 @@ class Totals(NamedTuple):
 
     cell: Ints  # leaf * classes + class, ascending
     n_rows: Floats
-    evidence: Floats
+    weight: Floats  # without class weights, and so in proportion to the evidence
     n_counted: Floats  # in the limits on sizes
     n_events: Floats  # the evidence of the targets above zero
     spread: Spread | None  # of a numeric target
@@ -57,6 +59,7 @@ class Source:
     loss: Loss
     piece_rows: int
     seed: int
+    bulk: tuple[float, float]  # of a numeric target, as from `bulk_of`
 
     @property
     def width(self) -> int:
@@ -92,13 +95,16 @@ def open_source(X: Any, y: Any, sample_weight: Any, estimator: Any, *, has_class
     check = None if has_classes else loss.check_targets
     reading = Reading(estimator.categorical_features, estimator.weight_type, check, seed)
     found, sample = survey(partitions, reading, piece_rows)
-    weight, n_classes = found.totals.total(estimator.weight_type), len(found.classes)
-    size = TableSize(found.schema, has_classes, n_classes, 1, weight, weight)
+    n_rows = found.totals.n_rows
+    size = TableSize(found.schema, has_classes, len(found.classes), 1, n_rows, n_rows)
     config = configure(estimator, size)  # report a bad parameter before any further pass
+    found, sample = weighed(partitions, found, sample, piece_rows)
     if needs_guard(config):
-        found = _guarded(found, sample, weight)
+        found = _guarded(found, sample, found.evidence)
     piece_rows = count_piece_rows(X.shape[1] + len(found.schema.with_missing))
-    return Source(partitions, found, config.loss, piece_rows, seed)
+    return Source(
+        partitions, found, config.loss, piece_rows, seed, bulk_of(sample.y, found.evidence)
+    )
 
 
 def _guarded(found: Survey, sample: Rows, evidence: float) -> Survey:
@@ -126,21 +132,21 @@ def _count(found: Survey, loss: Loss, skeleton: Skeleton, part: Part) -> Totals 
     ones, zeros, weights = np.ones(len(cell)), np.zeros(len(cell)), rows.weights
     spread = None if loss.has_classes else Spread(rows.y, zeros, zeros)
     events = weights.evidence * (rows.y > 0)
-    return _merge(loss, [Totals(cell, ones, weights.evidence, weights.count, events, spread, gap)])
+    return _merge(loss, [Totals(cell, ones, weights.weight, weights.count, events, spread, gap)])
 
 
 def _merge(loss: Loss, parts: Sequence[Totals]) -> Totals:
     cells, *sums, spreads, gaps = zip(*parts, strict=True)
     cell = np.unique(np.concatenate(cells))
     index = cell.searchsorted(np.concatenate(cells))
-    n_rows, evidence, count, n_events = (np.bincount(index, np.concatenate(each)) for each in sums)
-    weight = np.concatenate([part.evidence for part in parts])
+    n_rows, total, count, n_events = (np.bincount(index, np.concatenate(each)) for each in sums)
+    weight = np.concatenate([part.weight for part in parts])
     pooled = None
     if not loss.has_classes:
         pooled = _pool(
             loss, index, weight, Spread(*map(np.concatenate, zip(*spreads, strict=True)))
         )
-    return Totals(cell, n_rows, evidence, count, n_events, pooled, narrowest(gaps))  # type: ignore[arg-type]
+    return Totals(cell, n_rows, total, count, n_events, pooled, narrowest(gaps))  # type: ignore[arg-type]
 
 
 def _pool(loss: Loss, group: Ints, weight: Floats, parts: Spread) -> Spread:

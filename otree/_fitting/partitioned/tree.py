@@ -9,6 +9,8 @@ import numpy as np
 from otree._fitting.config import FitConfig, TableSize, configure
 from otree._fitting.driver import complete
 from otree._fitting.grown import Grown, NodeCosts
+from otree._fitting.levels.naming import name_levels
+from otree._fitting.levels.pooling import Pooling, needs_pooling
 from otree._fitting.node_statistics import (
     Routes,
     class_costs,
@@ -18,6 +20,7 @@ from otree._fitting.node_statistics import (
 )
 from otree._fitting.partitioned.growing import Grower, grow_in_rounds
 from otree._fitting.partitioned.leaf_models import fit_leaf_models
+from otree._fitting.partitioned.levels import pool_levels
 from otree._fitting.partitioned.source import Source, Spread, Totals, between
 from otree._fitting.thresholds import with_short_thresholds
 from otree._fitting.training_set import Labelled
@@ -32,14 +35,23 @@ from otree._typing import Floats, Ints, Mask
 
 @np.errstate(under="ignore")
 def fit_partitioned_tree(source: Source, estimator: Any) -> Ensemble:
+    found, n_rows = source.survey, source.survey.totals.n_rows
+    size = TableSize(found.schema, source.loss.has_classes, len(found.classes), 1, n_rows, n_rows)
+    if not needs_pooling(configure(estimator, size)):
+        return _fit(source, estimator, size, None)
+    source, pooling = pool_levels(source)
+    return name_levels(_fit(source, estimator, size, pooling), pooling, None)
+
+
+def _fit(source: Source, estimator: Any, size: TableSize, pooling: Pooling | None) -> Ensemble:
     found, totals = source.survey, source.totals(Skeleton.leaf())
     factors = None
     if (class_weight := getattr(estimator, "class_weight", None)) is not None:
-        factors = factors_by_class(class_weight, found.classes, totals.evidence)
+        factors = factors_by_class(class_weight, found.classes, totals.weight)
     root = _Counted(source, factors, Skeleton.leaf(), totals).cells
-    sums = root.of_rows(root.weights.count).sum(), root.weights.weight.sum()
-    size = TableSize(found.schema, source.loss.has_classes, len(found.classes), 1, *sums)
-    config, evidence = configure(estimator, size), root.of_rows(root.weights.evidence).sum()
+    count, evidence = (root.of_rows(x).sum() for x in (root.weights.count, root.weights.evidence))
+    config = configure(estimator, size._replace(n_rows=count, weight=root.weights.weight.sum()))
+    config = config if pooling is None else pooling.config(config)
     n_threads = count_threads(estimator.n_jobs)
     grower = Grower(found, config, factors, evidence, source.piece_rows, n_threads)
     if config.has_constant_leaves:
@@ -67,7 +79,8 @@ class _Counted:
     def cells(self) -> Labelled:
         """Each cell as one heavy row, which is all that the statistics of classes need."""
         totals, label = self.totals, self.totals.cell % self.source.width
-        weights = Weights(totals.evidence, totals.evidence, totals.n_counted)
+        evidence = totals.weight * self.source.survey.verdict.evidence
+        weights = Weights(totals.weight, evidence, totals.n_counted)
         if self.class_factors is not None:
             weights = weights.times(self.class_factors[label])
         return Labelled(label, len(self.source.survey.classes), weights)
@@ -81,7 +94,7 @@ class _Counted:
         """Of a numeric target, by node."""
         assert self.totals.spread is not None
         skeleton, (mean, squares, error) = self.skeleton, map(self.by_node, self.totals.spread)
-        weight = skeleton.add_up(self.by_node(self.totals.evidence))
+        weight = skeleton.add_up(self.by_node(self.totals.weight))
         mean = np.where(skeleton.is_split, skeleton.add_up(mean * weight) / weight, mean)
         parent = skeleton.parent[1:]
         added = between(self.source.loss, weight[1:], mean[1:], mean[parent])
@@ -97,7 +110,7 @@ class _Counted:
         if loss.has_classes:
             return with_statistics(skeleton, cells, loss, routes, ThreadPool())
         mean, _, error = self.spread
-        weight = skeleton.add_up(self.by_node(totals.evidence))
+        weight = skeleton.add_up(self.by_node(totals.weight))
         if loss.link is Link.LOG:
             mean = with_half_events(skeleton, mean, weight, totals.n_events.sum())
         value = mean[:, None]

@@ -1,0 +1,57 @@
+"""A number for each row of a table, by which repeated rows are found."""
+
+cdef enum:
+    HASHED_ROWS = 16  # that are fetched at once
+
+
+cdef union Bits:
+    float64_t value
+    uint64_t whole
+
+
+cdef inline uint64_t hash_cell(float64_t value, uint64_t factor) noexcept nogil:
+    """Zero gives zero, so that a sparse table can skip it."""
+    cdef Bits bits
+    bits.value = value + 0.0  # which turns -0.0 into 0.0
+    bits.whole ^= bits.whole >> 32  # a short number has all its bits at the top
+    return (bits.whole ^ (bits.whole >> 20)) * factor
+
+
+def hash_rows(Table table, Monitor monitor):
+    """64 bits for each row, which are the same for equal rows, however the table is stored."""
+    result = np.empty(table.n_rows, np.uint64)
+    cdef uint64_t[::1] out = result, factor = np.empty(table.n_numeric, np.uint64)
+    cdef float64_t[::1] buffer = np.empty(HASHED_ROWS * table.n_numeric + 1)
+    cdef const float64_t* x[HASHED_ROWS]
+    cdef int32_t rows[HASHED_ROWS]
+    cdef intp_t i, j, row
+    cdef uint64_t total
+    with nogil:
+        for j in range(table.n_numeric):
+            factor[j] = mix(j, 0) | 1
+        for row in range(table.n_rows):
+            total, i = 0, row % HASHED_ROWS
+            if table.is_sparse:
+                for j in range(table.indptr[row], table.indptr[row + 1]):
+                    total += hash_cell(table.data[j], factor[table.indices[j]])
+            elif table.n_numeric:
+                if i == 0:
+                    for j in range(HASHED_ROWS):
+                        rows[j] = min(row + j, table.n_rows - 1)
+                    table.find_rows(rows, HASHED_ROWS, &buffer[0], x)
+                for j in range(table.n_numeric):
+                    total += hash_cell(x[i][j], factor[j])
+            for j in range(table.n_categorical):
+                total += mix(table.codes[row, j], 1)
+            out[row] = mix(total, 2)
+            monitor.tick(table.row_cost)
+    return result
+
+
+def hash_pairs(const uint64_t[:] first, const uint64_t[:] second):
+    result = np.empty(first.shape[0], np.uint64)
+    cdef uint64_t[::1] out = result
+    cdef intp_t i
+    for i in range(first.shape[0]):
+        out[i] = mix(first[i] ^ mix(second[i], 0), 1)
+    return result
