@@ -18,7 +18,7 @@ from otree._fitting.driver import fit_tree
 from otree._fitting.guards import guard_targets
 from otree._fitting.partitioned.forests import fit_partitioned_members
 from otree._fitting.partitioned.source import open_source
-from otree._fitting.resampling import Resampling, draw_rows, plan_resampling
+from otree._fitting.resampling import Resampling, plan_resampling
 from otree._fitting.training_set import TrainingSet, read_training_set
 from otree._input.frames import is_dask
 from otree._input.outputs import Outputs
@@ -52,14 +52,15 @@ def _seeds(seed: int, n_trees: int) -> list[int]:
 
 def _describe_draws(resampling: Resampling, is_used: Array) -> dict[str, Any]:
     """As plain data, by the user's rows. Equal chances are not written out."""
-    chance = np.zeros(len(is_used))
-    chance[is_used] = resampling.chance
-    is_even = chance.min() == chance.max()
-    return {
-        "n_rows": len(chance),
-        "n_draws": resampling.n_draws,
-        "chance": None if is_even else chance,
-    }
+    draws: dict[str, Any] = {"n_rows": len(is_used), "n_draws": resampling.n_draws}
+    for name in ("chance", "count"):
+        if (values := getattr(resampling, name)) is not None:
+            draws[name] = np.zeros(len(is_used))
+            draws[name][is_used] = values
+    if resampling.copy_of is not None:
+        draws["copy_of"] = np.arange(len(is_used))
+        draws["copy_of"][is_used] = np.flatnonzero(is_used)[resampling.copy_of]
+    return draws if np.ptp(draws["chance"]) else draws | {"chance": None}
 
 
 def _given_targets(training: TrainingSet, classes: Any) -> Array:
@@ -138,7 +139,7 @@ class BaseForest(TreeEstimator, BaseEstimator):
 
         draws = _describe_draws(resampling, is_used)
         earlier = vars(self).get("_draws") if members else draws
-        if not (earlier and all(np.array_equal(draws[key], earlier[key]) for key in draws)):
+        if not (earlier and all(np.array_equal(draws[key], earlier.get(key, ())) for key in draws)):
             draws = {}
 
         new_seeds = _seeds(draw_seed(self.random_state), n_trees)[len(members) :]
@@ -234,7 +235,7 @@ class BaseForest(TreeEstimator, BaseEstimator):
     def _score(self, predicted: Any, training: TrainingSet, classes: Any, is_seen: Array) -> Any:
         truth, weight = (
             _given_targets(training, classes)[is_seen],
-            training.weights.evidence[is_seen],
+            training.weights.sample_weight[is_seen],
         )
         if training.has_classes:
             predicted = most_probable(predicted, classes)
@@ -274,7 +275,10 @@ class BaseForest(TreeEstimator, BaseEstimator):
                 "format 1, or a warm start changed its rows or their chances."
             )
         chance = np.ones(draws["n_rows"]) if draws["chance"] is None else draws["chance"]
-        return [draw_rows(chance, draws["n_draws"], tree.random_state) for tree in self.estimators_]
+        resampling = Resampling(
+            draws["n_draws"], chance, None, *map(draws.get, ("copy_of", "count"))
+        )
+        return [resampling.rows(tree.random_state) for tree in self.estimators_]
 
     @lazy_on_dask
     def apply(self, X: Any) -> Ints:

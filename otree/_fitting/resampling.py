@@ -10,7 +10,7 @@ from otree._fitting.training_set import TrainingSet
 from otree._input.limits import MAX_ROWS, check_size
 from otree._model.tree import FlatTree
 from otree._parameters import check_choice, check_real, check_whole
-from otree._typing import Floats, Ints
+from otree._typing import Array, Floats, Ints
 
 
 def draw_rows(chance: Floats, n_draws: int | None, seed: int) -> Ints:
@@ -30,17 +30,32 @@ class Resampling:
     n_draws: int | None  # None for all rows, once each
     chance: Floats  # by row, in proportion to its class weight, and 1 on average
     balanced_classes: Any  # if not None, these get equal weight in each resample
+    copy_of: Ints | None = None  # by row, the first of its copies, which is drawn for them all
+    count: Floats | None = None  # if weights are counts, each of the rows counted may be drawn
 
-    def times(self, seed: int) -> Ints:
-        """How often each row is drawn."""
-        return np.bincount(draw_rows(self.chance, self.n_draws, seed), minlength=len(self.chance))
+    def times(self, seed: int) -> Array:
+        """How often each row is drawn, or what share of its count."""
+        if self.count is not None and self.n_draws is not None:
+            chance = self.chance * self.count
+            drawn = np.random.RandomState(seed).multinomial(self.n_draws, chance / chance.sum())
+            return drawn / np.where(chance > 0, self.count, np.inf)
+        times = np.bincount(draw_rows(self.chance, self.n_draws, seed), minlength=len(self.chance))
+        return times if self.copy_of is None else times[self.copy_of]
+
+    def rows(self, seed: int) -> Ints:
+        """Each as often as it is drawn. A row with a count comes at most once."""
+        if self.count is not None:
+            return np.flatnonzero(self.times(seed)).astype(np.int32)
+        if self.copy_of is not None:
+            return np.arange(len(self.chance), dtype=np.int32).repeat(self.times(seed))
+        return draw_rows(self.chance, self.n_draws, seed)
 
     def resample(self, training: TrainingSet, seed: int) -> TrainingSet:
         weights = training.weights.repeated(self.times(seed))
         # The draws that a class weight adds are no further evidence.
-        drawn = replace(
-            training, weights=replace(weights, evidence=weights.evidence / self.chance.clip(1))
-        )
+        chance = self.chance if self.copy_of is None else self.chance[self.copy_of]
+        weights = replace(weights, evidence=weights.evidence / chance.clip(1))
+        drawn = replace(training, weights=weights)
         if self.balanced_classes is None:
             return drawn
         return drawn.with_class_weight("balanced", self.balanced_classes)
@@ -75,11 +90,18 @@ def plan_resampling(
         if size is not None or forest.oob_score:
             raise ValueError("max_samples and oob_score need bootstrap=True.")
         return weighted, Resampling(None, chance, balanced)
+    copy_of, count = None, training.weights.count if training.weights.count.max() > 1 else None
+    if (key := training.weights.key) is not None and training.weights.shown is not None:
+        _, first, observation = np.unique(key, return_index=True, return_inverse=True)
+        copy_of = first[observation]
+        chance *= copy_of == np.arange(len(key))
+        rows = np.flatnonzero(chance)
     if class_weight is not None:
         chance[rows] = training.class_factors(class_weight, classes)[rows]
-        chance /= chance[rows].mean()
+        chance /= np.average(chance[rows], weights=None if count is None else count[rows])
+    n_rows = len(rows) if count is None else max(min(round(count[rows].sum()), MAX_ROWS), 1)
     if isinstance(size, float | np.floating):
-        size = max(round(check_real("max_samples", size, 0, above_low=True) * len(rows)), 1)
-    n_draws = check_whole("max_samples", size, 1, if_none=len(rows))
+        size = max(round(check_real("max_samples", size, 0, above_low=True) * n_rows), 1)
+    n_draws = check_whole("max_samples", size, 1, if_none=n_rows)
     check_size("draws in max_samples", n_draws, MAX_ROWS, "Draw fewer rows.")
-    return training, Resampling(n_draws, chance, balanced)
+    return training, Resampling(n_draws, chance, balanced, copy_of, count)

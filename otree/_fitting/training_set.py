@@ -123,14 +123,8 @@ class TrainingSet(Labelled):
         if weight_type == "frequency":
             return self
         y, table = self.y if self.outputs is None else self.outputs.fingerprints(), self.table
-        weights = weigh(
-            table.schema,
-            table.raw,
-            table.row_keys,
-            y,
-            self.weights.weight,
-            may_count=weight_type == "auto",
-        )
+        weight, may_count = self.weights.weight, weight_type == "auto"
+        weights = weigh(table.raw, table.row_keys, y, self.n_classes, weight, may_count=may_count)
         return replace(self, weights=weights)
 
     def only(self, is_kept: Mask) -> "TrainingSet":

@@ -2,14 +2,15 @@
 
 A *case* is a distinct pair of X and y. Several rows may repeat it, or a whole weight, and the two
 are treated alike. Repeats are independent observations if the table shows that equal rows arise by
-chance. Otherwise they are copies, as a join makes them, and a case counts once. Whatever counts
-once is weighed by Kish's effective size, sum(w)^2 / sum(w^2).
+chance. Otherwise they are copies, as a join makes them, and a case is one observation.
+
+Observations of unequal weight hold as much evidence as Kish's effective size, sum(w)^2 / sum(w^2),
+in each class by itself, so that sampling one class more thinly costs the others nothing. And none
+counts as more than one, or a thinly sampled region would have its noise fitted.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,11 +20,8 @@ import otree._constants as constants
 from otree._input.weights import Weights
 from otree._kernels.common import Monitor
 from otree._kernels.data import hash_pairs, hash_rows
-from otree._model.schema import Encoded, Schema
+from otree._model.schema import Encoded
 from otree._typing import Array, Floats, Ints, Mask
-
-# Weights that need a finer unit than this share of the greatest are no counts.
-_MOST_REPEATS = 10**8
 
 
 def row_keys(table: Encoded) -> Array:
@@ -63,32 +61,34 @@ class Cases(NamedTuple):
 class Verdict(NamedTuple):
     """How to read a table whose weights average 1."""
 
-    evidence: float = 1.0  # for each unit of weight
+    evidence: Floats | None = None  # by class, for each unit of weight; None if that is 1
     unit: float | None = None  # the weight of one row, if the weights are counts
     multiple: float = 1.0  # every independent row is there so many times
     has_copies: bool = False  # all the rows of a case are one observation
 
-    def apply(self, weight: Floats) -> Weights:
-        """For any part of the table. The limits on sizes still count copies."""
+    def apply(self, weight: Floats, y: Array, size: Floats | None = None) -> Weights:
+        """For any part of the table. `size` is the weight of each row with its copies."""
         if self.unit is not None:
             counts = weight / self.unit
             counts = np.where(_is_whole(counts), counts.round(), counts)
             return Weights(counts, counts, counts)
-        evidence = weight if self.evidence == 1 else weight * self.evidence
-        return Weights(weight, evidence, np.ones(len(weight)))
+        if self.evidence is None:
+            return Weights(weight, weight, np.ones(len(weight)))
+        factor = self.evidence[y if len(self.evidence) > 1 else 0]
+        most = 1 / (weight * self.multiple if size is None else size)
+        return Weights(weight, weight * np.minimum(factor, most), np.ones(len(weight)))
 
 
 def weigh(
-    schema: Schema, table: Encoded, x_key: Array, y: Array, weight: Floats, *, may_count: bool
+    table: Encoded, x_key: Array, y: Array, n_classes: int, weight: Floats, *, may_count: bool
 ) -> Weights:
     """`weight` averages 1, and `y` has a number for each row. `may_count` allows for counts."""
     is_even = weight.min() == weight.max()
     if is_even and np.diff(np.sort(case_keys(x_key, y))).all():
         return Weights(weight, weight, weight)
     cases, case = Cases.of_rows(x_key, y, weight).merged()
-    is_grid = partial(fills_a_grid, schema, table)
-    verdict = judge(cases, cases, is_grid, may_count=may_count, is_even=is_even)
-    weights = verdict.apply(weight)
+    verdict = judge(cases, cases, table, n_classes, may_count=may_count, is_even=is_even)
+    weights = verdict.apply(weight, y, cases.weight[case] if verdict.has_copies else None)
     if len(cases.key) == len(y) or not (verdict.has_copies or verdict.multiple > 1):
         return weights
     # A row's share of an observation, and a key that the rows of one observation have in common.
@@ -96,28 +96,16 @@ def weigh(
     order = np.argsort(case, kind="stable")
     occurrence = np.empty(len(y))
     occurrence[order] = np.arange(len(y)) - (cases.n_rows.cumsum() - cases.n_rows)[case[order]]
-    weights = replace(
-        weights, key=hash_pairs(cases.key[case], (occurrence // repeats).astype(np.uint64))
-    )
-    return (
-        weights
-        if verdict.evidence == 1
-        else replace(weights, count=1 / repeats, shown=weights.count)
-    )
+    key = cases.key[case] + (occurrence // repeats).astype(np.uint64)
+    if verdict.evidence is None:
+        return replace(weights, key=key)
+    return replace(weights, key=key, count=1 / repeats, shown=weights.count)
 
 
 def judge(
-    cases: Cases,
-    groups: Cases,
-    is_grid: Callable[[int, float], bool],
-    *,
-    may_count: bool,
-    is_even: bool,
+    cases: Cases, groups: Cases, table: Encoded, n_classes: int, *, may_count: bool, is_even: bool
 ) -> Verdict:
-    """`cases` may be a sample of the cases, and `groups` has all those of a sample of the X.
-
-    `is_grid(distinct X, rows)` says whether the columns are too coarse to keep rows apart.
-    """
+    """`cases` and `table` may be samples, and `groups` has all the cases of a sample of the X."""
     unit, n_cases = None, len(cases.key)
     if may_count and not is_even and cases.n_rows.max() == 1:
         unit = _common_unit(cases.weight)
@@ -126,14 +114,15 @@ def judge(
     is_few = n_cases <= constants.FEW_CASES
     differ = not is_few and _repeats_differ(group, groups.y, times)
     # Where y follows from X no repeats differ, but coarse columns still explain them.
-    if not (is_few or differ or (is_even and is_grid(group.max() + 1, times.sum()))):
-        factor = _kish_factor(cases.weight, np.ones(n_cases), cases.weight**2)
-        return Verdict(factor, has_copies=True)
+    follows = is_even and len(group) < 2 * (n_groups := group.max() + 1)
+    if not (is_few or differ or (follows and _fills_a_grid(table, n_groups, times.sum()))):
+        merged = cases._replace(n_rows=np.ones(n_cases), squares=cases.weight**2)
+        return Verdict(_kish_factors(merged, n_classes), has_copies=True)
     if unit is not None:
         return Verdict(unit=unit)
     multiple = int(np.gcd.reduce(cases.n_rows.astype(int))) if differ else 1
-    factor = _kish_factor(cases.weight, cases.n_rows / multiple, cases.squares * multiple)
-    return Verdict(factor, multiple=multiple)
+    merged = cases._replace(n_rows=cases.n_rows / multiple, squares=cases.squares * multiple)
+    return Verdict(_kish_factors(merged, n_classes), multiple=multiple)
 
 
 def _is_whole(values: Floats) -> Mask:
@@ -143,34 +132,39 @@ def _is_whole(values: Floats) -> Mask:
 def _common_unit(weight: Floats) -> float | None:
     """The greatest weight of which all are whole multiples, if there is one."""
     ratios, parts = np.unique(weight) / weight.min(), 1
-    while ratios[-1] * parts < _MOST_REPEATS:
+    most = 100 ** min(len(ratios), 4)  # a finer unit would fit any few numbers
+    while ratios[-1] * parts < most:
         scaled = ratios * parts
         if not (is_fraction := ~_is_whole(scaled)).any():
             return float(weight.min() / parts)
-        fraction = Fraction(scaled[is_fraction][0]).limit_denominator(_MOST_REPEATS)
+        fraction = Fraction(scaled[is_fraction][0]).limit_denominator(most)
         parts *= max(fraction.denominator, 2)
     return None
 
 
 def _repeats_differ(group: Ints, y: Array, times: Floats) -> bool:
     """Whether rows with the same X differ in y about as often as independent rows would."""
-    values, value = np.unique(y, return_inverse=True)
-    if 2 * len(values) > len(y):  # equal targets are too rare to repeat by chance
-        return False
+    value = np.unique(y, return_inverse=True)[1]
+    # A target that no other X has, such as an amount, is too rare to repeat by chance.
+    is_rare = np.bincount(value)[value] == 1
+    if is_rare.mean() > constants.SHARE_OF_CHANCE:
+        least = np.gcd.reduce(times.astype(int))
+        if times[is_rare].mean() > (1 + constants.SHARE_OF_CHANCE) * least:
+            return False
     share, size = np.bincount(value, times) / times.sum(), np.bincount(group, times)
     all_alike = (share @ share) * share.max() ** (size[size > 1] - 2)
     n_mixed = np.count_nonzero(np.bincount(group) > 1)
     return bool(n_mixed > constants.SHARE_OF_CHANCE * (1 - all_alike).sum())
 
 
-def fills_a_grid(schema: Schema, table: Encoded, n_distinct: int, n_rows: float) -> bool:
+def _fills_a_grid(table: Encoded, n_distinct: int, n_rows: float) -> bool:
     """Whether the rows repeat often, and cover much of all that the columns' values allow."""
-    room = n_distinct / constants.SHARE_OF_CHANCE / np.diff(schema.level_start).prod(dtype=float)
+    room = n_distinct / constants.SHARE_OF_CHANCE / np.diff(table.level_start).prod(dtype=float)
     if n_rows < constants.FEW_CASES * n_distinct or room < 1:
         return False
     numeric = table.numeric[np.unique(row_keys(table), return_index=True)[1]]
     numeric = numeric.tocsc() if sp.issparse(numeric) else numeric
-    for feature in range(len(schema.fill)):
+    for feature in range(numeric.shape[1]):
         values = numeric[:, [feature]]
         room /= len(np.unique(values.toarray() if sp.issparse(values) else values))
         if room < 1:
@@ -178,15 +172,22 @@ def fills_a_grid(schema: Schema, table: Encoded, n_distinct: int, n_rows: float)
     return True
 
 
-def _kish_factor(weight: Floats, n_units: Floats, squares: Floats) -> float:
-    """The effective size for each unit of weight, if each case has so many independent units.
+def _kish_factors(cases: Cases, n_classes: int) -> Floats | None:
+    """By class, the effective size for each unit of weight, if the cases' rows are independent.
 
-    A few huge units, such as one record that a log repeats endlessly, would hide the evidence of
-    all the others. So none counts as more than the cube root of their number times the mean.
+    A few huge rows, such as one record that a log repeats endlessly, would hide the evidence of
+    all the others, so they are trimmed.
     """
-    size, total = squares / weight, n_units.sum()
-    kept = np.ones(len(weight))
-    for _ in range(4):
-        kept = (total ** (1 / 3) * (kept @ weight) / total / size).clip(None, 1)
-    factor = float((kept @ weight) ** 2 / (kept**2 @ squares) / weight.sum())
-    return 1.0 if abs(factor - 1) < constants.NEGLIGIBLE_DESIGN_EFFECT else factor
+    size, few = cases.squares / cases.weight, constants.FEW_CASES
+    order = np.argsort(-size)
+    usual = size[order.take(cases.n_rows[order].cumsum().searchsorted(few), mode="clip")]
+    kept, label = (few * usual / size).clip(None, 1), cases.y * (n_classes > 0)
+    weight, squares = (
+        np.bincount(label.astype(np.intp), each, n_classes)
+        for each in (kept * cases.weight, kept**2 * cases.squares)
+    )
+    factors: Floats = np.divide(
+        weight, squares, out=1 / size.mean() + 0 * weight, where=squares > 0
+    )
+    is_negligible = abs(factors - 1).max() < constants.NEGLIGIBLE_DESIGN_EFFECT and size.max() < few
+    return None if is_negligible else factors

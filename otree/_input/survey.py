@@ -19,7 +19,7 @@ from otree._input.frames import is_pandas
 from otree._input.learning import declared_columns, learn_schema
 from otree._input.partitions import Part, Partitions
 from otree._input.reading import read_table
-from otree._input.repeats import Verdict
+from otree._input.repeats import Cases, Verdict, case_keys, row_keys
 from otree._input.targets import read_classes, read_values
 from otree._input.weights import Weights, WeightTotals, given_weights
 from otree._model.schema import Encoded, Schema
@@ -76,6 +76,7 @@ class Survey:
     totals: WeightTotals
     weight_type: str
     verdict: Verdict = Verdict()  # noqa: RUF009  (it is immutable)
+    copied: Cases | None = None  # those whose copies would together count as several observations
     correct_targets: Callable[[Array, Floats], Floats] | None = None  # given their evidence
 
     @property
@@ -84,11 +85,23 @@ class Survey:
 
     @property
     def evidence(self) -> float:
-        """Of the whole table."""
+        """Of the whole table, roughly, if its target is numeric."""
         n_rows, _, greatest, mean = self.totals
         if self.weight_type == "frequency":
             return n_rows * mean * greatest
-        return n_rows * self.verdict.evidence / (self.verdict.unit or 1)
+        factor = 1 if self.verdict.evidence is None else self.verdict.evidence.item(0)
+        return n_rows * factor / (self.verdict.unit or 1)
+
+    def weights(self, table: Encoded, y: Array, weight: Floats) -> Weights:
+        """`weight` is scaled already."""
+        if self.weight_type == "frequency":
+            return Weights(weight, weight, weight)
+        if self.copied is None:
+            return self.verdict.apply(weight, y)
+        key = case_keys(row_keys(table), y)
+        index = self.copied.key.searchsorted(key).clip(0, len(self.copied.key) - 1)
+        size = np.where(self.copied.key[index] == key, self.copied.weight[index], weight)
+        return self.verdict.apply(weight, y, size)
 
     def read(self, part: Part) -> Rows | None:
         raw = read_table(part.X)
@@ -109,9 +122,7 @@ class Survey:
             "a level that the first pass did not see. Give it one type in all partitions, and the "
             "same rows in each computation.",
         )
-        weights = self.totals.scaled(weight, self.weight_type)
-        if self.weight_type != "frequency":
-            weights = self.verdict.apply(weights.weight)
+        weights = self.weights(table, y, self.totals.scaled(weight, self.weight_type).weight)
         if self.correct_targets is not None:
             y = self.correct_targets(y, weights.evidence)
         return Rows(table, y, weights)

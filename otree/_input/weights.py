@@ -27,23 +27,31 @@ class Weights:
     count: Floats  # its share of an independent row, in min_samples_leaf and min_samples_split
     shown: Floats | None = None  # the rows that it stands for in a printout, if not `count`
     key: Array | None = None  # if there are copies: a hash that those of one observation share
+    given: Floats | None = None  # if `weight` has class weights: without them
 
     def take(self, rows: Array) -> "Weights":
         return Weights(*(None if each is None else each[rows] for each in vars(self).values()))  # type: ignore[arg-type]
 
     def repeated(self, times: Array) -> "Weights":
         """Count each row so many times, for a resample. Zeros and ones select a subset."""
-        return replace(self, weight=self.weight * times, evidence=self.evidence * times)
+        given = None if self.given is None else self.given * times
+        return replace(
+            self, weight=self.weight * times, evidence=self.evidence * times, given=given
+        )
 
     @property
     def n_rows(self) -> Floats:
         return self.count if self.shown is None else self.shown
 
+    @property
+    def sample_weight(self) -> Floats:
+        return self.weight if self.given is None else self.given
+
     def times(self, class_factors: Floats) -> "Weights":
         weight = self.weight * class_factors
         if not weight.any():
             raise ValueError("class_weight is zero for every class in y.")
-        return replace(self, weight=weight)
+        return replace(self, weight=weight, given=self.sample_weight)
 
 
 def _as_numbers(sample_weight: Any, n_rows: int) -> Floats:

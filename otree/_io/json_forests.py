@@ -25,8 +25,7 @@ def write_forest(state: State) -> dict[str, Any]:
     if "oob_score_" in state:
         record["oob_score"] = write_value(state["oob_score_"])
     if draws := state.get("_draws"):
-        chance = draws["chance"]
-        record["draws"] = draws | {"chance": None if chance is None else write_array(chance)}
+        record["draws"] = {k: write_array(x) if np.ndim(x) else x for k, x in draws.items()}
     return record
 
 
@@ -47,14 +46,20 @@ def read_forest(data: Any, n_classes: Any, n_outputs: int) -> State:
 
 
 def _read_draws(data: Any) -> State:
-    draws = dict(read_record(data, ("n_rows", "n_draws", "chance")))
+    draws = dict(read_record(data, ("n_rows", "n_draws", "chance"), ("count", "copy_of")))
     for key in ("n_rows", *["n_draws"] * (draws["n_draws"] is not None)):
         is_count = type(draws[key]) is int and 0 < draws[key] <= MAX_ROWS
         expect(is_count, f"{key} must be a whole number from 1 to {MAX_ROWS:,}")
-    if draws["chance"] is not None:
-        with inside("chance"), np.errstate(all="ignore"):
-            draws["chance"] = chance = read_array(draws["chance"], float)
-            expect(len(chance) == draws["n_rows"], "each row needs one")
-            is_usable = (chance >= 0).all() and 0 < chance.sum() < np.inf
-            expect(is_usable, "one is negative or not finite, or all are zero")
+    for key in ("chance", "count"):
+        if draws.get(key) is not None:
+            with inside(key), np.errstate(all="ignore"):
+                draws[key] = values = read_array(draws[key], float)
+                expect(len(values) == draws["n_rows"], "each row needs one")
+                is_usable = (values >= 0).all() and 0 < values.sum() < np.inf
+                expect(is_usable, "one is negative or not finite, or all are zero")
+    if "copy_of" in draws:
+        with inside("copy_of"):
+            draws["copy_of"] = first = read_array(draws["copy_of"], np.int64)
+            is_row = len(first) == draws["n_rows"] and 0 <= first.min() <= first.max() < len(first)
+            expect(is_row, "each row needs the number of a row")
     return draws

@@ -62,13 +62,17 @@ def test_unit_and_origin_do_not_matter(kind, table, prune, unit, origin):
 
 @every_kind
 @quick
-@given(tables(), prunings, st.integers(1, 4))
-def test_frequency_weights_equal_repeated_rows(kind, table, prune, least):
+@given(tables(), prunings, st.integers(1, 4), st.sampled_from(["auto", "frequency"]))
+def test_whole_weights_equal_repeated_rows(kind, table, prune, least, weight_type):
     X, score, random = table
     times = np.r_[1, random.integers(4, size=len(X) - 1)]
+    if weight_type == "auto":  # in a table of counts, each row is there once
+        times[X.assign(y=np.digitize(score, [-0.5, 0.5])).duplicated()] = 0
     rows = random.permutation(np.arange(len(X)).repeat(times))
-    weighted = fit(kind, prune, X, score, times, min_samples_leaf=least)
-    repeated = fit(kind, prune, X.iloc[rows], score[rows], min_samples_leaf=least)
+    weighted = fit(kind, prune, X, score, times, min_samples_leaf=least, weight_type=weight_type)
+    repeated = fit(
+        kind, prune, X.iloc[rows], score[rows], min_samples_leaf=least, weight_type=weight_type
+    )
     assert_same_tree(weighted, X.iloc[rows], repeated, X.iloc[rows])
 
 

@@ -107,7 +107,6 @@ def test_bad_numeric_targets(y, message):
         [0, 0, 0, 0],
         [1, np.inf, 1, 1],
         [1, 10**400, 1, 1],
-        [1, 1e200, 1, 1],
         [1, 1],
         np.ones((4, 2)),
         np.ones(4, complex),
@@ -125,8 +124,8 @@ def test_bad_weights(weight):
     ("weight", "weight_type", "total"),
     [
         ([1, 2, 3, 0], "auto", 6),
-        ([2, 4, 6, 0], "auto", 3),
-        ([1, 2, 3.5, 0], "auto", 3),
+        ([2, 4, 6, 0], "auto", 6),
+        ([1, 2, np.pi, 0], "auto", 3),
         ([1, 2, 3, 0], "relative", 3),
         ([2, 4, 6, 0], "frequency", 12),
         ([5e-324] * 4, "auto", 4),
@@ -136,6 +135,11 @@ def test_bad_weights(weight):
 def test_how_many_rows_the_weights_stand_for(weight, weight_type, total):
     tree = ObliqueTreeClassifier(weight_type=weight_type).fit(X, [0, 1, 0, 1], weight)
     assert tree.tree_.value[0].sum() == pytest.approx(total)
+
+
+def test_frequencies_too_large_to_square():
+    with pytest.raises(ValueError, match="sample_weight"):
+        ObliqueTreeClassifier(weight_type="frequency").fit(X, [0, 1, 0, 1], [1, 1e200, 1, 1])
 
 
 def test_rows_of_zero_weight_leave_no_trace():

@@ -115,7 +115,9 @@ def test_each_tree_is_fitted_to_its_draws(kind, target):
     for tree, times in zip(
         forest.estimators_, draws(300, n_estimators=3, random_state=4), strict=True
     ):
-        alone = clone(tree).fit(X[["a", "b", "d"]], target, times)
+        alone = (
+            clone(tree).set_params(weight_type="frequency").fit(X[["a", "b", "d"]], target, times)
+        )
         np.testing.assert_allclose(tree.tree_.value[0], alone.tree_.value[0])
         np.testing.assert_allclose(root_weights(tree), root_weights(alone))
 

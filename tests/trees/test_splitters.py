@@ -30,7 +30,9 @@ def test_logistic_weights_are_scikit_learns():
     w = np.random.default_rng(0).integers(1, 4, len(y))
     Z, spread = naive.standardise(X, w)
     expected = LogisticRegression(tol=1e-10).fit(Z, y, w / 5).coef_[0] / spread
-    found = naive.root_weights(stump("logistic", regularization=5).fit(X, y, w))
+    found = naive.root_weights(
+        stump("logistic", regularization=5).set_params(weight_type="frequency").fit(X, y, w)
+    )
     assert naive.cosine(found, expected) > 1 - 1e-7
 
 

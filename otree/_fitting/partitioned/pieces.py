@@ -44,7 +44,7 @@ class Piece:
     def training_set(self, found: Survey, *, keep_rows_apart: bool) -> TrainingSet:
         """Its weights and counts estimate those of the leaf. Its evidence is a sample's."""
         weight = self.weights.weight * self.stands_for
-        evidence = weight * (self.rate * found.verdict.evidence)
+        evidence = self.weights.evidence * self.stands_for * self.rate
         weights = Weights(weight, evidence, self.weights.count * self.stands_for)
         table = prepare_piece(
             found.schema, self.table, weight, self.y, keep_rows_apart=keep_rows_apart
@@ -101,7 +101,7 @@ def _empty_frame(found: Survey) -> Any:
     schema = found.schema
     types: dict[str, Any] = {"slot": np.int32, "order": np.int32, "row": np.int64}
     types |= {"y": np.int32 if len(found.classes) else float}
-    types |= dict.fromkeys(("weight", "stands_for"), float)
+    types |= dict.fromkeys(("weight", "evidence", "stands_for"), float)
     types |= {f"number {j}": float for j in range(schema.n_numeric)}
     types |= {f"code {j}": np.int32 for j in range(len(schema.categorical_columns))}
     columns = {name: np.empty(0, dtype) for name, dtype in types.items()}
@@ -132,7 +132,8 @@ def _pack(found: Survey, skeleton: Skeleton, draws: Sequence[_Draw], part: Part)
     order, table = np.repeat(numbers, sizes), rows.table
     slot = np.array([draw.slot for draw in draws])[order]
     columns = [slot, order, part.number * 2**32 + taken, rows.y[taken]]
-    columns += [rows.weights.weight[taken], np.repeat(stands_for, sizes), *table.numeric[taken].T]
+    columns += [rows.weights.weight[taken], rows.weights.evidence[taken]]
+    columns += [np.repeat(stands_for, sizes), *table.numeric[taken].T]
     columns += [] if table.codes is None else list(table.codes[taken].T)
     pairs = zip(empty.dtypes.items(), columns, strict=True)
     typed = {name: each.astype(dtype, copy=False) for (name, dtype), each in pairs}
@@ -154,7 +155,8 @@ def _piece(found: Survey, order: Order, frame: Any, rows: Ints) -> Piece:
 
     numeric = ColumnBlock.of(named("number"), len(frame))[rows]
     codes = np.column_stack([each[rows] for each in named("code")]) if named("code") else None
-    y, weight, stands_for = (frame[name].to_numpy()[rows] for name in ("y", "weight", "stands_for"))
+    names = "y", "weight", "evidence", "stands_for"
+    y, weight, evidence, stands_for = (frame[name].to_numpy()[rows] for name in names)
     count = weight if found.has_counts else np.ones(len(rows))
     table = Encoded(numeric, codes, found.schema.level_start)
-    return Piece(order, table, y, Weights(weight, weight, count), stands_for)
+    return Piece(order, table, y, Weights(weight, evidence, count), stands_for)

@@ -45,7 +45,8 @@ class Totals(NamedTuple):
 
     cell: Ints  # leaf * classes + class, ascending
     n_rows: Floats
-    weight: Floats  # without class weights, and so in proportion to the evidence
+    weight: Floats  # without class weights
+    evidence: Floats
     n_counted: Floats  # in the limits on sizes
     n_events: Floats  # the evidence of the targets above zero
     spread: Spread | None  # of a numeric target
@@ -132,21 +133,22 @@ def _count(found: Survey, loss: Loss, skeleton: Skeleton, part: Part) -> Totals 
     ones, zeros, weights = np.ones(len(cell)), np.zeros(len(cell)), rows.weights
     spread = None if loss.has_classes else Spread(rows.y, zeros, zeros)
     events = weights.evidence * (rows.y > 0)
-    return _merge(loss, [Totals(cell, ones, weights.weight, weights.count, events, spread, gap)])
+    sums = ones, weights.weight, weights.evidence, weights.count, events
+    return _merge(loss, [Totals(cell, *sums, spread, gap)])
 
 
 def _merge(loss: Loss, parts: Sequence[Totals]) -> Totals:
     cells, *sums, spreads, gaps = zip(*parts, strict=True)
     cell = np.unique(np.concatenate(cells))
     index = cell.searchsorted(np.concatenate(cells))
-    n_rows, total, count, n_events = (np.bincount(index, np.concatenate(each)) for each in sums)
+    added: list[Any] = [np.bincount(index, np.concatenate(each)) for each in sums]
     weight = np.concatenate([part.weight for part in parts])
     pooled = None
     if not loss.has_classes:
         pooled = _pool(
             loss, index, weight, Spread(*map(np.concatenate, zip(*spreads, strict=True)))
         )
-    return Totals(cell, n_rows, total, count, n_events, pooled, narrowest(gaps))  # type: ignore[arg-type]
+    return Totals._make([cell, *added, pooled, narrowest(gaps)])
 
 
 def _pool(loss: Loss, group: Ints, weight: Floats, parts: Spread) -> Spread:

@@ -79,8 +79,7 @@ class _Counted:
     def cells(self) -> Labelled:
         """Each cell as one heavy row, which is all that the statistics of classes need."""
         totals, label = self.totals, self.totals.cell % self.source.width
-        evidence = totals.weight * self.source.survey.verdict.evidence
-        weights = Weights(totals.weight, evidence, totals.n_counted)
+        weights = Weights(totals.weight, totals.evidence, totals.n_counted)
         if self.class_factors is not None:
             weights = weights.times(self.class_factors[label])
         return Labelled(label, len(self.source.survey.classes), weights)
