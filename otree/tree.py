@@ -68,7 +68,7 @@ class ObliqueTreeClassifier(Classifier, _EncodingTree):
     min_samples_split : int or float, default=2
         The fewest rows in a node that is split. A float is a share of all rows.
     min_samples_leaf : int or float, default=1
-        The fewest rows in a leaf. In both limits, frequency weights count as repeated rows.
+        The fewest rows in a leaf. In both limits, counts stand for rows, and copies for one row.
     min_weight_fraction_leaf : float, default=0.0
         The least share of the total weight in a leaf.
     min_impurity_decrease : float, default=0.0
@@ -82,8 +82,9 @@ class ObliqueTreeClassifier(Classifier, _EncodingTree):
         1 where the probability of the second of two classes must never fall as a column rises,
         -1 where it must never rise, and 0 elsewhere: by input column, or in a dict by name.
     weight_type : {"auto", "frequency", "relative"}, default="auto"
-        Whether `sample_weight` holds repeat counts, or proportions that are rescaled to average
-        1. "auto" means counts if they are whole numbers whose smallest positive value is 1.
+        "frequency" takes every row as independent, and its weight as a count of such rows.
+        "relative" lets no weight or copy of a row add evidence. "auto" is like "relative", unless
+        the table shows that the weights are counts.
     categorical_features : "from_dtype", list or None, default="from_dtype"
         See `SymbolicEncoder`.
     n_jobs : int or None, default=None
