@@ -21,6 +21,7 @@ from otree._parameters import check_verbose, check_whole, draw_seed, is_whole
 from otree._typing import Array, Floats, Ints, Mask
 from otree.multilabel import _thresholds as thresholds
 from otree.multilabel._members import Members
+from otree.multilabel._pruning import beats_label_rates, choose_pruning, has_rare_labels
 from otree.multilabel._routing import Metadata, make_router, route
 from otree.multilabel._training import (
     NATIVE_TYPES,
@@ -72,6 +73,7 @@ class Decomposition(
     """A subclass lays out the subproblems, and joins the members' answers into scores."""
 
     _member_types = NATIVE_TYPES
+    _beats_no_model = staticmethod(beats_label_rates)  # what whole members must show
     classes_: Array
     multilabel_: bool
     label_frequency_: Floats
@@ -94,6 +96,9 @@ class Decomposition(
     def _default_margins(self, members: Members) -> Floats:
         """The scores, shifted so that the labels to predict by default are above zero."""
         return self._scores(members) - thresholds.MIDDLE
+
+    def _may_need_whole_trees(self, Y: Mask) -> bool:
+        return has_rare_labels(Y)
 
     def _base_learner(self) -> Any:
         return ObliqueTreeClassifier() if self.estimator is None else self.estimator
@@ -168,6 +173,8 @@ class Decomposition(
         if not (hasattr(self.cv, "split") or np.iterable(self.cv)) or isinstance(self.cv, str):
             check_whole("cv", self.cv, 2)
         self.thresholds_ = None
+        if self.multilabel_ and isinstance(learner, NativeLearner):
+            learner = choose_pruning(self, learner, Y, seed)
         if isinstance(self.threshold, str):
             scores, rows = self._out_of_fold(learner, labels.matrix, Y, seed, for_cv)
             learn = thresholds.best_f1 if self.threshold == "tuned" else thresholds.same_cardinality

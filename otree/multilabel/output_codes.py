@@ -1,6 +1,7 @@
 """Error-correcting output codes for label sets."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from otree._typing import Floats, Ints, Mask
 from otree.multilabel._base import ProbabilisticDecomposition
 from otree.multilabel._codes import check_code, encode, generate
 from otree.multilabel._members import Members
+from otree.multilabel._training import Learner, NativeLearner
 from otree.multilabel.powerset import marginals
 
 _MIN_PROBABILITY = 0.005  # of either bit, so that other members can outvote a wrong one
@@ -52,8 +54,9 @@ class OutputCodes(ProbabilisticDecomposition):
     label_sets_ : ndarray of bool
         The distinct rows of Y.
     label_set_prior_ : ndarray
-        The weighted share of the training rows that have each of them. If every row has one
-        label the shares are equal, and the nearest code word wins.
+        The weighted share of the training rows that have each of them, adjusted so that it
+        cancels the answers of trees without a split. If every row has one label the shares are
+        equal, and the nearest code word wins.
     classes_, multilabel_, label_frequency_, thresholds_, estimators_, outcomes_
         See `BinaryRelevance`.
 
@@ -84,8 +87,10 @@ class OutputCodes(ProbabilisticDecomposition):
             side = n_labels if has_one_label else _LONGEST_SIDE[self.code]
             n_columns = math.ceil(size * n_labels)
             self.code_ = generate(n_labels, n_columns, rng, is_ternary=is_ternary, side=side)
-            if is_ternary and n_labels == 2 and not has_one_label and len(self.label_sets_) > 1:
-                # Their one ternary column could never answer "both" or "neither".
+            # No ternary column can answer "no label", nor the only one of two labels "both".
+            is_mostly_empty = not self.label_sets_[prior.argmax()].any()
+            is_blind = (n_labels == 2 or is_mostly_empty) and not has_one_label and len(prior) > 1
+            if is_ternary and is_blind:
                 self.code_ = np.hstack([self.code_, np.eye(n_labels, dtype=np.int8)])
         else:
             self.code_ = check_code(self.code, self.classes_.tolist(), multilabel=self.multilabel_)
@@ -96,7 +101,28 @@ class OutputCodes(ProbabilisticDecomposition):
     def _subproblem(self, Y: Mask, index: int) -> Ints:
         return encode(Y, self.code_[:, index])
 
-    def _scores(self, members: Members) -> Floats:
+    def _fit_members(
+        self, learner: Learner, Y: Mask, is_training: Mask, seed: int, title: str
+    ) -> None:
+        """Take the answers of trees without a split out of the prior.
+
+        They only repeat the rate of a bit, which would count once for each column and drown
+        the rare labels.
+        """
+        super()._fit_members(learner, Y, is_training, seed, title)
+        if not isinstance(learner, NativeLearner) or (self.label_sets_.sum(axis=1) == 1).all():
+            return
+        useful, log_fit = self._decoder()
+        p = np.full(len(useful), 0.5)
+        for position, index in enumerate(useful):
+            tree = getattr(self.estimators_[index], "tree_", None)
+            if tree is not None and tree.node_count == 1 and tree.terms is None:
+                p[position] = tree.constant[0, 1]
+        prior = softmax(np.log(self.label_set_prior_) - log_fit(p))
+        self.label_set_prior_ = prior.clip(np.finfo(np.float64).tiny)
+
+    def _decoder(self) -> tuple[list[int], Callable[[Floats], Floats]]:
+        """The columns that have a member, and each label set's log fit given their answers."""
         useful = [index for index, member in enumerate(self.estimators_) if member is not None]
         words = np.array([self._subproblem(self.label_sets_, index) for index in useful])
         words = words.reshape(len(useful), len(self.label_sets_))
@@ -104,14 +130,22 @@ class OutputCodes(ProbabilisticDecomposition):
         columns_by_label = np.count_nonzero(self.code_[:, useful]) / len(self.classes_)
         kind = "ternary" if (self.code_ < 0).any() else "binary"
         temperature = max(columns_by_label / _INDEPENDENT_COLUMNS[kind], 1)
-        log_prior = np.log(self.label_set_prior_)
+
+        def log_fit(p: Floats) -> Floats:
+            p = _MIN_PROBABILITY + (1 - 2 * _MIN_PROBABILITY) * p
+            # The log likelihood ratio to p = 0.5, which is 0 for a set that has no such bit.
+            fit: Floats = np.log(2 * p) @ is_one + np.log(2 - 2 * p) @ is_zero
+            return fit / temperature
+
+        return useful, log_fit
+
+    def _scores(self, members: Members) -> Floats:
+        (useful, log_fit), log_prior = self._decoder(), np.log(self.label_set_prior_)
 
         def decode(rows: Ints) -> Floats:
             answers = list(members.map(lambda index: members.support(index, rows)[:, 1], useful))
             p = np.reshape(answers, (len(useful), len(rows))).T
-            p = _MIN_PROBABILITY + (1 - 2 * _MIN_PROBABILITY) * p
-            # The log likelihood ratio to p = 0.5, which is 0 for a set that has no such bit.
-            fit = np.log(2 * p) @ is_one + np.log(2 - 2 * p) @ is_zero
-            return marginals(softmax(fit / temperature + log_prior, axis=1), self.label_sets_)
+            return marginals(softmax(log_fit(p) + log_prior, axis=1), self.label_sets_)
 
-        return np.vstack([decode(rows) for rows in members.blocks(max(words.shape))])
+        blocks = members.blocks(max(len(useful), len(log_prior)))
+        return np.vstack([decode(rows) for rows in blocks])

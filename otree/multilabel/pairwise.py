@@ -10,6 +10,7 @@ from otree._parameters import check_choice
 from otree._typing import Floats, Ints, Mask
 from otree.multilabel._base import LEFT_OUT, Decomposition
 from otree.multilabel._members import Members
+from otree.multilabel._pruning import beats_chance
 from otree.multilabel._thresholds import MIDDLE
 from otree.multilabel._voting import Tournament
 
@@ -67,6 +68,8 @@ class PairwiseRanking(Decomposition):
     voting: str = "mixed"
     tri_class: bool = False
     qweighted: bool = False
+
+    _beats_no_model = staticmethod(beats_chance)  # its scores are no probabilities
 
     def _check_options(self) -> None:
         check_choice("voting", self.voting, ("mixed", "hard", "weighted"))

@@ -1,18 +1,15 @@
 """Label powerset: each label set is a class."""
 
-import copy
-
 import numpy as np
 import scipy.sparse as sp
-from sklearn.metrics import f1_score
 
-from otree._constants import N_HOLDOUT_PARTS, ROWS_OF_A_RARE_SET
+from otree._constants import ROWS_OF_A_RARE_SET
 from otree._input.labels import distinct_sets
 from otree._typing import Floats, Ints, Mask
 from otree.multilabel._base import ProbabilisticDecomposition
 from otree.multilabel._members import Members
+from otree.multilabel._pruning import beats_chance
 from otree.multilabel._thresholds import MIDDLE, agree
-from otree.multilabel._training import Learner, NativeLearner, take_rows
 
 
 def marginals(probability: Floats, label_sets: Mask) -> Floats:
@@ -26,9 +23,6 @@ class LabelPowerset(ProbabilisticDecomposition):
 
     By default it predicts the most probable set, and so never a new combination. A label's score
     is the total probability of the sets that have it.
-
-    If `estimator` is None and most label sets are rare, the tree is pruned only if that gives the
-    better micro-F1 in three folds. Pruning cannot see that two rare classes share a label.
 
     Parameters
     ----------
@@ -51,37 +45,16 @@ class LabelPowerset(ProbabilisticDecomposition):
     (3, [[1, 1]])
     """
 
+    _beats_no_model = staticmethod(beats_chance)
+
     def _plan(self, Y: Mask, weight: Floats, rng: np.random.RandomState) -> int:
         # Class numbers follow `classes_` on a vector of classes, as the base learner's own would.
         self.label_sets_ = distinct_sets(Y[:, ::-1])[0][:, ::-1].copy()
         return 1
 
-    def _fit_members(
-        self, learner: Learner, Y: Mask, is_training: Mask, seed: int, title: str
-    ) -> None:
-        sizes = np.bincount(distinct_sets(Y[is_training])[1])
-        are_rare = len(sizes) >= N_HOLDOUT_PARTS and np.median(sizes) <= ROWS_OF_A_RARE_SET
-        if self.estimator is None and self.multilabel_ and are_rare:
-            assert isinstance(learner, NativeLearner)
-            unpruned = copy.copy(learner)
-            unpruned.template = copy.copy(learner.template).set_params(prune=None)
-            learner = max(learner, unpruned, key=lambda one: self._f1(one, Y, is_training, seed))
-        super()._fit_members(learner, Y, is_training, seed, title)
-
-    def _f1(self, learner: NativeLearner, Y: Mask, is_training: Mask, seed: int) -> float:
-        """Return the micro-F1 of the label sets that this learner predicts out of fold."""
-        model, rows = copy.copy(self), np.flatnonzero(is_training)
-        model.verbose, model.n_jobs = 0, 1
-        fold, predicted = np.cumsum(is_training) % N_HOLDOUT_PARTS, np.zeros_like(Y)
-        for number in range(N_HOLDOUT_PARTS):
-            super(LabelPowerset, model)._fit_members(
-                learner, Y, is_training & (fold != number), seed, ""
-            )
-            test = rows[fold[rows] == number]
-            members = Members(model, take_rows(learner.table.raw, test))
-            predicted[test] = model.label_sets_[members.choice(0)]
-        weight = learner.weight[rows]
-        return float(f1_score(Y[rows], predicted[rows], average="micro", sample_weight=weight))
+    def _may_need_whole_trees(self, Y: Mask) -> bool:
+        """Pruning cannot see that two rare sets share a label, however common the label is."""
+        return bool(np.median(np.bincount(distinct_sets(Y)[1])) <= ROWS_OF_A_RARE_SET)
 
     def _subproblem(self, Y: Mask, index: int) -> Ints:
         # A fold's rows may lack some sets. Such rows are not fitted on, so any number will do.

@@ -18,6 +18,8 @@ class BinaryRelevance(ProbabilisticDecomposition):
     ----------
     estimator : classifier or None, default=None
         The base learner, which is copied and never changed. None is `ObliqueTreeClassifier`.
+        Where labels are rare, the other wrappers grow a tree with ``prune="auto"`` whole if they
+        then do better on held-out rows.
     threshold : float, array, dict, {"tuned", "cardinality"} or None, default=None
         A label is relevant when its score, from 0 to 1, is strictly above this. Give one number,
         or one for each label in order or by name. "tuned" finds the threshold with the best F1
@@ -67,6 +69,10 @@ class BinaryRelevance(ProbabilisticDecomposition):
 
     def _is_binary(self) -> bool:
         return not self.multilabel_ and len(self.classes_) == 2
+
+    def _may_need_whole_trees(self, Y: Mask) -> bool:
+        """No vote averages a label's one tree, so the pruning of a single tree suits it."""
+        return False
 
     def _plan(self, Y: Mask, weight: Floats, rng: np.random.RandomState) -> int:
         return 1 if self._is_binary() else Y.shape[1]

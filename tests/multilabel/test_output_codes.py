@@ -39,6 +39,18 @@ def trusted(p):
     return 0.005 + 0.99 * np.array(p)
 
 
+@pytest.mark.parametrize("code", ["binary", "ternary"])
+def test_trees_without_a_split_give_each_label_its_rate(code):
+    Y = np.random.default_rng(0).random((200, 8)) < np.linspace(0.03, 0.3, 8)
+    model = OutputCodes(code=code, random_state=0).fit(np.zeros((200, 1)), Y)
+    assert_allclose(model.predict_proba([[0]])[0], Y.mean(axis=0))
+
+
+def test_a_ternary_code_can_answer_no_label():
+    Y = np.eye(8, 4)[np.arange(200) % 8]
+    assert OutputCodes(code="ternary", random_state=0).fit(Y, Y).score(Y, Y) == 1
+
+
 def test_binary_decoding_hand_worked():
     model = dictate(OutputCodes(code=BINARY), [{"a"}, {"a"}, {"b"}, {"b", "c"}])
     answers = [0.6, 0.7, 0.9, 0.8]

@@ -104,7 +104,7 @@ def test_the_default_tree_stays_whole_where_pruning_would_leave_only_the_empty_s
     random = np.random.default_rng(0)
     labels = (random.random((600, 16)) < 0.15) & (random.random((600, 1)) < 0.5)
     rows = 2 * labels.repeat(4, axis=1) + random.normal(size=(600, 64))
-    models = LabelPowerset(), LabelPowerset(ObliqueTreeClassifier())
+    models = LabelPowerset(), LabelPowerset(ObliqueTreeClassifier(prune_confidence=0.04))
     predicted = (model.fit(rows[:300], labels[:300]).predict(rows[300:]) for model in models)
     default, pruned = (f1_score(labels[300:], each, average="micro") for each in predicted)
     assert default > pruned + 0.1
