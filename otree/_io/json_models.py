@@ -14,9 +14,11 @@ from otree._io.json_values import (
     FormatError,
     expect,
     inside,
+    read_array,
     read_list,
     read_record,
     read_value,
+    write_array,
     write_value,
 )
 from otree._io.json_wrappers import read_wrapper, wrapper_keys, write_wrapper
@@ -38,6 +40,8 @@ def write_model(name: str, state: State, names: Names, left_out: dict[str, str])
     if name in TREES:
         changed = {x: y for x, y in state["_fitted_with"].items() if not _is_same(y, state[x])}
         record["fitted_with"] = {key: write_value(value) for key, value in changed.items()}
+        if "_class_shares" in state:
+            record["class_shares"] = write_array(state["_class_shares"])
         return record | {"link": state[LINK], "tree": write_tree(state[TREE])}
     if name == "SymbolicEncoder":
         return record | {"output": state[OUTPUT]}
@@ -117,6 +121,7 @@ def _keys(name: str, *, is_member: bool) -> tuple[list[str], list[str]]:
     names = ["output_names"] * (name in TREES + FORESTS and not is_member)
     if name in FORESTS:
         return [*keys, "members"], [*names, *FOREST_KEYS]
+    names += ["class_shares"] * (name == "ObliqueTreeClassifier")
     return [*keys, *(("tree", "link", "fitted_with") if name in TREES else ["output"])], names
 
 
@@ -142,6 +147,11 @@ def _read_state(name: str, data: Any, names: Names, schema: State, targets: Stat
             tree = read_tree(data["tree"], data["link"], schema, targets.get("classes_"))
         n_names = len(targets.get("output_names_", ()))
         expect(n_names in (0, count_outputs(tree)), "output_names must have a name for each output")
+        if "class_shares" in data:
+            with inside("class_shares"):
+                shares = state["_class_shares"] = read_array(data["class_shares"], float)
+                is_fitting = np.ndim(n_classes) == 0 and len(shares) == n_classes
+                expect(is_fitting and ((shares >= 0) & (shares <= 1)).all(), "each class needs one")
         fitted_with = _read_fitted_with(data, state)
         return state | {TREE: tree, LINK: data["link"], "_fitted_with": fitted_with}
     if name == "SymbolicEncoder":
