@@ -7,7 +7,7 @@ import numpy as np
 
 from otree._describe.outputs import one_output, output_name, select_output
 from otree._describe.rules import RuleWriter, word_rates
-from otree._describe.words import in_brackets, percent, quote, with_commas
+from otree._describe.words import MOST_LEVELS, in_brackets, percent, quote, with_commas
 from otree._model.fitted import FittedModel, Output
 from otree._model.indicators import with_first_class
 from otree._typing import Floats
@@ -22,18 +22,20 @@ def rule_writer(
     precision: int | None = None,
     output: Any = None,
     most_listed: int = _MOST_LISTED,
+    max_levels: int | None = MOST_LEVELS,
 ) -> RuleWriter:
     """Words for one output or for all. A leaf names at most `most_listed` of several."""
     needs_one = class_names is not None and fitted.has_classes
     shown = (
         one_output(fitted, output, "class_names") if needs_one else select_output(fitted, output)
     )
+    options = feature_names, class_names, precision, output_name(fitted, output), max_levels
     if not shown.outputs:
-        return RuleWriter(shown, feature_names, class_names, precision, output_name(fitted, output))
+        return RuleWriter(shown, *options)
     writer: type[OutputsWriter] = ClassesWriter if fitted.has_classes else NumbersWriter
     if all(map(_is_label, fitted.outputs)):
         writer = LabelsWriter
-    return writer(fitted, most_listed, feature_names, class_names, precision)
+    return writer(fitted, most_listed, *options)
 
 
 def _is_label(output: Output) -> bool:

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from otree._describe.class_weights import ClassWeighting, is_proportional
 from otree._describe.conditions import word_condition
 from otree._describe.facts import Bound, Fact, negate, sides_of
 from otree._describe.logic import LevelTest, find_condition
 from otree._describe.models import class_labels, column_names
 from otree._describe.sums import word_sum
 from otree._describe.words import (
+    MOST_LEVELS,
     ROUND_THRESHOLD_DIGITS,
     ROUND_WEIGHT_DIGITS,
     Vocabulary,
+    has_shortened_set,
     is_round,
     number,
     percent,
@@ -29,7 +32,6 @@ from otree._loss.losses import LOSSES
 from otree._model.fitted import FittedModel
 from otree._model.schema import TIMES, Kind
 from otree._model.terms import Term
-from otree._model.tree import FlatTree
 from otree._parameters import check_whole
 from otree._typing import Floats, Ints
 
@@ -70,17 +72,19 @@ class RuleWriter:
         class_names: Any = None,
         precision: int | None = None,
         output_name: str | None = None,
+        max_levels: int | None = MOST_LEVELS,
     ) -> None:
         """`output_name` is given if the model is the view of one of several outputs."""
         self._output_name = output_name
         self.tree, self.schema = fitted.trees[0], fitted.schema
         self.decision, self._choose = fitted.decision, fitted.choose_classes
-        self.words = Vocabulary(self.schema, column_names(fitted, feature_names))
+        self.words = Vocabulary(self.schema, column_names(fitted, feature_names), max_levels)
         self.labels = np.empty(0) if fitted.classes is None else fitted.classes
         self.class_names = class_labels(fitted, class_names)
         self.classes = [printable(name) for name in self.class_names]
         # Of two classes, the rate of the rarer is shown, unless a threshold is set on the other.
-        weights = _class_sizes(self.tree) if self.classes else np.empty(0)
+        self.weighting = ClassWeighting(fitted)
+        weights = np.empty(0) if self.weighting.shares is None else self.weighting.shares
         self.rare_class = int(len(weights) > 1 and weights[1] <= weights[0] * (1 + 1e-9))
         self.focus = self.rare_class if self.decision is None else self.decision.positive
         self.precision = None
@@ -90,10 +94,10 @@ class RuleWriter:
         impurity = tree.output_impurity[0] if tree.output_impurity.size else tree.impurity[:1]
         centre = np.ones(1) if fitted.has_classes else tree.value[0]
         self._tolerances = _TOLERANCE * LOSSES[fitted.criterion]().spread(impurity, centre)
-        self._has_classes = fitted.has_classes
-        self._is_even = np.allclose(self.tree.evidence, self.tree.n_node_samples)
+        self._is_even = is_proportional(tree.evidence, tree.n_node_samples)
         self._rules: dict[int, Rule] = {}
         self._leaf_leeways: dict[int, dict[int, float]] = {}
+        self._with_shortened_sets: set[int] = set()
 
     def all_texts(self) -> list[str]:
         """The user's words that may come up, for the choice of a font."""
@@ -102,7 +106,13 @@ class RuleWriter:
     def split(self, node: int) -> Rule:
         if node not in self._rules:
             self._rules[node] = self._word_split(node)
+            self.note_sets(node, self._rules[node].test)
         return self._rules[node]
+
+    def note_sets(self, node: int, pieces: list[str]) -> None:
+        """Let `notes` know if these words of a node leave levels out."""
+        if has_shortened_set(pieces):
+            self._with_shortened_sets.add(node)
 
     def _word_split(self, node: int) -> Rule:
         tree, schema = self.tree, self.schema
@@ -275,6 +285,7 @@ class RuleWriter:
         tolerance = float(self._tolerances[0])
         total = word_sum(self.words, features, weights, sizes, intercept, tolerance, self.precision)
         self._leaf_leeways[node] = total.leeway
+        self.note_sets(node, total.pieces)
         constant = f"{'-' if total.constant < 0 else '+'} {number(abs(total.constant))},"
         return [*total.pieces, constant, f"kept within [{self.amount(low)}, {self.amount(high)}]"]
 
@@ -296,10 +307,12 @@ class RuleWriter:
         """A node's class rates. For a regressor, the mean or median of its training targets."""
         if not self.classes:
             return [f"observed {self.amount(self.tree.typical[node, 0])}"]
-        names, rates = self.classes, self.rates(node)
+        names, rates, kind = self.classes, self.rates(node), []
+        if self.tree.is_scorecard and self.weighting.can_undo:
+            rates, kind = self.weighting.undo(rates), ["observed"]
         if len(rates) == 2:
             names, rates = [names[self.focus]], rates[[self.focus]]
-        return ["observed"] * self.tree.is_scorecard + word_rates(names, rates)
+        return kind + word_rates(names, rates)
 
     def needs_level(self, node: int) -> bool:
         """Whether `level` adds to `outcome`. In a regressor's constant leaf it would repeat it."""
@@ -331,7 +344,7 @@ class RuleWriter:
         least = dict.fromkeys(filled, 0.0)
         for leeways in (*in_leaves, *(rule.leeway for rule in rules)):
             least |= {f: min(leeway, least.get(f, leeway)) for f, leeway in leeways.items()}
-        notes, fills = [], []
+        notes, fills, is_shortened = [], [], bool(self._with_shortened_sets.intersection(nodes))
         if self._output_name is not None:
             notes.append(["The output is", f"{quote(self._output_name)}."])
         for feature, leeway in sorted(least.items()):
@@ -340,6 +353,8 @@ class RuleWriter:
             if schema.kinds[column] == Kind.ORDERED:
                 name, levels = f"rank({name})", enumerate(schema.levels[column])
                 ranks = [f"{words.level(column, level)} = {rank}," for rank, level in levels]
+                if len(ranks) > max(words.max_levels, 3):
+                    ranks[2:-1], is_shortened = [f"... {len(ranks) - 3} more,"], True
                 notes.append([f"{name}:", *ranks, "and any other level is missing."])
             if row is not None and row[feature] != schema.fill[feature]:
                 continue
@@ -350,9 +365,12 @@ class RuleWriter:
             fills[-1] = fills[-1][:-1] + "."
             unless = f"Unless a {'line' if filled else 'split'} says otherwise,"
             notes.append([unless, "a missing value counts as:", *fills])
-        weight = self.tree.weighted_n_node_samples
-        if self._has_classes and not np.allclose(weight, self.tree.evidence):
-            notes.append(["Rates are weighted by class,", "so they are not those of the rows."])
+        if is_shortened:
+            where = "get_splits(), get_leaves()", "and export_text with max_levels=None"
+            notes.append(['Levels under "... more" are left out.', *where, "have them all."])
+        if self.weighting.is_weighted:
+            whose = "The model's probabilities and odds are"
+            notes.append([whose, "weighted by class,", "so they are not the rates of the rows."])
         if self.decision is not None and not self.tree.is_scorecard:
             notes.append([self.threshold() + "."])
         if not all(rule.is_faithful for rule in rules):
@@ -366,19 +384,6 @@ def word_rates(names: list[str], rates: Floats) -> list[str]:
     first, *others = np.argsort(-rates, kind="stable")[:_MOST_RATES].tolist()
     shown = [first, *(k for k in others if rates[k] >= _LEAST_RATE)]
     return with_commas([f"{names[k]}: {percent(rates[k])}" for k in shown])
-
-
-def _class_sizes(tree: FlatTree) -> Floats:
-    """The sizes of two classes before class weighting, if they can be recovered.
-
-    A node's evidence is the sum over the classes of total weight / class weight. With enough nodes
-    these linear equations give the class weights.
-    """
-    sizes: Floats = tree.value[0]
-    if len(sizes) != 2 or not sizes.all():
-        return sizes
-    unweighted, _, rank, _ = np.linalg.lstsq(tree.value / sizes, tree.evidence, rcond=1e-9)
-    return np.asarray(unweighted if rank == 2 else sizes)
 
 
 def _cut(weight: float, threshold: float) -> float:

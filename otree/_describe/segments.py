@@ -8,11 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from otree._describe.class_weights import ClassWeighting
 from otree._describe.intervals import rate_interval, value_interval
 from otree._describe.models import class_labels, one_tree, read_target
 from otree._describe.outputs import select_output, target_columns, target_of
 from otree._describe.paths import leaf_rules
 from otree._describe.rules import RuleWriter
+from otree._describe.words import MOST_LEVELS
 from otree._input.encoding import encode
 from otree._input.frames import is_dask
 from otree._input.partitions import Part, Partitions
@@ -31,6 +33,7 @@ def segments(
     sample_weight: Any = None,
     *,
     output: str | int | None = None,
+    max_levels: int | None = MOST_LEVELS,
 ) -> Any:
     """Return a frame with a row for each leaf: its rule, its size and its rates.
 
@@ -47,6 +50,8 @@ def segments(
     output : str, int or None, default=None
         One of several outputs, by name or index, to list as if it were the only one. `y` may then
         hold its targets alone.
+    max_levels : int or None, default=25
+        As in `export_text`. None gives every level in ``rule``.
 
     Returns
     -------
@@ -63,6 +68,8 @@ def segments(
           model has no one class, and its number or rate is that of its training rows.
         - ``low`` *, ``high`` *: a 95% confidence interval of that number or rate.
         - ``lift`` *: its ratio to that of all training rows.
+        - If the model had class weights, they are taken out of the columns of rates, which are NaN
+          where that cannot be done. ``weighted_rate`` * then has the rate with them.
         - With X, ``new_rows``, ``new_share`` and ``psi``, whose sum is the population stability
           index. Leaves with models also have ``expected`` *, their mean prediction for X.
         - With y, ``observed`` *: the rate or mean in the new rows, or NaN if there are none.
@@ -81,7 +88,8 @@ def segments(
             raise ValueError(f"{name} belongs to the rows of X, and X is None.")
     y, fitted = target_of(fitted, y, output), select_output(fitted, output)
     tree = fitted.trees[0]
-    leaves, rule_of = np.flatnonzero(~tree.is_split), dict(leaf_rules(RuleWriter(fitted)))
+    leaves = np.flatnonzero(~tree.is_split)
+    rule_of = dict(leaf_rules(RuleWriter(fitted, max_levels=max_levels)))
     rows = tree.n_node_samples[leaves]
     columns: dict[str, Any] = {
         "leaf": leaves,
@@ -123,7 +131,7 @@ def _by_class(view: FittedModel, suffix: str, arrays: dict[str, Floats]) -> _Nam
 
 def _estimates(view: FittedModel, suffix: str, leaves: Ints) -> _NamedColumns:
     tree = view.trees[0]
-    value = tree.typical[leaves]
+    value, weighted = tree.typical[leaves], {}
     if view.classes is None:
         name, centre, overall = "prediction", value, tree.typical[0]
         low, high = (each[:, None] for each in value_interval(tree, leaves, view.criterion))
@@ -134,9 +142,12 @@ def _estimates(view: FittedModel, suffix: str, leaves: Ints) -> _NamedColumns:
             yield "prediction" + suffix, view.classes[view.choose_classes(centre)].tolist()
         else:
             centre = value / value.sum(axis=1, keepdims=True)
+        if (weighting := ClassWeighting(view)).is_weighted:
+            weighted["weighted_rate"] = centre
+            centre, overall = weighting.undo(centre), weighting.undo(overall)
         low, high = rate_interval(centre, tree.evidence[leaves, None])
     arrays = {name: centre, "low": low, "high": high, "lift": _ratio(centre, overall)}
-    yield from _by_class(view, suffix, arrays)
+    yield from _by_class(view, suffix, arrays | weighted)
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
@@ -199,7 +210,7 @@ def _add_up(
         if tree.terms is not None:
             (ensemble,) = view.ensembles
             expected = ensemble.link.inverse(ensemble.scores(table, rows, [reached]))
-            sums[suffix, "expected"] = weighted(expected.T)
+            sums[suffix, "expected"] = weighted(ClassWeighting(view).undo(expected).T)
         if part.y is not None:
             target = next(targets)
             each_class = (target == k for k in range(len(class_labels(view))))

@@ -76,6 +76,7 @@ class TableWriter:
     def table(self, node: int, indent: str) -> list[str]:
         """A node's own table. Call this for its parent first, since rounding errors add up."""
         lines = self._lines(node)
+        self._rules.note_sets(node, [x for line in lines for cell in line.cells for x in cell])
         errors: Any = np.bincount([line.output for line in lines], [line.error for line in lines])
         self._errors[node] = errors + (self._errors[self._rules.tree.parent[node]] if node else 0)
         return self._align(lines, indent)

@@ -9,6 +9,7 @@ from otree._describe.output_rules import rule_writer
 from otree._describe.rules import RuleWriter
 from otree._describe.scales import PointScale, ScoreScale
 from otree._describe.tables import TableWriter
+from otree._describe.words import MOST_LEVELS
 
 
 def export_text(
@@ -17,6 +18,7 @@ def export_text(
     feature_names: Any = None,
     class_names: Any = None,
     max_depth: int | None = None,
+    max_levels: int | None = MOST_LEVELS,
     precision: int | None = None,
     points: dict[str, Any] | None = None,
     output: str | int | None = None,
@@ -43,6 +45,9 @@ def export_text(
         A name for each of ``model.classes_``.
     max_depth : int or None, default=None
         Replace what lies below this many splits with a marker.
+    max_levels : int or None, default=25
+        A set of more levels names its first three, and counts the others. None prints every level,
+        so that the rules can be applied exactly.
     precision : int or None, default=None
         Significant digits. None prints enough of them to send every training row where the model
         does. If a given number may be too few for that, a note says so.
@@ -70,7 +75,9 @@ def export_text(
         predict swim  (leaf 1: 27 rows, 60% of all; ski: 4.5%)
     """
     fitted = one_tree(model, "export_text", thresholds=True)
-    rules = rule_writer(fitted, feature_names, class_names, precision, output)
+    rules = rule_writer(
+        fitted, feature_names, class_names, precision, output, max_levels=max_levels
+    )
     if rules.tree.is_scorecard:
         scale = ScoreScale(rules) if points is None else PointScale(rules, points)
         return TableWriter(rules, scale).write(outline(rules, max_depth))

@@ -13,6 +13,7 @@ from decimal import Decimal
 import numpy as np
 
 from otree._model.schema import DATES, TIME_UNITS, TIMES, Kind, Schema
+from otree._parameters import check_whole
 from otree._typing import Level
 
 _DAY = 86400  # seconds
@@ -20,10 +21,13 @@ _PLAIN_DECIMALS = 1e-10, 1e16  # beyond these, an exponent is easier to read tha
 # A number with no more digits than these was rounded on purpose, and is printed as it is.
 ROUND_WEIGHT_DIGITS = 12
 ROUND_THRESHOLD_DIGITS = 6
+MOST_LEVELS = 25  # a larger set is shortened
+_FIRST_LEVELS = 3
+_SHORTENED_SET = re.compile(r"\.\.\. \d+ more( \(set \d+\))?[,}]")
 _CALENDAR_REACH = 1e17  # seconds; NumPy's calendar overflows a little further out
 _LOOKS_LIKE_SYNTAX = re.compile(
     r"""[*<>=\[\]{},;:"'`\\]|^\s|\s$|\s\s|^$|(^|\s)([-+]|in|is|or|and|not|missing)(\s|$)"""
-    r"|^(rank|days|hours|minutes|seconds)?\("
+    r"|^(rank|days|hours|minutes|seconds)?\(|^\.\.\. "
 )
 _HAS_PAIRED_BRACKETS = re.compile(r"[^()]*(\([^()]*\)[^()]*)*")
 _LOOKS_LIKE_A_NUMBER = re.compile(r"[-+]|[\d.]+(e[-+]?\d+)?$")
@@ -80,6 +84,10 @@ def wrap(pieces: list[str], length: int) -> list[str]:
         else:
             lines.append(piece)
     return lines
+
+
+def has_shortened_set(pieces: list[str]) -> bool:
+    return any(map(_SHORTENED_SET.match, pieces))
 
 
 def group_terms(pieces: list[str]) -> list[list[str]]:
@@ -145,8 +153,10 @@ class Quantity:
 class Vocabulary:
     """The words for one model's columns."""
 
-    def __init__(self, schema: Schema, names: list[str]) -> None:
+    def __init__(self, schema: Schema, names: list[str], max_levels: int | None) -> None:
         self.schema, self._names = schema, names
+        self.max_levels = check_whole("max_levels", max_levels, 1, if_none=sys.maxsize)
+        self._sets: dict[tuple[int, str], list[frozenset[Level]]] = {}  # by their shortened words
         # Where text and numbers are levels of one column, quotes tell "1" from 1.
         self._is_mixed = {
             column: not all(isinstance(level, str | None) for level in levels)
@@ -182,9 +192,20 @@ class Vocabulary:
         return [self.name(column), f"{'in' if holds else 'not in'} {first}", *rest]
 
     def level_set(self, column: int, levels: list[Level]) -> list[str]:
-        """`red` or `{red, blue}`, in pieces."""
-        words = [self.level(column, level) for level in levels]
-        return words if len(words) == 1 else in_brackets(with_commas(words), "{}")
+        """`red`, `{red, blue}` or `{red, blue, green, ... 40 more}`, in pieces."""
+        present = [level for level in levels if level is not None]
+        if len(present) <= self.max_levels:
+            words = [self.level(column, level) for level in levels]
+            return words if len(words) == 1 else in_brackets(with_commas(words), "{}")
+        words = [self.level(column, x) for x in present[: min(_FIRST_LEVELS, self.max_levels)]]
+        words.append(f"... {len(present) - len(words)} more")
+        # Rules are merged by their words, so two sets must never read alike.
+        alike = self._sets.setdefault((column, " ".join(words)), [])
+        if (members := frozenset(present)) not in alike:
+            alike.append(members)
+        if index := alike.index(members):
+            words[-1] += f" (set {index + 1})"
+        return in_brackets(with_commas(words + ["missing"] * (None in levels)), "{}")
 
     def quantity(self, feature: int, *, as_stored: bool = False) -> Quantity:
         """A value feature in a sum. Times are in a unit that suits their range, or as stored."""

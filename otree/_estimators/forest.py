@@ -124,6 +124,7 @@ class BaseForest(TreeEstimator, BaseEstimator):
             warn("warm_start fits no new trees unless n_estimators is raised.")
         if not callable(self.oob_score):
             check_choice("oob_score", self.oob_score, (False, True))
+        unweighted, n_kept = training, len(members)
         training, resampling = plan_resampling(self, training, classes)
         if self.oob_score and not all(
             resampling.explains(each.tree_, each.random_state, training) for each in members
@@ -145,6 +146,10 @@ class BaseForest(TreeEstimator, BaseEstimator):
         shared = guarded, resampling, template
         trees = map_shared(_fit_member, shared, new_seeds, n_jobs=self.n_jobs, progress=progress)
         members += self._members(list(trees), new_seeds, schema, classes, training.outputs)
+        if getattr(self, "class_weight", None) is not None and training.outputs is None:
+            totals = np.bincount(unweighted.y, unweighted.weights.weight, len(classes))
+            for member in members[n_kept:]:
+                member._keep_class_shares(totals)
 
         more = {"_draws": draws or None}
         if self.oob_score:

@@ -51,8 +51,9 @@ class TreeEstimator(TableEstimator):
         trees = self._tree_estimators()
         ensembles = tuple(tree._ensemble for tree in trees)
         options = vars(self)["n_jobs"], trees[0]._fitted_with["criterion"], None, outputs
+        shares = vars(self).get("_class_shares")
         return FittedModel(
-            type(self).__name__, self._schema, ensembles, classes, is_forest, *options
+            type(self).__name__, self._schema, ensembles, classes, is_forest, *options, shares
         )
 
     def __sklearn_tags__(self) -> Any:
@@ -133,7 +134,7 @@ class Regressor(RegressorMixin):
         """Return the coefficient of determination, R². Several outputs give the mean of theirs."""
         if _takes_dask(X, y, sample_weight):
             return score_partitions(self, X, y, sample_weight)
-        return float(super().score(X, y, sample_weight))
+        return float(super().score(X, in_fitted_order(self, y), sample_weight))
 
 
 def _takes_dask(X: Any, y: Any, sample_weight: Any) -> bool:

@@ -24,11 +24,12 @@ from otree._input.outputs import Outputs
 from otree._io.layout import FITTED_WITH
 from otree._model.ensemble import Ensemble
 from otree._model.schema import Schema
+from otree._model.skeleton import Skeleton
 from otree._model.tree import FlatTree
 from otree._parallel.threads import ThreadPool, count_threads
 from otree._parameters import check_max_features, check_verbose, draw_seed
 from otree._plot.notebook import tree_as_html
-from otree._typing import Floats, Ints
+from otree._typing import Array, Floats, Ints
 
 Result = TypeVar("Result")
 
@@ -64,7 +65,10 @@ class BaseTree(TreeEstimator, BaseEstimator):
             return self._fit_prepared(*self._read(X, y, sample_weight))
         source = open_source(X, y, sample_weight, self, has_classes=is_classifier(self))
         ensemble = fit_partitioned_tree(source, self)
-        return self._set_fitted(ensemble, source.survey.schema, source.survey.classes, None)
+        self._set_fitted(ensemble, source.survey.schema, source.survey.classes, None)
+        if getattr(self, "class_weight", None) is not None:
+            self._keep_class_shares(source.totals(Skeleton.leaf()).evidence)
+        return self
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[TrainingSet, Any]:
         training, classes, is_used = read_training_set(
@@ -81,12 +85,20 @@ class BaseTree(TreeEstimator, BaseEstimator):
     def _fit_prepared(self, training: TrainingSet, classes: Any) -> Self:
         """Fit on a table that has been read already, as a multilabel wrapper does for all."""
         ensemble = self._run(fit_tree, training, classes)
-        return self._set_fitted(ensemble, training.table.schema, classes, training.outputs)
+        self._set_fitted(ensemble, training.table.schema, classes, training.outputs)
+        if getattr(self, "class_weight", None) is not None and training.outputs is None:
+            self._keep_class_shares(np.bincount(training.y, training.weights.weight, len(classes)))
+        return self
+
+    def _keep_class_shares(self, totals: Array) -> None:
+        """The nodes hold only weighted classes. With these, printouts can give the rows' rates."""
+        self._class_shares = totals / totals.sum()
 
     def _set_fitted(
         self, ensemble: Ensemble, schema: Schema, classes: Any, outputs: Outputs | None
     ) -> Self:
         self._ensemble = ensemble
+        self.__dict__.pop("_class_shares", None)
         self._fitted_with = {name: getattr(self, name) for name in FITTED_WITH}
         self._set_targets(classes, outputs)
         self._set_schema(schema)

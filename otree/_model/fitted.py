@@ -42,6 +42,7 @@ class FittedModel:
     criterion: str  # the name of the loss that it was fitted by
     decision: Decision | None = None  # None predicts the most probable class
     outputs: tuple[Output, ...] = ()  # empty unless there are several
+    class_shares: Floats | None = None  # of the rows, kept if a single tree had class weights
 
     @property
     def has_classes(self) -> bool:

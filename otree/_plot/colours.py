@@ -75,4 +75,5 @@ def legend(rules: RuleWriter) -> tuple[str, list[tuple[str, str]]]:
     forms = "{} or less", "{}", "{} overall", "{}", "{} or more"
     words = [form.format(rate) for form, rate in zip(forms, rates, strict=True)]
     colours = map(_colour_at, positions)
-    return f"Rate of {rules.classes[rules.focus]}:", list(zip(words, colours, strict=True))
+    kind = "Weighted rate" if rules.weighting.is_weighted else "Rate"
+    return f"{kind} of {rules.classes[rules.focus]}:", list(zip(words, colours, strict=True))

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _MOST_PANELS = 24
 _PANELS_ACROSS = 4
 _PANEL_SIZE = 3.3, 2.3  # inches
+_BARS_IN_A_PANEL = 12  # a panel with more grows taller
 _MOST_IN_A_LEGEND = 4
 _MOST_IN_THE_KEY = 40
 _INK = "#222222"
@@ -88,10 +89,11 @@ def plot_effects(
     down = math.ceil(len(shown) / across)
     size = max(across, 1.6) * _PANEL_SIZE[0], down * _PANEL_SIZE[1] + 0.5
     figure = pyplot.figure(figsize=size, layout="constrained")
+    grid = figure.add_gridspec(down, across)
     panels = [_segments(rules, by_leaf, key) for key in shown]
     limits = _limits([segment for panel in panels for segment in panel])
-    for index, ((output, column), segments) in enumerate(zip(shown, panels, strict=True), 1):
-        ax = figure.add_subplot(down, across, index)
+    for index, ((output, column), segments) in enumerate(zip(shown, panels, strict=True)):
+        ax = figure.add_subplot(grid[index])
         is_curve = any(segment.effect.knots for segment in segments)
         handles = (draw_curves if is_curve else draw_bars)(ax, rules, column, segments, style)
         (ax.set_ylim if is_curve else ax.set_xlim)(limits)
@@ -104,6 +106,10 @@ def plot_effects(
         if 1 < len(segments) <= _MOST_IN_A_LEGEND:
             labels = [segment.label for segment in segments]
             ax.legend(handles, labels, fontsize=7, framealpha=0.6, handlelength=1.2)
+    rows = (figure.axes[first : first + across] for first in range(0, len(shown), across))
+    heights = [max(1, *(len(ax.get_yticks()) / _BARS_IN_A_PANEL for ax in row)) for row in rows]
+    grid.set_height_ratios(heights)
+    figure.set_figheight(sum(heights) * _PANEL_SIZE[1] + 0.5)
     if max(map(len, panels)) > _MOST_IN_A_LEGEND and len(by_leaf) <= _MOST_IN_THE_KEY:
         _add_key(figure, list(by_leaf))
     if tree.distribution is not None:

@@ -14,7 +14,7 @@ from otree._plot.axes import label_axis
 from otree._typing import Floats, Level
 
 _MOST_THICK_CURVES = 6
-_MOST_BARS = 10
+_MOST_BARS = 24  # enough for the groups of a column with many levels
 _LABEL_LENGTH = 22
 _BINS = 24
 _GREY = "#dddddd"
