@@ -21,7 +21,7 @@ def rate_interval(rate: Floats, rows: Floats) -> tuple[Floats, Floats]:
 
 def value_interval(tree: FlatTree, leaves: Ints, criterion: str) -> tuple[Floats, Floats]:
     """Student's t interval, on the log scale under a log link. A leaf of one row gets NaN."""
-    value, impurity = tree.typical[leaves, 0], tree.impurity[leaves]
+    value, impurity = tree.value[leaves, 0], tree.impurity[leaves]
     degrees = np.where(tree.evidence[leaves] > 1, tree.evidence[leaves] - 1, np.nan)
     margin = stdtrit(degrees, _UPPER_TAIL) / np.sqrt(degrees)
     if (loss := LOSSES[criterion]()).link is Link.LOG:
@@ -34,7 +34,7 @@ def value_interval(tree: FlatTree, leaves: Ints, criterion: str) -> tuple[Floats
 def _log_interval(
     tree: FlatTree, leaves: Ints, power: int, margin: Floats
 ) -> tuple[Floats, Floats]:
-    mean, deviance = tree.typical[:, 0], 2 * tree.impurity
+    mean, deviance = tree.value[:, 0], 2 * tree.impurity
     relative_variance = deviance
     if power == 1:
         events = _events_per_row(deviance / mean)

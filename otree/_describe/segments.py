@@ -66,7 +66,8 @@ def segments(
           `sample_weight`, and the weight `class_weight` too.
         - ``prediction``, and a classifier's ``rate`` *: what the leaf predicts. A leaf with a
           model has no one class, and its number or rate is that of its training rows.
-        - ``low`` *, ``high`` *: a 95% confidence interval of that number or rate.
+        - ``low`` *, ``high`` *: a 95% confidence interval from the leaf's own rows, widened if
+          need be to hold that number or rate.
         - ``lift`` *: its ratio to that of all training rows.
         - If the model had class weights, they are taken out of the columns of rates, which are NaN
           where that cannot be done. ``weighted_rate`` * then has the rate with them.
@@ -137,15 +138,15 @@ def _estimates(view: FittedModel, suffix: str, leaves: Ints) -> _NamedColumns:
         low, high = (each[:, None] for each in value_interval(tree, leaves, view.criterion))
     else:
         name, overall = "rate", tree.value[0] / tree.value[0].sum()
+        seen = tree.value[leaves] / tree.value[leaves].sum(axis=1, keepdims=True)
+        centre = seen if tree.is_scorecard else value
         if not tree.is_scorecard:
-            centre = value
             yield "prediction" + suffix, view.classes[view.choose_classes(centre)].tolist()
-        else:
-            centre = value / value.sum(axis=1, keepdims=True)
         if (weighting := ClassWeighting(view)).is_weighted:
             weighted["weighted_rate"] = centre
-            centre, overall = weighting.undo(centre), weighting.undo(overall)
-        low, high = rate_interval(centre, tree.evidence[leaves, None])
+            centre, overall, seen = map(weighting.undo, (centre, overall, seen))
+        low, high = rate_interval(seen, tree.evidence[leaves, None])
+    low, high = np.minimum(low, centre), np.maximum(high, centre)  # shrinkage may have moved it out
     arrays = {name: centre, "low": low, "high": high, "lift": _ratio(centre, overall)}
     yield from _by_class(view, suffix, arrays | weighted)
 

@@ -67,7 +67,7 @@ class BaseTree(TreeEstimator, BaseEstimator):
         ensemble = fit_partitioned_tree(source, self)
         self._set_fitted(ensemble, source.survey.schema, source.survey.classes, None)
         if getattr(self, "class_weight", None) is not None:
-            self._keep_class_shares(source.totals(Skeleton.leaf()).evidence)
+            self._keep_class_shares(source.totals(Skeleton.leaf()).weight)
         return self
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[TrainingSet, Any]:

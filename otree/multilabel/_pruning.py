@@ -9,11 +9,8 @@ import copy
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from otree._constants import N_HOLDOUT_PARTS
-from otree._model.columns import in_memory
-from otree._model.schema import Encoded
 from otree._typing import Floats, Ints, Mask
 from otree.multilabel._members import Members
 from otree.multilabel._training import NativeLearner, take_rows
@@ -40,7 +37,8 @@ def choose_pruning(model: Any, pruned: NativeLearner, Y: Mask, seed: int) -> Nat
     if not is_automatic:
         return pruned
     # Copies of a row count once and share a fold, or a whole tree would be tested on its own rows.
-    firsts, group = np.unique(_first_copies(pruned.table.raw), return_inverse=True)
+    _, first, copy_of = np.unique(pruned.table.row_keys, return_index=True, return_inverse=True)
+    firsts, group = np.unique(first[copy_of], return_inverse=True)
     if len(firsts) < N_HOLDOUT_PARTS or not model._may_need_whole_trees(Y[firsts]):
         return pruned
     whole = copy.copy(pruned)
@@ -49,19 +47,6 @@ def choose_pruning(model: Any, pruned: NativeLearner, Y: Mask, seed: int) -> Nat
     if not model._beats_no_model(*answers):
         return pruned
     return whole if _f1(*answers) > _f1(*_held_out(model, pruned, Y, group, seed)) else pruned
-
-
-def _first_copies(table: Encoded) -> Ints:
-    """For each row, the first one with the same cells, found by a hash of their bits."""
-    rng, numeric = np.random.default_rng(0), in_memory(table.numeric)
-    if sp.issparse(numeric):
-        blocks = [(numeric @ rng.random((numeric.shape[1], 1))).view(np.uint64)]
-    else:
-        blocks = [numeric.view(np.uint64)]
-    blocks += [] if table.codes is None else [table.codes.astype(np.uint64)]
-    key = sum((x ^ x >> 32) @ rng.integers(2**63, size=x.shape[1], dtype=np.uint64) for x in blocks)
-    _, first, index = np.unique(key, return_index=True, return_inverse=True)
-    return first[index]
 
 
 def _held_out(
