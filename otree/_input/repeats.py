@@ -144,10 +144,10 @@ def _common_unit(weight: Floats) -> float | None:
 
 def _repeats_differ(group: Ints, y: Array, times: Floats) -> bool:
     """Whether rows with the same X differ in y about as often as independent rows would."""
-    value = np.unique(y, return_inverse=True)[1]
-    # A target that no other X has, such as an amount, is too rare to repeat by chance.
-    is_rare = np.bincount(value)[value] == 1
-    if is_rare.mean() > constants.SHARE_OF_CHANCE:
+    values, value = np.unique(y, return_inverse=True)
+    # A target that no other X has is too rare to repeat by chance, unless the targets are counts.
+    is_rare, steps = np.bincount(value)[value] == 1, np.diff(values, append=np.inf)
+    if is_rare.mean() > constants.SHARE_OF_CHANCE and np.median(steps) > 1.5 * steps.min():
         least = np.gcd.reduce(times.astype(int))
         if times[is_rare].mean() > (1 + constants.SHARE_OF_CHANCE) * least:
             return False

@@ -90,7 +90,8 @@ def test_sizes_rates_and_drift_are_those_of_the_rows():
         assert row.observed_bad == pytest.approx(
             np.average(new_y[now] == "bad", weights=weight[now])
         )
-        wilson = proportion_confint(rate * old.sum(), old.sum(), method="wilson")
+        wilson = proportion_confint((y[old] == "bad").sum(), old.sum(), method="wilson")
+        wilson = min(wilson[0], rate), max(wilson[1], rate)
         assert (row.low_bad, row.high_bad) == pytest.approx(wilson)
 
 
