@@ -90,5 +90,7 @@ def select(
     n_known: int,
     max_terms: int,
     max_columns: int,
+    variance: Floats | None,
+    is_exempt: Array | None,
     monitor: Monitor,
 ) -> Floats: ...

@@ -1,14 +1,16 @@
 """From the nodes' terms to the stored scorecard: one joint fit, and then round broken lines."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 import otree._constants as constants
+from otree._fitting.scorecard.newton import MAX_NEWTON_STEPS
 from otree._fitting.scorecard.terms import NodeModel, TermFitter
 from otree._kernels.data import Targets
 from otree._kernels.scorecard import CANDIDATE, NO_GROUP, Design
@@ -20,18 +22,34 @@ from otree._model.terms import Term, TermKind, Terms
 from otree._model.tree import Distribution
 from otree._typing import Array, Floats, Ints, Mask
 
-_MOST_JOINT_TERMS = 1200  # the solver takes the cube of their number
+_MAX_DENSE_TERMS = 1200  # a dense Hessian costs the cube of their number, but shows needless terms
+_LAST_STEP_NATS = 1e-4  # a Newton step that promises less is too short to fail, and ends the fit
 
 
 class Measured(NamedTuple):
     """The loss of some terms. Its gradient and Hessian are worked out if they are asked for."""
 
     loss: float
-    derivatives: Callable[[], tuple[Floats, Floats]]
+    derivatives: Callable[[], tuple[Floats, Any]]
 
 
 # Takes the fitter, the splits, the terms and the node of each.
 Measure = Callable[[TermFitter, Skeleton, Array, Ints], Measured]
+
+
+def _leaf_scores(
+    design: Design,
+    start: Floats,
+    skeleton: Skeleton,
+    rows_by_leaf: dict[int, Ints],
+    terms: Array,
+    node: Ints,
+) -> Iterator[tuple[Ints, Ints, Floats]]:
+    """For each leaf: its rows, the indices of the terms on its path, and the rows' scores."""
+    is_on_path = skeleton.paths(np.array(list(rows_by_leaf), np.int32)).toarray() > 0
+    for rows, is_on in zip(rows_by_leaf.values(), is_on_path, strict=True):
+        indices = np.flatnonzero(is_on[node])
+        yield rows, indices, design.scores(rows, terms[indices], np.tile(start, (len(rows), 1)))
 
 
 def measure_leaves(
@@ -44,21 +62,26 @@ def measure_leaves(
     terms: Array,
     node: Ints,
 ) -> Measured:
-    is_on_path = skeleton.paths(np.array(list(rows_by_leaf), np.int32)).toarray() > 0
-    states = []
-    for rows, is_on in zip(rows_by_leaf.values(), is_on_path, strict=True):
-        indices = np.flatnonzero(is_on[node])
-        scores = design.scores(rows, terms[indices], np.tile(start, (len(rows), 1)))
-        states.append((rows, indices, loss.derivatives(targets, rows, scores)))
+    states = [
+        (rows, indices, loss.derivatives(targets, rows, scores))
+        for rows, indices, scores in _leaf_scores(
+            design, start, skeleton, rows_by_leaf, terms, node
+        )
+    ]
 
-    def derivatives() -> tuple[Floats, Floats]:
-        gradient, hessian = np.zeros(len(terms)), np.zeros((len(terms), len(terms)))
+    def derivatives() -> tuple[Floats, Any]:
+        n, entries = len(terms), []
+        gradient, hessian = np.zeros(n), np.zeros((n, n)) if n <= _MAX_DENSE_TERMS else None
         for rows, indices, found in states:
-            parts = design.derivatives(
-                rows, terms[indices], found.gradient, found.hessian, found.coupling
-            )
-            gradient[indices] += parts[0]
-            hessian[np.ix_(indices, indices)] += parts[1]
+            own, block = design.derivatives(rows, terms[indices], *found[2:])
+            gradient[indices] += own
+            if hessian is None:
+                entries.append((block.ravel(), *np.reshape(np.meshgrid(indices, indices), (2, -1))))
+            else:
+                hessian[np.ix_(indices, indices)] += block
+        if hessian is None:
+            values, *at = map(np.concatenate, zip(*entries, strict=True))
+            return gradient, sp.csr_array((values, at), (n, n))
         return gradient, hessian
 
     return Measured(sum(found.loss for *_, found in states), derivatives)
@@ -67,13 +90,11 @@ def measure_leaves(
 def refit_jointly(
     fitter: TermFitter, skeleton: Skeleton, models: list[NodeModel], measure: Measure | None = None
 ) -> list[Array]:
-    """Newton steps on all the terms at once. Those that others have made needless are dropped.
+    """Fit all the terms at once, to convergence. Those that others have made needless are dropped.
 
     The loss is that of the fitter's rows, unless `measure` gives another.
     """
     terms = np.concatenate([model.terms for model in models])
-    if len(terms) > _MOST_JOINT_TERMS:
-        return [model.terms for model in models]
     node = np.repeat(np.arange(len(models)), [len(model.terms) for model in models])
     by_node = [fitter.penalties(model, model.terms) for model in models]
     ridge, penalty = np.concatenate(by_node, axis=1)
@@ -86,17 +107,39 @@ def refit_jointly(
         moved = at(kept, node[is_kept])
         return moved, moved.loss
 
-    state = at(terms, node)
-    for _ in range(constants.JOINT_ROUNDS):
-        n = len(terms)
-        step = fitter.newton(terms, state.derivatives(), (ridge, penalty), n, (n, n))
+    state, dispersion = at(terms, node), models[0].state.dispersion
+    for _ in range(MAX_NEWTON_STEPS):
+        step = fitter.newton(terms, state.derivatives(), (ridge, penalty))
+        if not step.drops and step.promise < _LAST_STEP_NATS * dispersion:
+            terms["weight"] = step.weights
+            break
         if (moved := step.take(state.loss, evaluate)) is None:
             break
-        state, terms, is_kept, saved = moved
+        state, terms, is_kept, saved, is_full = moved
         node, ridge, penalty = node[is_kept], ridge[is_kept], penalty[is_kept]
-        if saved < constants.CONVERGED_NATS * models[0].state.dispersion:
-            break
+        if not is_full and saved < constants.CONVERGED_NATS * dispersion:
+            penalty[:] = 0  # the terms that still look needless are not
+    if fitter.loss.power > 1:
+        terms["weight"][0] += _imbalance(fitter, skeleton, rows, terms, node)
     return [terms[node == each] for each in range(len(models))]
+
+
+def _imbalance(
+    fitter: TermFitter, skeleton: Skeleton, rows_by_leaf: dict[int, Ints], terms: Array, node: Ints
+) -> float:
+    """The logarithm of the factor that makes a gamma model's predictions add up to the targets.
+
+    Its best fit only makes target / prediction 1 on average. If the rows are a sample of those that
+    were fitted, that average differs from 1 by chance, and corrects the factor.
+    """
+    totals = np.zeros(4)
+    for rows, _, scores in _leaf_scores(
+        fitter.design, fitter.start, skeleton, rows_by_leaf, terms, node
+    ):
+        weight, y = fitter.training.weights.weight[rows], fitter.training.y[rows]
+        mean = fitter.loss.link.inverse(scores)[:, 0]
+        totals += [(weight * each).sum() for each in (y, mean, y / mean, 1)]
+    return math.log(totals[0] / totals[1] * (totals[3] / totals[2]))
 
 
 def assemble(fitter: TermFitter, models: list[NodeModel], by_node: list[Array]) -> Terms:

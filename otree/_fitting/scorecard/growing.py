@@ -8,12 +8,17 @@ import numpy as np
 
 import otree._constants as constants
 from otree._fitting.penalty import Penalty
+from otree._fitting.scorecard.evidence import robust_nats
 from otree._fitting.scorecard.splits import Cut, CutFinder
 from otree._fitting.scorecard.terms import NodeModel, TermFitter
 from otree._kernels.common import LEAF
 from otree._kernels.growing import TERM
 from otree._model.skeleton import Skeleton
 from otree._typing import Array, Ints, Mask
+
+# The share of a split's penalty that its evidence must reach by the sandwich variance. That test is
+# too strict for a strong effect, which inflates the residuals by which it is judged.
+_ROBUST_SHARE = 0.5
 
 
 @dataclass
@@ -37,6 +42,7 @@ def grow_scorecard(
     least_share = constants.SEGMENT_SHARE * math.exp(fitter.config.strictness / 2)
     if fitter.config.is_piecewise_linear:  # it follows a curve by many small gains
         penalty_share, least_share = penalty_share * constants.LINEAR_PENALTY, 0
+    least_nats = penalty_share * parts.base * _ROBUST_SHARE
     explained = start.state.loss - root.model.state.loss
     waiting: list[tuple[float, int, _GrowingNode, Cut, list[NodeModel]]] = []
     n_leaves, n_seen, fresh = 1, 0, [root]
@@ -53,6 +59,7 @@ def grow_scorecard(
                 if (
                     saved > max(penalty_share * penalty, constants.TIE * start.state.loss)
                     and fall >= fitter.least_fall
+                    and _robust_nats(fitter, node.model, cut, sides) >= least_nats
                 ):
                     heapq.heappush(waiting, (-saved, n_seen, node, cut, sides))
         if not waiting:
@@ -73,6 +80,12 @@ def _penalty(parts: Penalty, fitter: TermFitter, node: NodeModel, n_terms: int) 
     evidence = fitter.training.weights.evidence[node.rows].sum(keepdims=True)
     nats = parts.of_splits(np.array([n_terms]), np.zeros(1), evidence, np.zeros(1, bool))
     return nats.item() * node.state.dispersion
+
+
+def _robust_nats(fitter: TermFitter, node: NodeModel, cut: Cut, sides: list[NodeModel]) -> float:
+    scores = np.empty_like(node.scores)
+    scores[cut.is_left], scores[~cut.is_left] = sides[0].scores, sides[1].scores
+    return robust_nats(fitter.training, node.rows, node.state, scores - node.scores)
 
 
 def _sides(fitter: TermFitter, parent: NodeModel, is_left: Mask) -> list[NodeModel]:

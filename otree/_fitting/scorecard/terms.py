@@ -1,13 +1,17 @@
 """The terms that one node adds to its parent's model."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 import otree._constants as constants
 from otree._fitting.config import FitConfig
 from otree._fitting.penalty import width_penalty
-from otree._fitting.scorecard.newton import NewtonStep
+from otree._fitting.scorecard.evidence import gradient_variance, sign_nats
+from otree._fitting.scorecard.newton import MAX_NEWTON_STEPS, Move, NewtonStep, solve_sparse
 from otree._fitting.training_set import TrainingSet
 from otree._input.limits import MAX_NODE_VALUES, MAX_SCORED_CLASSES, check_size
 from otree._kernels.common import Monitor
@@ -33,6 +37,17 @@ class NodeModel:
     @property
     def is_root(self) -> bool:
         return self.inherited is None
+
+
+class Search(NamedTuple):
+    """What may enter the model in a Newton step."""
+
+    n_known: int  # so many of the terms are in the model, and the rest are candidates
+    max_terms: int
+    max_columns: int
+    free: Ints | None = None  # the columns that do not count towards that limit
+    variance: Floats | None = None  # see `select` for these two
+    is_exempt: Array | None = None
 
 
 class TermFitter:
@@ -111,13 +126,15 @@ class TermFitter:
         is_term = terms["feature"] != NO_FEATURE
         ridge = self.ridge(node) * np.where(is_term | (not node.is_root), 1, constants.COARSE)
         nats = self.nats_for_a_term + terms["freedom"] / 2
-        if self.config.is_piecewise_linear:
-            ridge[is_term & (terms["feature"] < len(self.config.schema.fill))] /= (
-                constants.SLOPE_PRIOR**2
-            )
-        return ridge, node.state.dispersion * nats * is_term + self._overshoot(node)[
-            terms["feature"]
-        ]
+        ridge[self._is_slope(terms)] /= constants.SLOPE_PRIOR**2
+        overshoot = self._overshoot(node)[terms["feature"]]
+        return ridge, node.state.dispersion * nats * is_term + overshoot
+
+    def _is_slope(self, terms: Array) -> Mask:
+        """Which terms are straight effects of a numeric column on a numeric target."""
+        is_value = (terms["feature"] >= 0) & (terms["feature"] < len(self.config.schema.fill))
+        is_slope: Mask = is_value & (terms["freedom"] == 0) & (not self.training.n_classes)
+        return is_slope
 
     def _overshoot(self, node: NodeModel) -> Floats:
         """By feature, the loss that a slope would add by sending its outliers to a leaf's limits.
@@ -140,38 +157,34 @@ class TermFitter:
     def newton(
         self,
         terms: Array,
-        derivatives: tuple[Floats, Floats],
+        derivatives: tuple[Floats, Any],
         penalties: tuple[Floats, Floats],
-        n_known: int,
-        limits: tuple[int, int],
-        free: Ints | None = None,
+        search: Search | None = None,
     ) -> NewtonStep:
         """Select among the terms on the quadratic model of the loss.
 
-        The first `n_known` are in the model. `limits` are those of the terms and of their columns,
-        among which the `free` columns do not count.
+        Without a `search` all are in the model. A sparse Hessian keeps them there.
         """
         (gradient, hessian), (ridge, penalty), old = derivatives, penalties, terms["weight"]
-        target = np.einsum("ij,j->i", hessian, old) - gradient
-        hessian[np.diag_indices(len(terms))] += ridge
-        sign, column = self._sign[terms["feature"]], self._column[terms["feature"]]
-        if free is not None:
-            column[np.isin(column, free)] = -1
-
-        def solve(penalty: Floats) -> Floats:
-            return select(hessian, target, penalty, sign, column, n_known, *limits, self.monitor)
-
-        new = solve(penalty)
-        before = (old * (target - gradient - ridge * old)).sum() / 2 - penalty[old != 0].sum()
-        promise = (new * target).sum() / 2 - penalty[new != 0].sum() - before
-        return NewtonStep(
-            terms,
-            new,
-            float(promise),
-            ridge,
-            penalty,
-            lambda: solve(np.where(old == 0, penalty, 0)),
-        )
+        n, sign, column = len(terms), self._sign[terms["feature"]], self._column[terms["feature"]]
+        n_known, most, most_columns, free, variance, is_exempt = search or Search(n, n, n)
+        if sp.issparse(hessian):
+            hessian, gradient = hessian + sp.diags(ridge), gradient + ridge * old
+            times = hessian.dot
+            new = solve_sparse(hessian, gradient, old, sign)
+        else:
+            hessian, gradient = hessian + np.diag(ridge), gradient + ridge * old
+            times = partial(np.einsum, "ij,j->i", hessian)
+            if free is not None:
+                column[np.isin(column, free)] = -1
+            limits = n_known, most, most_columns, variance, is_exempt, self.monitor
+            new = select(hessian, times(old) - gradient, penalty, sign, column, *limits)
+        promise = ((old - new) * (gradient + times(new - old) / 2)).sum()
+        promise += penalty[(old != 0) & (new == 0)].sum() - penalty[(old == 0) & (new != 0)].sum()
+        staying = ridge, np.where(old == 0, penalty, 0)
+        without_drops = partial(self.newton, terms, derivatives, staying, search)
+        reach = constants.USUAL_EFFECT * self.scale
+        return NewtonStep(terms, new, float(promise), ridge, penalty, without_drops, reach)
 
     def propose(self, node: NodeModel) -> NewtonStep:
         """A step over the node's terms and the most promising new ones."""
@@ -183,32 +196,72 @@ class TermFitter:
         )
         terms = np.concatenate([node.terms.view(np.uint8), found.view(np.uint8)]).view(CANDIDATE)
         derivatives = self.design.derivatives(node.rows, terms, gradient, hessian, coupling)
+        if node.is_root and not self.config.may_bend:  # it may keep what every round finds
+            most = max(most, constants.MAX_ROOT_TERMS * constants.ROOT_ROUNDS)
         most_columns, free = self.config.options["max_terms"], None
         if self.config.is_piecewise_linear and node.inherited is not None:
             # A leaf's equation has the terms of its whole path, so the limit is on all of them.
             free = node.inherited[node.inherited >= 0] if most_columns < len(self._column) else None
             most_columns -= 0 if free is None else len(free)
-        penalties, limits = self.penalties(node, terms), (self.n_scores + most, most_columns)
-        return self.newton(terms, derivatives, penalties, len(node.terms), limits, free)
+        search = Search(len(node.terms), self.n_scores + most, most_columns, free)
+        ridge, penalty = self.penalties(node, terms)
+        solve = partial(self.newton, terms, derivatives)
+        step = solve((ridge, penalty), search)
+        if not step.weights[search.n_known :].any():
+            if not node.is_root or search.n_known > self.n_scores:
+                return step
+            # One row can make the dispersion so large that it hides any trend, until that is fitted.
+            return solve((ridge, np.where(self._is_trend(node, terms), 0, penalty)), search)
+        if (by_row := gradient_variance(self.training, node.rows, node.state)) is None:
+            return step
+        variance = self.design.derivatives(node.rows, terms, gradient, *by_row)[1]
+        is_exempt = self._is_trend(node, terms).view(np.uint8)
+        return solve((ridge, penalty), search._replace(variance=variance, is_exempt=is_exempt))
+
+    def _is_trend(self, node: NodeModel, terms: Array) -> Mask:
+        """Which of the root's candidate slopes show in the signs of the residuals.
+
+        A steep trend leaves a few huge residuals, as large losses do. Only the signs tell it apart.
+        """
+        is_trend: Mask = self._is_slope(terms) & (terms["weight"] == 0) & node.is_root
+        if is_trend.any():
+            gradient, slopes = node.state.gradient, terms[is_trend]
+            nats = sign_nats(self.training, self.design, node.rows, gradient, slopes)
+            is_trend[is_trend] = nats > self.nats_for_a_term
+        return is_trend
 
     def improve(self, node: NodeModel, n_rounds: int, step: NewtonStep | None = None) -> NodeModel:
         """Go on from a proposed step, while a round gains something."""
+        for _ in range(n_rounds):
+            step = step or self.propose(node)
+            enough = constants.CONVERGED_NATS * node.state.dispersion
+            if not step.promise > enough:
+                return node
+            if (moved := self._take(node, step)) is None:
+                break
+            node, step = moved.state if moved.is_full else self._converge(moved.state), None
+            if moved.saved < enough:
+                break
+        return node if self.loss.link is Link.IDENTITY else self._converge(node)
 
+    def _converge(self, node: NodeModel) -> NodeModel:
+        """Fit the weights of the node's terms. Tests of further terms assume that they are best."""
+        for _ in range(MAX_NEWTON_STEPS):
+            derivatives = self.design.derivatives(node.rows, node.terms, *node.state[2:])
+            ridge, penalty = self.penalties(node, node.terms)
+            step = self.newton(node.terms, derivatives, (ridge, np.zeros_like(penalty)))
+            is_far = step.promise > constants.CONVERGED_NATS * node.state.dispersion
+            if not is_far or (moved := self._take(node, step)) is None:
+                break
+            node = moved.state
+        return node
+
+    def _take(self, node: NodeModel, step: NewtonStep) -> Move[NodeModel] | None:
         def evaluate(kept: Array, _: Mask) -> tuple[NodeModel, float]:
             moved = self.with_terms(node, kept)
             return moved, moved.state.loss
 
-        for _ in range(n_rounds):
-            step, enough = (
-                step or self.propose(node),
-                constants.CONVERGED_NATS * node.state.dispersion,
-            )
-            if not step.promise > enough or (moved := step.take(node.state.loss, evaluate)) is None:
-                break
-            node, step = moved.state, None
-            if moved.saved < enough:
-                break
-        return node
+        return step.take(node.state.loss, evaluate)
 
     def penalised(self, node: NodeModel) -> float:
         ridge, penalty = self.penalties(node, node.terms)

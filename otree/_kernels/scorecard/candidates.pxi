@@ -19,6 +19,13 @@ cdef enum:
     MAX_KNOWN = 8  # terms of one feature and output that a new one is set against
 
 
+cdef inline bint is_same(const Ramp* a, const Ramp* b) noexcept nogil:
+    return (
+        a.feature == b.feature and a.output == b.output and a.group == b.group
+        and a.low == b.low and a.high == b.high
+    )
+
+
 @cython.final
 cdef class Candidates:
     """Ranks terms by the score test, given only the intercept and the terms on their own feature.
@@ -85,7 +92,7 @@ cdef class Candidates:
 
     cdef bint _wants(self, float64_t merit) noexcept nogil:
         if self.n_found < self.found.shape[0]:
-            return merit > 0
+            return merit > COARSE  # or else rounding decides if an idle term is offered
         return exceeds(merit, self.found[self.worst].weight)
 
     cdef void _offer(self, Ramp term, float64_t saved) noexcept nogil:
@@ -94,11 +101,14 @@ cdef class Candidates:
         term.weight = saved / self.dispersion - term.freedom
         if not self._wants(term.weight):
             return
+        for i in range(self.known.shape[0]):
+            if is_same(&term, &self.known[i]):  # a second copy would only weaken its prior
+                return
         if self.n_found < self.found.shape[0]:
             self.worst, self.n_found = self.n_found, self.n_found + 1
         self.found[self.worst] = term
         for i in range(self.n_found):
-            if self.found[i].weight < self.found[self.worst].weight:
+            if exceeds(self.found[self.worst].weight, self.found[i].weight):
                 self.worst = i
 
     cdef bint _load_feature(self, intp_t feature, intp_t output) noexcept nogil:

@@ -1,7 +1,7 @@
 """Stepwise selection on a quadratic loss, by the sweep operator (Goodnight, 1979)."""
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int8_t, int32_t
+from libc.stdint cimport int8_t, int32_t, uint8_t
 
 import numpy as np
 
@@ -11,19 +11,21 @@ from otree._kernels.simd cimport axpy
 cdef enum:
     OUT = 0
     IN = 1
-    BARRED = 2  # it has left, and may not come back
+    BARRED = 2  # it has left or was refused, and may not come back
 
 
 def select(
     hessian, target, const float64_t[::1] penalty, const int8_t[::1] sign,
     const int32_t[::1] column, intp_t n_known, intp_t max_terms, intp_t max_columns,
-    Monitor monitor,
+    const float64_t[:, ::1] variance, const uint8_t[::1] is_exempt, Monitor monitor,
 ):
     """Lower w'Hw / 2 - target'w plus the penalty of each weight that is not zero. Return w.
 
     The first `n_known` terms start inside. A term of no penalty stays. A weight keeps to its `sign`
     unless that is zero. At most `max_terms` are inside, on at most `max_columns` columns, where a
-    column of -1 is none.
+    column of -1 is none. `variance` is None, or the covariance of the gradient in the unit of H.
+    A term whose score varies more than H says must then gain that much more to enter, unless it
+    `is_exempt`.
     """
     cdef intp_t n = penalty.shape[0], j, n_inside = 0, n_columns = 0
     cdef float64_t[:, ::1] matrix = np.column_stack([hessian, target])
@@ -48,7 +50,12 @@ def select(
                 j = best_outside(
                     matrix, diagonal, penalty, sign, column, state, n_columns >= max_columns
                 )
-                if j >= 0:
+                if j >= 0 and variance is not None and not is_exempt[j] and exceeds(
+                    2 * penalty[j] * score_variance(matrix, variance, state, j),
+                    matrix[j, n] * matrix[j, n],
+                ):
+                    state[j] = BARRED
+                elif j >= 0:
                     n_inside += 1
                     n_columns += is_alone(j, column, state)
                     state[j] = IN
@@ -57,6 +64,23 @@ def select(
                 break
             monitor.tick(n * n // 4)
     return np.where(np.asarray(state) == IN, np.asarray(matrix)[:, n], 0.0)
+
+
+cdef float64_t score_variance(
+    const float64_t[:, ::1] matrix, const float64_t[:, ::1] variance, const int8_t[::1] state,
+    intp_t j,
+) noexcept nogil:
+    """Of the part of term j that the terms inside leave. Its row has its regression on them."""
+    cdef intp_t a, b, n = state.shape[0]
+    cdef float64_t total = variance[j, j], product
+    for a in range(n):
+        if state[a] == IN:
+            product = -2 * variance[j, a]
+            for b in range(n):
+                if state[b] == IN:
+                    product += variance[a, b] * matrix[j, b]
+            total += matrix[j, a] * product
+    return total
 
 
 cdef bint is_alone(intp_t j, const int32_t[::1] column, const int8_t[::1] state) noexcept nogil:

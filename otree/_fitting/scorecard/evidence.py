@@ -1,0 +1,49 @@
+"""Checks that a gain rests on many rows, and not on one large loss or one heavy weight.
+
+The dispersion is the mean variance of all rows. A term or a split that singles out a few is judged
+by their own variance, if that is larger: the sandwich estimate (White, 1980).
+"""
+
+import numpy as np
+
+from otree._fitting.training_set import TrainingSet
+from otree._kernels.scorecard import Design
+from otree._loss.base import Derivatives
+from otree._typing import Array, Floats, Ints
+
+
+def gradient_variance(
+    training: TrainingSet, rows: Ints, state: Derivatives
+) -> tuple[Floats, Floats] | None:
+    """Of each row's gradient, over the dispersion, in the form of `hessian` and `coupling`.
+
+    The variance of a class is known from its probability, so None says that it is the Hessian.
+    """
+    count = training.weights.count[rows, None]
+    if not training.n_classes:
+        return state.gradient / count * (state.gradient / state.dispersion), state.coupling
+    factor = training.weights.weight[rows, None] / count / state.dispersion
+    if np.allclose(factor, 1):
+        return None
+    return state.hessian * factor, state.coupling * np.sqrt(factor)
+
+
+def robust_nats(training: TrainingSet, rows: Ints, state: Derivatives, change: Floats) -> float:
+    """The evidence for this change of the scores. For numbers, a row gives at most half a nat."""
+    if (variance := gradient_variance(training, rows, state)) is None:
+        return np.inf
+    slope, noise = (state.gradient * change).sum(), (variance[0] * change**2).sum()
+    return float(slope / state.dispersion * (slope / noise) / 2) if noise > 0 else 0.0
+
+
+def sign_nats(
+    training: TrainingSet, design: Design, rows: Ints, gradient: Floats, terms: Array
+) -> Floats:
+    """The evidence for each term in the signs of the residuals alone."""
+    count, above = training.weights.count, rows[gradient[:, 0] < 0]
+    if not 0 < len(above) < len(rows):
+        return np.zeros(len(terms))
+    (mean, spread), n, n_above = design.moments(rows, terms, count), count[rows], count[above]
+    shift = (design.moments(above, terms, count)[0] - mean) / np.where(spread > 0, spread, np.inf)
+    nats: Floats = shift**2 / (1 / n_above.sum() - 1 / n.sum()) / 2
+    return nats
