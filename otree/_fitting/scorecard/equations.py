@@ -4,9 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from otree._fitting.scorecard.outliers import overshoot
 from otree._fitting.scorecard.terms import NodeModel, TermFitter
+from otree._fitting.training_set import TrainingSet
 from otree._model.terms import Term, TermKind, Terms
 from otree._model.tree import FlatTree
+from otree._typing import Ints
 
 
 def as_equations(tree: FlatTree, fitter: TermFitter, models: list[NodeModel]) -> FlatTree:
@@ -22,21 +25,43 @@ def as_equations(tree: FlatTree, fitter: TermFitter, models: list[NodeModel]) ->
         rows = models[leaf].rows
         y, weight = training.y[rows], training.weights.weight[rows]
         fitted = tree.scores(training.table.raw, rows, np.full(len(rows), leaf))[:, 0]
-        limits[leaf] = min(y.min(), fitted.min()), max(y.max(), fitted.max())
-        constant[leaf], slopes = _merge(tree, leaf)
+        flat = _flat_effects(tree, leaf, training, rows)
+        span = training.of_rows(training.y) if flat else y  # a few outliers show no range
+        limits[leaf] = min(span.min(), fitted.min()), max(span.max(), fitted.max())
+        constant[leaf], slopes = _merge(tree, leaf, flat)
         saved = tree.impurity[leaf] * weight.sum() - weight @ (y - fitted) ** 2
         by_node[leaf] = _with_statistics(slopes, fitter, models[leaf], max(saved, 0))
     return replace(tree, compact_constant=constant, terms=Terms.from_lists(by_node), limits=limits)
 
 
-def _merge(tree: FlatTree, leaf: int) -> tuple[float, dict[int, float]]:
+def _flat_effects(tree: FlatTree, leaf: int, training: TrainingSet, rows: Ints) -> dict[int, float]:
+    """The mean effect of each feature whose outliers would lose more by a slope than it gains."""
+    assert tree.terms is not None
+    if not (outliers := training.table.outliers):
+        return {}
+    flat, weight, added = {}, training.weights.weight[rows], overshoot(training, rows)
+    terms, present = tree.terms, outliers.features[outliers.totals(rows, np.ones(len(rows))) > 0]
+    own = np.flatnonzero(np.isin(terms.node, tree.path(leaf)))
+    for feature in np.intersect1d(present, terms.feature[own]).tolist():
+        effect = np.zeros(len(rows))
+        for index in own[terms.feature[own] == feature]:
+            effect += terms.weight[index] * terms.values(
+                training.table.raw, np.full(len(rows), index), rows
+            )
+        mean = effect[0] + np.average(effect - effect[0], weights=weight)
+        if added[feature] >= (weight * (effect - mean) ** 2).sum() / 2:
+            flat[feature] = mean
+    return flat
+
+
+def _merge(tree: FlatTree, leaf: int, flat: dict[int, float]) -> tuple[float, dict[int, float]]:
     """The intercept of a leaf's whole path, and its weight for each feature."""
     assert tree.terms is not None
-    intercept, weights = 0.0, dict[int, float]()
+    intercept, weights = sum(flat.values(), 0.0), dict[int, float]()
     for term in tree.terms.of(tree.path(leaf)):
         if term.kind == TermKind.INTERCEPT:
             intercept += term.weight
-        else:
+        elif term.feature not in flat:
             slope = term.weight / (term.high - term.low)
             weights[term.feature] = weights.get(term.feature, 0.0) + slope
             intercept -= slope * term.low

@@ -36,14 +36,14 @@ def robust_nats(training: TrainingSet, rows: Ints, state: Derivatives, change: F
     return float(slope / state.dispersion * (slope / noise) / 2) if noise > 0 else 0.0
 
 
-def sign_nats(
+def sign_test(
     training: TrainingSet, design: Design, rows: Ints, gradient: Floats, terms: Array
 ) -> Floats:
-    """The evidence for each term in the signs of the residuals alone."""
+    """For each term, the z score of its correlation with the signs of the residuals."""
     count, above = training.weights.count, rows[gradient[:, 0] < 0]
     if not 0 < len(above) < len(rows):
         return np.zeros(len(terms))
     (mean, spread), n, n_above = design.moments(rows, terms, count), count[rows], count[above]
     shift = (design.moments(above, terms, count)[0] - mean) / np.where(spread > 0, spread, np.inf)
-    nats: Floats = shift**2 / (1 / n_above.sum() - 1 / n.sum()) / 2
-    return nats
+    z: Floats = shift / np.sqrt(max(1 / n_above.sum() - 1 / n.sum(), np.finfo(float).tiny))
+    return z

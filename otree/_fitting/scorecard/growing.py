@@ -49,9 +49,14 @@ def grow_scorecard(
     while n_leaves != options["max_leaf_nodes"]:
         for node in fresh:
             n_seen += 1
-            if node.depth < options["max_depth"] and (
-                found := _best_split(node, fitter, finder, parts)
-            ):
+            if node.depth >= options["max_depth"]:
+                continue
+            of_one_term = _penalty(parts, fitter, node.model, 1)
+            if cut := finder.around_outliers(node.model, node.path, of_one_term):
+                starts = _sides(fitter, node.model, cut.is_left)
+                sides = [fitter.improve(start, constants.CHILD_ROUNDS) for start in starts]
+                heapq.heappush(waiting, (-math.inf, n_seen, node, cut, sides))
+            elif found := _best_split(node, fitter, finder, parts):
                 cut, sides, saved = found
                 penalty = _penalty(parts, fitter, node.model, len(cut.terms))
                 penalty += least_share * explained

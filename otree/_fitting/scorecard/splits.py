@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 import otree._constants as constants
+from otree._fitting.scorecard.outliers import may_split_off_outliers, outlier_threshold, overshoot
 from otree._fitting.scorecard.terms import NodeModel, TermFitter
 from otree._kernels.growing import TERM, Builder
 from otree._kernels.predict import Planes, evaluate
@@ -61,6 +62,20 @@ class CutFinder:
             if is_new and 0 < np.count_nonzero(is_left) < len(is_left):
                 cuts.append(Cut(terms, threshold, is_left))
         return cuts
+
+    def around_outliers(self, node: NodeModel, path: list[NodeModel], penalty: float) -> Cut | None:
+        """A cut that saves more than `penalty` by keeping outliers away from a slope."""
+        training = self._training
+        if not (training.table.outliers and may_split_off_outliers(self._fitter.config)):
+            return None
+        used = np.unique(np.concatenate([each.terms["feature"] for each in (*path, node)]))
+        count, least = training.weights.count[node.rows], self._options["min_count_leaf"]
+        for feature in used[overshoot(training, node.rows)[used] > penalty].tolist():
+            term = self._one_term(node, feature)
+            values, bulk = self._sums(node, term), training.table.bulk[:, feature]
+            if (threshold := outlier_threshold(values, count, bulk, least)) is not None:
+                return Cut(term, threshold, values <= threshold)
+        return None
 
     def _sums(self, node: NodeModel, terms: Array) -> Floats:
         start = np.array([0, len(terms)], np.int64)

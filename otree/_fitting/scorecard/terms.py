@@ -10,8 +10,9 @@ import scipy.sparse as sp
 import otree._constants as constants
 from otree._fitting.config import FitConfig
 from otree._fitting.penalty import width_penalty
-from otree._fitting.scorecard.evidence import gradient_variance, sign_nats
+from otree._fitting.scorecard.evidence import gradient_variance, sign_test
 from otree._fitting.scorecard.newton import MAX_NEWTON_STEPS, Move, NewtonStep, solve_sparse
+from otree._fitting.scorecard.outliers import may_split_off_outliers, overshoot
 from otree._fitting.training_set import TrainingSet
 from otree._input.limits import MAX_NODE_VALUES, MAX_SCORED_CLASSES, check_size
 from otree._kernels.common import Monitor
@@ -87,6 +88,10 @@ class TermFitter:
         self.least_fall = least_gain * self.loss.loss_per_impurity
         n_choices = training.table.schema.n_columns * self.n_scores
         self.nats_for_a_term = constants.NATS_FOR_AN_EFFECT + width_penalty(n_choices)
+        # A float cannot hold the slope across a range that is all but lost in rounding.
+        low, high = training.table.bulk / 2
+        least = np.maximum(constants.ROUNDING * abs(low), self.scale * _LEAST_RUN)
+        self._is_too_narrow = np.pad(high - low < least, (0, len(self._sign) - len(low)))
 
     def begin(self, parent: NodeModel | None, is_own: Mask | slice = slice(None)) -> NodeModel:
         """A node with no terms yet, and intercepts of zero, on some of its parent's rows."""
@@ -127,32 +132,17 @@ class TermFitter:
         ridge = self.ridge(node) * np.where(is_term | (not node.is_root), 1, constants.COARSE)
         nats = self.nats_for_a_term + terms["freedom"] / 2
         ridge[self._is_slope(terms)] /= constants.SLOPE_PRIOR**2
-        overshoot = self._overshoot(node)[terms["feature"]]
-        return ridge, node.state.dispersion * nats * is_term + overshoot
+        penalty = node.state.dispersion * nats * is_term
+        if self.config.has_leaf_equations:
+            penalty[self._is_too_narrow[terms["feature"]]] = np.inf
+            if not (node.is_root and may_split_off_outliers(self.config)):
+                penalty += overshoot(self.training, node.rows)[terms["feature"]]
+        return ridge, penalty
 
     def _is_slope(self, terms: Array) -> Mask:
-        """Which terms are straight effects of a numeric column on a numeric target."""
-        is_value = (terms["feature"] >= 0) & (terms["feature"] < len(self.config.schema.fill))
-        is_slope: Mask = is_value & (terms["freedom"] == 0) & (not self.training.n_classes)
-        return is_slope
-
-    def _overshoot(self, node: NodeModel) -> Floats:
-        """By feature, the loss that a slope would add by sending its outliers to a leaf's limits.
-
-        A ramp is flat out there, but an equation has only limits on its sum.
-        """
-        training, added = self.training, np.zeros(len(self._sign))
-        if not self.config.has_leaf_equations:
-            return added
-        # A float cannot hold the slope across a range that is all but lost in rounding.
-        low, high = training.table.bulk / 2
-        least = np.maximum(constants.ROUNDING * abs(low), self.scale * _LEAST_RUN)
-        added[: len(low)][high - low < least] = np.inf
-        if outliers := training.table.outliers:
-            y, weight = training.y[node.rows], training.weights.weight[node.rows]
-            at_limits = ((y - y.min()) ** 2 + (y - y.max()) ** 2) / 2
-            added[outliers.features] += outliers.totals(node.rows, weight * at_limits) / 2
-        return added
+        """Which terms are straight effects on a numeric target, of a column that is no flag."""
+        is_slope: Mask = (terms["high_knot"] > 1) & (terms["freedom"] == 0)
+        return is_slope & (not self.training.n_classes)
 
     def newton(
         self,
@@ -210,24 +200,26 @@ class TermFitter:
         if not step.weights[search.n_known :].any():
             if not node.is_root or search.n_known > self.n_scores:
                 return step
-            # One row can make the dispersion so large that it hides any trend, until that is fitted.
-            return solve((ridge, np.where(self._is_trend(node, terms), 0, penalty)), search)
+            # One row can make the dispersion so large that it hides a trend, until that is fitted.
+            is_trend = self._is_trend(node, terms, derivatives[0])
+            return solve((ridge, np.where(is_trend, 0, penalty)), search)
         if (by_row := gradient_variance(self.training, node.rows, node.state)) is None:
             return step
         variance = self.design.derivatives(node.rows, terms, gradient, *by_row)[1]
-        is_exempt = self._is_trend(node, terms).view(np.uint8)
+        is_exempt = self._is_trend(node, terms, derivatives[0]).view(np.uint8)
         return solve((ridge, penalty), search._replace(variance=variance, is_exempt=is_exempt))
 
-    def _is_trend(self, node: NodeModel, terms: Array) -> Mask:
+    def _is_trend(self, node: NodeModel, terms: Array, by_term: Floats) -> Mask:
         """Which of the root's candidate slopes show in the signs of the residuals.
 
         A steep trend leaves a few huge residuals, as large losses do. Only the signs tell it apart.
+        They must point the same way as `by_term`, the gradient of the loss by the terms.
         """
         is_trend: Mask = self._is_slope(terms) & (terms["weight"] == 0) & node.is_root
         if is_trend.any():
             gradient, slopes = node.state.gradient, terms[is_trend]
-            nats = sign_nats(self.training, self.design, node.rows, gradient, slopes)
-            is_trend[is_trend] = nats > self.nats_for_a_term
+            z = sign_test(self.training, self.design, node.rows, gradient, slopes)
+            is_trend[is_trend] = z * np.sign(-by_term[is_trend]) > np.sqrt(2 * self.nats_for_a_term)
         return is_trend
 
     def improve(self, node: NodeModel, n_rounds: int, step: NewtonStep | None = None) -> NodeModel:
