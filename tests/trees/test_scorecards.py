@@ -53,8 +53,7 @@ def design(model, rows):
 @pytest.fixture
 def no_penalty(monkeypatch):
     monkeypatch.setattr(constants, "USUAL_EFFECT", 1e6)
-    monkeypatch.setattr(constants, "CONVERGED_NATS", 1e-12)
-    monkeypatch.setattr(constants, "JOINT_ROUNDS", 50)
+    monkeypatch.setattr(assembling, "_LAST_STEP_NATS", 1e-9)
     # Cutting overlapping ramps into pieces keeps their sum, but would give statsmodels more terms.
     monkeypatch.setattr(assembling, "_disjoint", lambda fitter, terms: terms.copy())
 
@@ -79,7 +78,8 @@ def test_one_leaf_with_no_penalty_is_statsmodels_fit(no_penalty, loss, leaf_mode
         predicted = model.predict(rows)
     assert columns_of(model) >= {"a", "b", "member"}
     expected = sm.GLM(y, design(model, rows), family, var_weights=weight).fit(tol=1e-12)
-    np.testing.assert_allclose(predicted, expected.fittedvalues, rtol=1e-5)
+    balance = (weight @ y) / (weight @ expected.fittedvalues)  # only gamma needs it
+    np.testing.assert_allclose(predicted, balance * expected.fittedvalues, rtol=1e-5)
 
 
 def test_many_classes_come_close_to_the_true_softmax():

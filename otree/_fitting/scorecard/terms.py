@@ -219,7 +219,8 @@ class TermFitter:
         if is_trend.any():
             gradient, slopes = node.state.gradient, terms[is_trend]
             z = sign_test(self.training, self.design, node.rows, gradient, slopes)
-            is_trend[is_trend] = z * np.sign(-by_term[is_trend]) > np.sqrt(2 * self.nats_for_a_term)
+            nats = max(self.nats_for_a_term, np.log(self.training.weights.count[node.rows].sum()))
+            is_trend[is_trend] = z * np.sign(-by_term[is_trend]) > np.sqrt(2 * nats)
         return is_trend
 
     def improve(self, node: NodeModel, n_rounds: int, step: NewtonStep | None = None) -> NodeModel:
