@@ -76,6 +76,7 @@ cdef class Criterion:
         cdef float64_t[:, ::1] gradient = arrays[0], hessian = arrays[1]
         cdef float64_t[:, ::1] coupling = arrays[len(arrays) - 1]
         cdef float64_t weight, target, loss = 0, dispersion = 0, divisor = 0
+        cdef float64_t ratio, squares, by_residuals = 0, all_squares = 0
         with nogil:
             for i in range(rows.shape[0]):
                 row, weight = rows[i], targets.weight[rows[i]]
@@ -84,8 +85,12 @@ cdef class Criterion:
                     target, &scores[i, 0], n_scores, &gradient[i, 0], &hessian[i, 0]
                 )
                 if self.mass_is_weight:  # class weights add noise, not evidence (Kish, 1965)
-                    dispersion += weight * weight / targets.evidence[row]
-                    divisor += weight
+                    ratio, squares = weight / targets.evidence[row], 0
+                    for k in range(n_scores):
+                        squares += weight * gradient[i, k] * gradient[i, k]
+                    dispersion, divisor = dispersion + weight * ratio, divisor + weight
+                    by_residuals += squares * ratio
+                    all_squares += squares
                 else:  # Pearson's estimate
                     dispersion += weight * gradient[i, 0] * (gradient[i, 0] / hessian[i, 0])
                     divisor += targets.evidence[row]
@@ -94,7 +99,9 @@ cdef class Criterion:
                         coupling[i, k] = sqrt(weight) * (gradient[i, k] + (k == target))
                     gradient[i, k] *= weight
                     hessian[i, k] *= weight
-        return loss, dispersion / divisor, arrays[0], arrays[1], coupling.base
+        # A rare class that is weighted up has most of the residuals, and so most of the noise.
+        dispersion = max(dispersion / divisor, by_residuals / all_squares if all_squares else 0)
+        return loss, dispersion, arrays[0], arrays[1], coupling.base
 
     def losses(self, const float64_t[::1] target, const float64_t[::1] prediction):
         """`loss` for arrays."""
