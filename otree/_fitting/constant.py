@@ -2,8 +2,8 @@
 
 import numpy as np
 
-import otree._constants as constants
 from otree._fitting.config import FitConfig
+from otree._fitting.contrasts import Moments, squared_evidence
 from otree._fitting.growing import Built, grow
 from otree._fitting.grown import Grown, NodeCosts
 from otree._fitting.holdout import add_along_paths
@@ -13,13 +13,12 @@ from otree._fitting.node_statistics import (
     above_zero,
     class_costs,
     class_weights,
-    moments,
     route,
     with_statistics,
 )
 from otree._fitting.penalty import stopping_early
 from otree._fitting.refining import refine
-from otree._fitting.shrinkage import with_parent_rows
+from otree._fitting.shrinkage import for_held_out_rows
 from otree._fitting.thresholds import with_short_thresholds
 from otree._fitting.training_set import TrainingSet
 from otree._kernels.predict import shrink_shares
@@ -70,10 +69,20 @@ class ConstantTree(Grown):
         evidence = np.bincount(training.y, training.weights.evidence, training.n_classes)
         return class_costs(tree, evidence.astype(float))
 
-    def variance(self, tree: FlatTree, nodes: Ints | None) -> Floats:
-        leaf = self._routes(tree, nodes).leaf
-        found = (moments(tree, each, leaf) for each in self.training.each_output())
-        return np.column_stack([squares / weight for weight, _, squares in found])
+    def design_effect(self, skeleton: Skeleton, nodes: Ints | None) -> Floats:
+        rows, weights = self.training, self.training.weights
+        if np.array_equal(squared := squared_evidence(weights), weights.evidence):
+            return np.ones(skeleton.node_count)
+        leaf = self._routes(skeleton, nodes).leaf
+        squares, evidence = (
+            skeleton.add_up(np.bincount(leaf, rows.of_rows(each), skeleton.node_count))
+            for each in (squared, weights.evidence)
+        )
+        return squares / evidence
+
+    def moments(self, skeleton: Skeleton, nodes: Ints | None) -> list[Moments]:
+        leaf = self._routes(skeleton, nodes).leaf
+        return [Moments.of(skeleton, each, leaf) for each in self.training.each_output()]
 
     def training_risk(self) -> Floats:
         costs = self.costs
@@ -96,12 +105,11 @@ class ConstantTree(Grown):
             class_weights(skeleton, rows, route(skeleton, rows, self.pool).leaf)
             for rows in (self.part, held_out)
         )
-        from_parent, pseudo_count = with_parent_rows(constants.SHRINKAGE_ROWS, evidence)
+        even = np.full(seen.shape[1], 1 / seen.shape[1])
+        shrinkage = for_held_out_rows(evidence, even)
 
         def losses_of(parent: Ints, counts: Floats, nodes: Ints) -> Floats:
-            counts[0] += constants.ROUNDING * self.costs.weight[0]  # a class may be held out whole
-            by_node = evidence[nodes], from_parent[nodes], pseudo_count[nodes]
-            probability = shrink_shares(parent, counts, *by_node)
+            probability = shrink_shares(parent, counts, evidence[nodes], shrinkage.take(nodes))
             node, label, weight = nonzeros(unseen[nodes])
             losses = self.config.loss.deviance(0 * label, probability[node, label, None])
             return np.bincount(node, weight * losses, len(nodes)).astype(float)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from otree._fitting.config import FitConfig
+from otree._fitting.contrasts import Moments
 from otree._model.links import Link
 from otree._model.skeleton import Skeleton
 from otree._model.tree import FlatTree
@@ -50,14 +51,18 @@ class Grown(ABC):
         """The impurity that each node would leave as a leaf, times its share of the weight."""
         return tree.risk
 
-    # Shrinkage asks these of a finished tree with constant leaves.
+    # Pruning and shrinkage ask these of a tree with constant leaves. `nodes` is as in `finish`.
 
     def class_costs(self, tree: FlatTree) -> tuple[Floats, Floats]:
         """Its `log_loss` and `n_classes`, as in `NodeCosts`."""
         raise NotImplementedError
 
-    def variance(self, tree: FlatTree, nodes: Ints | None) -> Floats:
-        """Of the targets, as nodes by outputs."""
+    def design_effect(self, skeleton: Skeleton, nodes: Ints | None) -> Floats:
+        """By node, the factor by which uneven weights raise the variance of its mean."""
+        raise NotImplementedError
+
+    def moments(self, skeleton: Skeleton, nodes: Ints | None) -> list[Moments]:
+        """Of each numeric output."""
         raise NotImplementedError
 
     # These need the rows in memory.

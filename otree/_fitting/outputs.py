@@ -12,11 +12,11 @@ from otree._fitting.growing import Built, grow
 from otree._fitting.holdout import add_along_paths
 from otree._fitting.node_statistics import Routes, route, with_sizes, with_statistics
 from otree._fitting.output_counts import OutputCounts
-from otree._fitting.shrinkage import with_parent_rows
+from otree._fitting.shrinkage import for_held_out_rows
 from otree._fitting.training_set import TrainingSet
 from otree._model.indicators import Indicators
 from otree._model.skeleton import Skeleton
-from otree._model.tree import FlatTree
+from otree._model.tree import FlatTree, Shrinkage
 from otree._typing import Floats, Ints, Mask
 
 _RATES_AT_ONCE = 2**22
@@ -92,8 +92,7 @@ class ClassOutputsTree(_OutputsTree):
         return replace(
             tree,
             indicators=Indicators.of(counts.outputs.start, counts.matrix),
-            # The parent counts for so little that a leaf of one row keeps its classes.
-            compact_constant=with_parent_rows(constants.PSEUDO_COUNT, tree.evidence),
+            compact_constant=Shrinkage.none(*counts.matrix.shape),
         )
 
     def _stored_counts(self, tree: FlatTree) -> OutputCounts:
@@ -116,7 +115,7 @@ class ClassOutputsTree(_OutputsTree):
         unseen = self._count(tree, held_out, held_out.weights.weight)
         if self.config.prune_metric == "error":
             return self._stored_counts(tree).errors_on(unseen)
-        shrinkage = with_parent_rows(constants.SHRINKAGE_ROWS, tree.evidence)
+        shrinkage = for_held_out_rows(tree.evidence, tree.constants(np.zeros(1, np.int32))[0])
         tree, loss = replace(tree, compact_constant=shrinkage), np.zeros(tree.node_count)
         reached = np.flatnonzero(unseen.total)
         for nodes in np.array_split(reached, 1 + len(reached) * tree.width // _RATES_AT_ONCE):

@@ -8,11 +8,12 @@ import math
 import numpy as np
 
 import otree._constants as constants
+from otree._fitting.contrasts import contrast
 from otree._fitting.grown import Grown, NodeCosts
 from otree._fitting.penalty import Penalty
 from otree._kernels.pruning import cheapest_subtree, collapse_alphas, error_bounds
 from otree._model.skeleton import Skeleton
-from otree._typing import Floats, Mask
+from otree._typing import Floats, Ints, Mask
 
 
 def worthwhile_splits(grown: Grown) -> Mask:
@@ -22,9 +23,30 @@ def worthwhile_splits(grown: Grown) -> Mask:
         return grown.skeleton.is_split
     if config.prune == "pessimistic":
         return _pessimistic(grown, costs)
+    skeleton, nodes = grown.skeleton.subtree(grown.skeleton.is_split)
+    penalty = _penalties(grown, costs)
+    penalty[nodes] *= _design_effect(grown, skeleton, nodes, costs.evidence[nodes])
     if config.loss.has_classes:
-        return _automatic_for_classes(grown, costs)
-    return cheapest(grown.skeleton, costs.error, 2 * _variance(costs) * _penalties(grown, costs))[0]
+        return _automatic_for_classes(grown, costs, penalty)
+    keeps_split = cheapest(grown.skeleton, costs.error, 2 * _variance(costs) * penalty)[0]
+    return _without_unclear_branches(grown, keeps_split) if config.loss.is_smooth else keeps_split
+
+
+def _design_effect(grown: Grown, skeleton: Skeleton, nodes: Ints, evidence: Floats) -> Floats:
+    """The factor by which heavy rows raise what each split gains by chance, and at least 1."""
+    effect = grown.design_effect(skeleton, nodes)
+    left, right = skeleton.children_left, skeleton.children_right
+    share = evidence[right] / (evidence[left] + evidence[right])
+    return np.maximum(effect[right] + share * (effect[left] - effect[right]), 1)
+
+
+def _without_unclear_branches(grown: Grown, keeps_split: Mask) -> Mask:
+    """Drop the branches in which every gain rests on a few large targets or heavy rows."""
+    skeleton, nodes = grown.skeleton.subtree(keeps_split)
+    each = (contrast(skeleton, x, grown.config.loss).robust for x in grown.moments(skeleton, nodes))
+    is_clear = skeleton.is_split & (sum(each) > constants.STANDARD_ERRORS_FOR_HALF**2)
+    keeps_split[nodes] = skeleton.add_up(is_clear.astype(float)) > 0
+    return keeps_split
 
 
 def cheapest(skeleton: Skeleton, leaf_cost: Floats, split_cost: Floats) -> tuple[Mask, Mask]:
@@ -62,9 +84,9 @@ def _error_bounds(grown: Grown, costs: NodeCosts) -> Floats:
     return error_bounds(costs.error, costs.weight * size, costs.evidence * size, confidence)
 
 
-def _automatic_for_classes(grown: Grown, costs: NodeCosts) -> Mask:
+def _automatic_for_classes(grown: Grown, costs: NodeCosts, penalty: Floats) -> Mask:
     """Keep the splits that improve the probabilities, and those that improve the labels."""
-    skeleton, penalty, noise = grown.skeleton, _penalties(grown, costs), noise_share(grown)
+    skeleton, noise = grown.skeleton, noise_share(grown)
     too_small = np.where(costs.evidence < constants.ROWS_IN_A_NOISY_LEAF * noise, np.inf, 0)
     for_probabilities = cheapest(skeleton, costs.log_loss + too_small, penalty)[0]
     # Where the data are all noise, any split corrects some labels by chance, so none may count.

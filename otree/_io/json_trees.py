@@ -99,7 +99,7 @@ def _check_entries(part: State, start_key: str, key: str, n_nodes: int, width: i
     return node
 
 
-def _check_counts(counts: State, n_nodes: int, width: int) -> Array:
+def check_counts(counts: State, n_nodes: int, width: int) -> Array:
     check_lengths(counts, ["weight"], len(counts["column"]))
     return _check_entries(counts, "start", "column", n_nodes, width)
 
@@ -117,7 +117,7 @@ def check_class_weights(tree: State, n_classes: int) -> None:
             with inside("sparse_value"):
                 is_fitting = counts["shape"].tolist() == list(shape)
                 expect(is_fitting, "the shape must be that of the nodes and the classes")
-                node, weight = _check_counts(counts, *shape), counts["weight"]
+                node, weight = check_counts(counts, *shape), counts["weight"]
             total = np.bincount(node, weight, shape[0])
         else:
             weight, total = tree["value"], tree["value"].sum(axis=1)
@@ -149,7 +149,7 @@ def _check_indicators(tree: State, classes: list[Array]) -> None:
     with inside("indicators"):
         is_fitting = np.array_equal(counts["output_start"], edges)
         expect(is_fitting, "output_start does not fit the classes")
-        node, weight = _check_counts(counts, len(total), edges[-1]), counts["weight"]
+        node, weight = check_counts(counts, len(total), edges[-1]), counts["weight"]
         is_part = (weight >= 0) & (weight * (1 - 1e-6) <= total[node])  # sums are rounded
         expect(is_part.all(), "a weight is negative, or above that of its node")
 
@@ -164,9 +164,14 @@ def _check_leaves(tree: State, link: Any, schema: State, classes: Any) -> None:
     expect(link in links, f"link must be {' or '.join(links)} in this model")
     if shrinkage := tree.get("shrinkage"):
         _lacks(tree, ("terms",), "a tree with shrinkage")
-        share, count = shrinkage["from_parent"], shrinkage["pseudo_count"]
-        is_usual = len(share) == len(count) == n_nodes and ((share >= 0) & (share <= 1)).all()
-        expect(is_usual and (count > 0).all(), "shrinkage needs a share and a count for each node")
+        with inside("shrinkage"):
+            counts = tree.get("indicators")
+            check_lengths(
+                shrinkage, ["prior"], counts["output_start"][-1] if counts else len(classes)
+            )
+            check_lengths(shrinkage, shrinkage.keys() - {"prior"}, n_nodes)
+            for key, each in shrinkage.items():
+                expect(((each >= 0) & (each <= 1)).all(), f"{key} must lie between 0 and 1")
         return
     constant, width = tree["constant"], count_outputs(tree) if classes is None else len(classes)
     n_scores = 1 if link == Link.LOGIT else width

@@ -54,7 +54,7 @@ TREE_MATRICES = dict.fromkeys(("value", "constant", "limits", "output_impurity")
 _ENTRIES = {"start": _STARTS, "column": _INDICES, "weight": _FLOATS}
 TREE_RECORDS = {
     "sparse_value": _ENTRIES | {"shape": _STARTS},
-    "shrinkage": dict.fromkeys(("from_parent", "pseudo_count"), _FLOATS),
+    "shrinkage": dict.fromkeys(("from_parent", "pseudo_count", "step", "prior"), _FLOATS),
     "terms": {
         "start": _STARTS,
         "kind": Stored(np.int8),

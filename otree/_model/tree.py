@@ -21,11 +21,23 @@ class Shrinkage(NamedTuple):
     """Class probabilities in compact form, since a table of nodes by classes can be huge.
 
     A node takes the share `from_parent` of its probabilities from its parent. The rest are its own
-    class shares, which count as `evidence` rows beside `pseudo_count` rows of a prior.
+    class shares, which count as `evidence` rows beside `pseudo_count` rows of the `prior`. To that
+    it adds `step` times the difference between its class shares and its parent's.
     """
 
     from_parent: Floats
     pseudo_count: Floats
+    step: Floats
+    prior: Floats  # by class or indicator column; the others are by node
+
+    @classmethod
+    def none(cls, n_nodes: int, width: int) -> Self:
+        """Each node keeps its own class shares."""
+        return cls(np.zeros(n_nodes), np.zeros(n_nodes), np.zeros(n_nodes), np.zeros(width))
+
+    def take(self, nodes: Ints | slice) -> "Shrinkage":
+        by_node = self.from_parent[nodes], self.pseudo_count[nodes], self.step[nodes]
+        return Shrinkage(*by_node, self.prior)
 
 
 class Distribution(NamedTuple):
@@ -129,9 +141,10 @@ class FlatTree(Skeleton):
         return self.constant if self.terms is None else self.value
 
     def _shrink(self, parent: Ints, counts: Floats, nodes: Ints | slice) -> Floats:
-        from_parent, pseudo_count = self.compact_constant
-        by_node = self.evidence[nodes], from_parent[nodes], pseudo_count[nodes]
-        return shrink_shares(parent, counts, *by_node)
+        assert isinstance(self.compact_constant, Shrinkage)
+        return shrink_shares(
+            parent, counts, self.evidence[nodes], self.compact_constant.take(nodes)
+        )
 
     @cached_property
     def _is_worked_out_on_demand(self) -> bool:
@@ -180,7 +193,7 @@ class FlatTree(Skeleton):
             skeleton,
             **{name: getattr(self, name)[old] for name in names},
             margin=self.margin[old] * skeleton.is_split,
-            compact_constant=Shrinkage(*(each[old] for each in constant))
+            compact_constant=constant.take(old)
             if isinstance(constant, Shrinkage)
             else constant[old],
         )

@@ -375,6 +375,8 @@ def test_damage_to_a_leaf_model_or_a_rate_of_version_2_is_named(path, name, keys
                 ("tree-classifier", ("fitted_with", "max_depth"), 1, "unknown"),
                 ("tree-classifier", ("tree", "shrinkage", "from_parent", 1), 1.5, "shrinkage"),
                 ("tree-classifier", ("tree", "shrinkage", "pseudo_count", 1), ..., "shrinkage"),
+                ("tree-classifier", ("tree", "shrinkage", "prior", 1), ..., "prior"),
+                ("tree-classifier", ("tree", "shrinkage", "step", 1), -0.5, "step"),
                 ("sparse-counts", ("tree", "sparse_value", "shape", 1), 2**40, "shape"),
                 ("sparse-counts", ("tree", "sparse_value", "column", 0), 3, "out of range"),
                 ("monotone-binary", ("tree", "constant", "values", 0), 1.5, "probabilities"),

@@ -16,6 +16,7 @@ from otree import ObliqueTreeClassifier, ObliqueTreeRegressor
 from otree._input.summary import summarise
 from otree._kernels.data import is_finite
 from otree._kernels.predict import shrink_shares
+from otree._model.tree import Shrinkage
 
 RIDGE = 3  # rows' worth, on standardised features
 quick = settings(max_examples=60, deadline=None, derandomize=True)
@@ -203,25 +204,28 @@ def test_bulk_leaves_out_sentinels_and_keeps_a_long_tail():
 
 @quick
 @given(seed=st.integers(0, 10**6))
-def test_shares_are_shrunk_towards_the_parent_and_even_odds(seed):
+def test_shares_are_shrunk_towards_the_parent_and_the_prior(seed):
     random = np.random.default_rng(seed)
     parent = np.array([-1, 0, 1, 1, 0], np.int32)
     is_seen = np.array([True, True, False, True])
     counts = random.uniform(0.1, 9, (5, 4)) * is_seen
     evidence, from_parent, pseudo_count = random.uniform(0, [[20], [1], [3]], (3, 5))
+    prior = np.array([0.5, 0.2, 0, 0.3])
     shares = counts / counts.sum(axis=1, keepdims=True)
-    expected = evidence[:, None] * shares + pseudo_count[:, None] * is_seen / is_seen.sum()
+    expected = evidence[:, None] * shares + pseudo_count[:, None] * prior
     expected /= (evidence + pseudo_count)[:, None]
     for node in range(1, 5):
         expected[node] += from_parent[node] * (expected[parent[node]] - expected[node])
-    found = shrink_shares(parent, counts, evidence, from_parent, pseudo_count)
+    found = shrink_shares(
+        parent, counts, evidence, Shrinkage(from_parent, pseudo_count, np.zeros(5), prior)
+    )
     np.testing.assert_allclose(found, expected, rtol=1e-12)
     np.testing.assert_allclose(found.sum(axis=1), 1)
 
 
 def test_first_of_classes_that_tie_but_for_rounding_is_the_most_probable():
     counts = np.array([[0.3, 0.1 + 0.2, 0.1]])
-    found = shrink_shares(np.array([-1], np.int32), counts, np.ones(1), np.zeros(1), np.zeros(1))
+    found = shrink_shares(np.array([-1], np.int32), counts, np.ones(1), Shrinkage.none(1, 3))
     assert counts.argmax() == 1
     assert found.argmax() == 0
 

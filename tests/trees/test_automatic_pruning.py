@@ -59,6 +59,33 @@ class Nodes:
         leaves = self.leaves(set(self.splits) if kept is None else kept)
         return sorted(np.flatnonzero(self.reaches[leaf]).tolist() for leaf in leaves)
 
+    def below(self, node, kept):
+        """The targets of each leaf under a node."""
+        if node not in kept:
+            return [self.y[node]]
+        return [y for child in self.splits[node] for y in self.below(child, kept)]
+
+    def contrast(self, node, kept):
+        """The squared difference of the children's means, over the plain and robust variances."""
+        a, b = (self.y[child] for child in self.splits[node])
+        noise = sum(len(y) * y.var() for y in self.below(node, kept)) / len(self.y[node])
+        plain, sandwich = noise * (1 / len(a) + 1 / len(b)), 0
+        for child in self.splits[node]:
+            for y in self.below(child, kept):
+                others = (y.sum() - y) / (len(y) - 1)
+                sandwich += np.sum((y - others) ** 2) / len(self.y[child]) ** 2
+        return (a.mean() - b.mean()) ** 2 / np.array([plain, max(plain, sandwich)])
+
+    def predictions(self, means, trust, reach, low, high):
+        found = {0: means[0]}
+        for node, children in self.splits.items():
+            changes = means[list(children)] - means[node]
+            room = np.where(changes > 0, high, low) - found[node]
+            limit = np.min(room[changes != 0] / changes[changes != 0], initial=np.inf)
+            step = min(trust(node), limit * reach(node))
+            found |= zip(children, found[node] + step * changes, strict=True)
+        return np.array([found[node] for node in range(len(self.y))])
+
     def noise(self):
         kept = self.cheapest(log_loss, self.charge.get)[1]
         return sum(log_loss(self.y[leaf]) for leaf in self.leaves(kept)) / log_loss(self.y[0])
@@ -115,33 +142,41 @@ def test_values_keep_what_saves_more_than_the_charge(seed, n, confidence):
     kept = whole.cheapest(
         lambda y: len(y) * y.var(), lambda node: 2 * whole.y[node].var(ddof=1) * whole.charge[node]
     )[1]
+    clear = [node for node in kept if whole.contrast(node, kept)[1] > 2.5**2]
+    kept = {
+        node for node in kept if any(whole.reaches[node, whole.reaches[x]].all() for x in clear)
+    }
     assert Nodes(pruned, X, y, confidence).parts() == whole.parts(kept)
 
 
 @quick
 @cases
-def test_probabilities_lean_on_the_parent_by_the_luck_in_its_gain(seed, n, confidence):
+def test_probabilities_move_apart_as_far_as_the_gain_exceeds_chance(seed, n, confidence):
     X, y, whole, pruned = grow(ObliqueTreeClassifier, seed, n, confidence)
-    tree, noise, expected = Nodes(pruned, X, y, confidence), whole.noise(), []
-    for node, labels in enumerate(tree.y):
-        shares = (np.bincount(labels, minlength=3) + 0.3 / 3) / (len(labels) + 0.3)
-        if node:
-            parent = tree.parent[node]
-            gain = log_loss(tree.y[parent]) - sum(log_loss(tree.y[c]) for c in tree.splits[parent])
-            luck = min(noise * tree.charge[parent] / gain, 1)
-            lent = min(3, len(labels) / 2) + luck * len(labels)
-            shares = (len(labels) * shares + lent * expected[parent]) / (len(labels) + lent)
-        expected.append(shares)
-    np.testing.assert_allclose(pruned.predict_proba(X), np.array(expected)[naive.leaves(pruned, X)])
+    tree, noise = Nodes(pruned, X, y, confidence), whole.noise()
+
+    def trust(node):
+        children = [tree.y[child] for child in tree.splits[node]]
+        gain = log_loss(tree.y[node]) - sum(map(log_loss, children))
+        return 1 / (1 + noise * tree.charge[node] / gain + min(3 / min(map(len, children)), 0.5))
+
+    shares = np.array([np.bincount(labels, minlength=3) / len(labels) for labels in tree.y])
+    expected = tree.predictions(shares, trust, lambda node: (1 + trust(node)) / 2, 0, 1)
+    np.testing.assert_allclose(pruned.predict_proba(X), expected[naive.leaves(pruned, X)])
 
 
 @quick
 @cases
-def test_a_mean_leans_on_the_parent_by_its_standard_error(seed, n, confidence):
+def test_means_move_apart_by_the_standard_error_of_their_difference(seed, n, confidence):
     X, y, _, pruned = grow(ObliqueTreeRegressor, seed, n, confidence)
-    tree, expected = Nodes(pruned, X, y, confidence), [y.mean()]
-    for node, values in enumerate(tree.y[1:], 1):
-        distance = expected[tree.parent[node]] - values.mean()
-        doubt = 2.5**2 * values.var(ddof=1) / len(values)
-        expected.append(values.mean() + distance * doubt / (doubt + distance**2))
-    np.testing.assert_allclose(pruned.predict(X), np.array(expected)[naive.leaves(pruned, X)])
+    tree = Nodes(pruned, X, y, confidence)
+
+    def trust(node):
+        plain, robust = tree.contrast(node, tree.splits)
+        return max(
+            robust**4 / (robust**4 + 2.5**8), (robust / plain) ** 2 * robust / (robust + 2.5**2)
+        )
+
+    means = np.array([values.mean() for values in tree.y])
+    expected = tree.predictions(means, trust, trust, means.min(), means.max())
+    np.testing.assert_allclose(pruned.predict(X), expected[naive.leaves(pruned, X)])

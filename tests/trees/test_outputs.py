@@ -131,15 +131,14 @@ def test_a_frame_keeps_its_names_and_kinds(frame):
     assert not hasattr(tree.fit(X, CLASSES), "output_names_")
 
 
-def test_probabilities_lean_on_the_parent_and_the_root():
+def test_the_probabilities_of_all_outputs_take_one_step_from_the_parent():
     Y = CLASSES[:, 1:]
     tree = ObliqueTreeClassifier().fit(X, Y)
     is_in, expected = tree.decision_path(X).toarray().T > 0, {0: Y.mean(axis=0)}
     for split in tree.get_splits():
         for node in (split.left, split.right):
-            own = (Y[is_in[node]].sum(axis=0) + 0.3 * expected[0]) / (is_in[node].sum() + 0.3)
-            share = tree.tree_.compact_constant.from_parent[node]
-            expected[node] = (1 - share) * own + share * expected[split.node]
+            change = Y[is_in[node]].mean(axis=0) - Y[is_in[split.node]].mean(axis=0)
+            expected[node] = expected[split.node] + tree.tree_.compact_constant.step[node] * change
     found = np.column_stack([each[:, 1] for each in tree.predict_proba(NEW)])
     np.testing.assert_allclose(found, [expected[leaf] for leaf in tree.apply(NEW)])
 

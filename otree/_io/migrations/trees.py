@@ -17,6 +17,7 @@ import scipy.sparse as sp
 
 from otree._io.json_trees import (
     check_class_weights,
+    check_counts,
     check_lengths,
     check_splits,
     nodes_of,
@@ -41,6 +42,7 @@ _RECORDS = {
 }
 _PSEUDO_COUNT = 0.3  # of shrunk probabilities
 _TIE = 1e-9
+_MOST_CLASSES = 2**25  # a file's claim of more is not given memory
 _CELLS_AT_ONCE = 2**19
 
 
@@ -107,11 +109,10 @@ def migrate_tree(old: State, n_values: int, has_classes: bool) -> tuple[State, A
     elif len(rate := old.get("monotone_rate", ())):
         tree["constant"] = np.column_stack([1 - rate, rate])
     elif len(share := old.get("shrinkage", ())):
-        pseudo_count = np.full(len(share), _PSEUDO_COUNT)
-        tree["shrinkage"] = {"from_parent": share, "pseudo_count": pseudo_count}
+        tree["shrinkage"] = _shrinkage(tree, share, np.full(len(share), _PSEUDO_COUNT))
     else:
         expect("indicators" not in tree, "several outputs need shrinkage")
-        tree["shrinkage"] = _smoothing(tree)
+        tree["shrinkage"] = _shrinkage(tree, *_smoothing(tree))
     return tree, "identity"
 
 
@@ -148,8 +149,24 @@ def _scorecard(card: State, n_values: int) -> State:
     }
 
 
-def _smoothing(tree: State) -> State:
-    """Express the old smoothing of probabilities as `Shrinkage`.
+def _shrinkage(tree: State, from_parent: Floats, pseudo_count: Floats) -> State:
+    """The prior was even over the root's classes, or with several outputs had the root's shares."""
+    if counts := tree.get("indicators") or tree.get("sparse_value"):
+        edges = counts["output_start"] if "indicators" in tree else counts["shape"]
+        width, total = int(edges[-1:].sum()), tree["weighted_n_node_samples"]
+        expect(0 <= width <= _MOST_CLASSES, "the shape of the counts is out of range")
+        is_root = check_counts(counts, len(total), width) == 0
+        prior = np.bincount(counts["column"][is_root], counts["weight"][is_root], width) / total[0]
+    else:
+        prior = tree["value"][:1].ravel()
+    if "indicators" not in tree:
+        prior = (prior > 0) / max(np.count_nonzero(prior > 0), 1)
+    by_node = {"from_parent": from_parent, "pseudo_count": pseudo_count, "step": 0 * from_parent}
+    return by_node | {"prior": prior.clip(0, 1)}
+
+
+def _smoothing(tree: State) -> tuple[Floats, Floats]:
+    """Express the old smoothing of probabilities as `from_parent` and `pseudo_count`.
 
     Each node got one pseudo-row. A share `trust` of it had the parent's probabilities, and the rest
     was spread evenly over the classes. That share was a half, or less if the parent would otherwise
@@ -187,4 +204,4 @@ def _smoothing(tree: State) -> State:
         children, found = children[np.tile(is_split, 2)], np.tile(found[is_split], (2, 1))
         stack += [(children[i : i + step], found[i : i + step]) for i in range(0, len(found), step)]
     trust[0] = 0
-    return {"from_parent": trust / (evidence + 1), "pseudo_count": 1 - trust}
+    return trust / (evidence + 1), 1 - trust

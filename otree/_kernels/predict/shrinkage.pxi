@@ -6,30 +6,31 @@ Stored models compute their probabilities here when they are loaded, so the form
 
 def shrink_shares(
     const int32_t[::1] parent, const float64_t[:, ::1] counts, const float64_t[::1] evidence,
-    const float64_t[::1] from_parent, const float64_t[::1] pseudo_count,
+    shrinkage,
 ):
     """The class probabilities of each node, as `Shrinkage` defines them.
 
-    The pseudo-count is spread evenly over the classes that the root has. Of classes that are tied
-    but for rounding, the first is left the most probable.
+    Of classes that are tied but for rounding, the first is left the most probable.
     """
+    cdef const float64_t[::1] from_parent = shrinkage.from_parent, step = shrinkage.step
+    cdef const float64_t[::1] pseudo_count = shrinkage.pseudo_count, prior = shrinkage.prior
     cdef intp_t n_nodes = counts.shape[0], n_classes = counts.shape[1], node, k, major
     result = np.empty((n_nodes, n_classes))
     cdef float64_t[:, ::1] out = result
-    cdef float64_t total, own, even, inherited, n_seen = 0
+    cdef float64_t[::1] total = np.sum(counts, axis=1)
+    cdef float64_t own, added, inherited, change
+    cdef intp_t above
     with nogil:
-        for k in range(n_classes):
-            n_seen += counts[0, k] > 0
         for node in range(n_nodes):
-            total, major, inherited = 0, 0, from_parent[node] if node else 0
+            major, above, inherited = 0, parent[node], from_parent[node] if node else 0
+            added = (1 - inherited) * pseudo_count[node] / (evidence[node] + pseudo_count[node])
+            own = (1 - inherited - added) / total[node]
             for k in range(n_classes):
-                total += counts[node, k]
-            even = (1 - inherited) * pseudo_count[node] / (evidence[node] + pseudo_count[node])
-            own = (1 - inherited - even) / total
-            for k in range(n_classes):
-                out[node, k] = own * counts[node, k] + (counts[0, k] > 0) * even / n_seen
+                out[node, k] = own * counts[node, k] + added * prior[k]
                 if node:
-                    out[node, k] += inherited * out[parent[node], k]
+                    change = counts[node, k] / total[node] - counts[above, k] / total[above]
+                    out[node, k] += inherited * out[above, k] + step[node] * change
+                    out[node, k] = clip(out[node, k], 0, 1)
                 if exceeds(out[node, k], out[node, major]):
                     major = k
             for k in range(major + 1, n_classes):
@@ -40,47 +41,76 @@ def shrink_shares(
 def shrink_indicators(tree, shrinkage, const int32_t[::1] nodes):
     """The probability of each indicator column in these nodes of a tree with several outputs.
 
-    The pseudo-count has the root's rates. Only the counts on a node's path are read, so the work
-    does not grow with the number of labels that the path lacks.
+    Only the counts on a node's path are read, so that work does not grow with the number of labels
+    that the path lacks.
     """
     counts = tree.indicators
     cdef const int64_t[::1] start = counts.start
     cdef const int32_t[::1] column = counts.column, parent = tree.parent
     cdef const float64_t[::1] weight = counts.weight, total = tree.weighted_n_node_samples
     cdef const float64_t[::1] evidence = tree.evidence, from_parent = shrinkage.from_parent
-    cdef const float64_t[::1] pseudo_count = shrinkage.pseudo_count
+    cdef const float64_t[::1] pseudo_count = shrinkage.pseudo_count, prior = shrinkage.prior
+    cdef const float64_t[::1] step = shrinkage.step
     result = np.zeros((nodes.shape[0], tree.width))
     cdef float64_t[:, ::1] out = result
     cdef intp_t i, node, entry
-    cdef float64_t passed, own, for_root
+    cdef float64_t passed, own, added, stepped
     with nogil:
         for i in range(nodes.shape[0]):
-            node, passed, for_root = nodes[i], 1, 0
+            node, passed, added, stepped = nodes[i], 1, 0, 0
             while node:
                 own = passed * (1 - from_parent[node]) / (evidence[node] + pseudo_count[node])
-                for_root += own * pseudo_count[node]
-                own *= evidence[node] / total[node]
+                added += own * pseudo_count[node]
+                own = (own * evidence[node] + (passed * step[node] - stepped)) / total[node]
                 for entry in range(start[node], start[node + 1]):
                     out[i, column[entry]] += own * weight[entry]
+                stepped = passed * step[node]
                 node, passed = parent[node], passed * from_parent[node]
             for entry in range(start[1]):
-                own = out[i, column[entry]] + (passed + for_root) * (weight[entry] / total[0])
-                out[i, column[entry]] = min(own, 1)
+                own = (passed - stepped) * (weight[entry] / total[0]) + added * prior[column[entry]]
+                out[i, column[entry]] = clip(out[i, column[entry]] + own, 0, 1)
     return result
 
 
-def shrink_means(const int32_t[::1] parent, const float64_t[:] mean, const float64_t[:] error):
-    """Move each mean towards its parent's result, by error^2 / (error^2 + distance^2) of the way.
+def take_steps(
+    skeleton, const int64_t[::1] start, const int32_t[::1] column, const float64_t[::1] mean,
+    const float64_t[::1] trust, const float64_t[::1] reach, float64_t low, float64_t high,
+):
+    """Predict from the root down. Return each node's step, and the prediction for each entry.
 
-    No mean moves by more than half its `error`, so a node far from its parent keeps its value.
+    `mean` is a CSR matrix by node, with rising columns, and a child has no column that its parent
+    lacks. A child's prediction is its parent's, plus the step times the difference of their means.
+    Siblings take the same step, so their weighted mean is their parent's prediction. The step is
+    the `trust` of their split, but goes at most the share `reach` of the way to `low` or `high`.
     """
-    result = np.array(mean)
-    cdef float64_t[::1] out = result
-    cdef float64_t distance
-    cdef intp_t node
+    cdef const int32_t[::1] left = skeleton.children_left, right = skeleton.children_right
+    steps, result = np.zeros(left.shape[0]), np.array(mean)
+    cdef float64_t[::1] step = steps, out = result
+    cdef intp_t node, side, child, entry, own
+    cdef float64_t size, room, change
     with nogil:
-        for node in range(1, mean.shape[0]):
-            distance = out[parent[node]] - mean[node]
-            if error[node] > 0:
-                out[node] += distance / (1 + (distance / error[node]) ** 2)
-    return result
+        for node in range(left.shape[0]):
+            if left[node] == LEAF:
+                continue
+            size = trust[node]
+            for side in range(2):
+                child = right[node] if side else left[node]
+                own = start[child]
+                for entry in range(start[node], start[node + 1]):
+                    change = -mean[entry]
+                    if own < start[child + 1] and column[own] == column[entry]:
+                        change, own = change + mean[own], own + 1
+                    # A change that is only rounding must not block the step at a bound.
+                    if fabs(change) > TIE * fabs(mean[entry]):
+                        room = (high if change > 0 else low) - out[entry]
+                        size = min(size, reach[node] * room / change)
+            for side in range(2):
+                child = right[node] if side else left[node]
+                step[child], entry = size, start[node]
+                for own in range(start[child], start[child + 1]):
+                    while entry < start[node + 1] - 1 and column[entry] < column[own]:
+                        entry += 1
+                    # In this form, whole steps give a child exactly its own mean.
+                    change = out[entry] - mean[entry] + (1 - size) * (mean[entry] - mean[own])
+                    out[own] = clip(mean[own] + change, low, high)
+    return steps, result
