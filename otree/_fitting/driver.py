@@ -16,7 +16,7 @@ from otree._fitting.monotone import constrain_leaves, without_idle_splits
 from otree._fitting.outputs import ClassOutputsTree, NumericOutputsTree
 from otree._fitting.scorecard.assembling import Measure
 from otree._fitting.scorecard.tree import ScorecardTree
-from otree._fitting.shrinkage import shrink
+from otree._fitting.shrinkage import shrink, smooth
 from otree._fitting.training_set import TrainingSet
 from otree._model.ensemble import Ensemble
 from otree._model.tree import FlatTree
@@ -56,8 +56,8 @@ def complete(grown: Grown, keeps_split: Mask | None = None) -> Ensemble:
         skeleton, kept = tree.subtree(alphas > config.ccp_alpha)
         nodes = None if nodes is None else nodes[kept]
         tree = grown.finish(skeleton, nodes)
-    if config.shrinks:
-        tree = shrink(tree, grown, nodes)
+    if config.has_constant_leaves:
+        tree = (shrink if config.shrinks else smooth)(tree, grown, nodes)
     if config.has_constant_leaves and config.sign.any():
         tree = without_idle_splits(constrain_leaves(tree, config))
     return Ensemble((tree,), grown.link)

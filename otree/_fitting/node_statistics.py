@@ -7,7 +7,6 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import xlogy
 
-import otree._constants as constants
 from otree._fitting.penalty import count_classes
 from otree._fitting.training_set import Labelled, TrainingSet
 from otree._input.limits import MAX_NODE_VALUES, check_size
@@ -146,9 +145,8 @@ def with_statistics(
         weight = value.sum(axis=1)
         node, _, counts = nonzeros(value)
         impurity: Array = np.bincount(node, loss.class_impurity(counts / weight[node]), n)
-        # An even prior alone keeps the commonest class of each leaf its most probable.
-        prior = Shrinkage(np.zeros(n), np.full(n, constants.UNSHRUNK_PSEUDO_COUNT))
-        return with_sizes(skeleton, training, routes, weight, value, impurity, prior)
+        shares = Shrinkage.none(*value.shape)
+        return with_sizes(skeleton, training, routes, weight, value, impurity, shares)
     if isinstance(loss, SquaredLoss):  # this takes one pass, where the others take one a level
         weight, mean, error = moments(skeleton, training, leaf)
     else:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from otree._fitting.config import TableSize, configure
+from otree._fitting.contrasts import squared_evidence
 from otree._fitting.guards import learn_guard, needs_guard, warn_of_mistyped
 from otree._fitting.node_statistics import narrowest, route_rows
 from otree._fitting.training_set import TrainingSet
@@ -46,7 +47,9 @@ class Totals(NamedTuple):
     evidence: Floats
     n_counted: Floats  # in the limits on sizes
     n_events: Floats  # the evidence of the targets above zero
+    squared_evidence: Floats
     spread: Spread | None  # of a numeric target
+    heavy_spread: Spread | None  # the same, with the rows weighted by their squared evidence
     gap: Floats  # by node, as from `route`
 
 
@@ -126,21 +129,22 @@ def _count(found: Survey, loss: Loss, skeleton: Skeleton, part: Part) -> Totals 
     ones, zeros, weights = np.ones(len(cell)), np.zeros(len(cell)), rows.weights
     spread = None if loss.has_classes else Spread(rows.y, zeros, zeros)
     events = weights.evidence * (rows.y > 0)
-    return _merge(loss, [Totals(cell, ones, weights.evidence, weights.count, events, spread, gap)])
+    sums = ones, weights.evidence, weights.count, events, squared_evidence(weights)
+    return _merge(loss, [Totals(cell, *sums, spread, spread, gap)])
 
 
 def _merge(loss: Loss, parts: Sequence[Totals]) -> Totals:
-    cells, *sums, spreads, gaps = zip(*parts, strict=True)
+    cells, *sums, spreads, heavy_spreads, gaps = zip(*parts, strict=True)
     cell = np.unique(np.concatenate(cells))
     index = cell.searchsorted(np.concatenate(cells))
-    n_rows, evidence, count, n_events = (np.bincount(index, np.concatenate(each)) for each in sums)
-    weight = np.concatenate([part.evidence for part in parts])
-    pooled = None
-    if not loss.has_classes:
-        pooled = _pool(
-            loss, index, weight, Spread(*map(np.concatenate, zip(*spreads, strict=True)))
-        )
-    return Totals(cell, n_rows, evidence, count, n_events, pooled, narrowest(gaps))  # type: ignore[arg-type]
+    merged = (np.bincount(index, np.concatenate(each)) for each in sums)
+    pooled = (
+        None
+        if loss.has_classes
+        else _pool(loss, index, np.concatenate(weight), Spread(*np.concatenate(each, axis=1)))
+        for weight, each in ((sums[1], spreads), (sums[-1], heavy_spreads))
+    )
+    return Totals(cell, *merged, *pooled, narrowest(gaps))  # type: ignore[arg-type, call-arg]
 
 
 def _pool(loss: Loss, group: Ints, weight: Floats, parts: Spread) -> Spread:

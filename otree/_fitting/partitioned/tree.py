@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from otree._fitting.config import FitConfig, TableSize, configure
+from otree._fitting.contrasts import Moments
 from otree._fitting.driver import complete
 from otree._fitting.grown import Grown, NodeCosts
 from otree._fitting.node_statistics import (
     Routes,
     class_costs,
+    moments,
     with_half_events,
     with_sizes,
     with_statistics,
@@ -140,5 +142,18 @@ class _PartitionedTree(Grown):
         evidence = np.bincount(cells.y, cells.weights.evidence, cells.n_classes)
         return class_costs(tree, evidence.astype(float))
 
-    def variance(self, tree: FlatTree, nodes: Ints | None) -> Floats:
-        return (self._counted.spread.squares[nodes] / tree.weighted_n_node_samples)[:, None]
+    def design_effect(self, skeleton: Skeleton, nodes: Ints | None) -> Floats:
+        whole, totals = self._whole, self._counted.totals
+        leaf = totals.cell // self._counted.source.width
+        squared = whole.add_up(np.bincount(leaf, totals.squared_evidence, whole.node_count))
+        effect: Floats = (squared / whole.evidence)[nodes]
+        return effect
+
+    def moments(self, skeleton: Skeleton, nodes: Ints | None) -> list[Moments]:
+        whole, counted, totals = self._whole, self._counted, self._counted.totals
+        assert totals.heavy_spread is not None
+        cells = Labelled(totals.heavy_spread.mean, 0, Weights(*[totals.squared_evidence] * 3))
+        weight, mean, squares = moments(whole, cells, totals.cell)
+        squares += whole.add_up(counted.by_node(totals.heavy_spread.squares))
+        by_node = whole.evidence, *counted.spread[:2], weight, mean, squares
+        return [Moments(*(each[nodes] for each in by_node))]
