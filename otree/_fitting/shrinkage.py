@@ -93,7 +93,8 @@ def _trust(found: Contrast) -> Floats:
     """A clear split is trusted in full, and a weak one in part, unless a few rows make its gain."""
     clarity = found.robust / constants.STANDARD_ERRORS_FOR_HALF**2
     evenness = found.robust / found.plain.clip(np.finfo(float).tiny)
-    return np.maximum(clarity**4 / (1 + clarity**4), evenness**2 * clarity / (1 + clarity))
+    trust: Floats = np.maximum(clarity**4 / (1 + clarity**4), evenness**2 * clarity / (1 + clarity))
+    return trust
 
 
 def _smooth_classes(tree: FlatTree) -> Shrinkage:

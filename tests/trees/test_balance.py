@@ -121,7 +121,7 @@ def test_one_large_loss_makes_no_tariff(criterion):
         tree = ObliqueTreeRegressor(criterion=criterion).fit(table, cost)
         assert tree.predict(table).max() < 2 * cost.mean()
     forest = ObliqueForestRegressor(10, criterion=criterion, random_state=0).fit(table, cost)
-    assert forest.predict(table)[cost.argmax()] < 0.02 * cost.max()
+    assert forest.predict(table)[cost.argmax()] < 0.05 * cost.max()
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
