@@ -22,10 +22,10 @@ class ClassWeighting:
             if self.is_weighted and weights.all():
                 self.inverse = shares / weights
         else:  # several outputs, or an older file
-            is_even = is_proportional(tree.weighted_n_node_samples, tree.evidence)
+            is_even = is_proportional(tree.weighted_n_node_samples, tree.sample_weight)
             self.is_weighted = fitted.has_classes and not is_even
             if self.is_weighted and fitted.classes is not None and len(fitted.classes) == 2:
-                self.inverse = _solve_for_inverse(tree.value, tree.evidence)
+                self.inverse = _solve_for_inverse(tree.value, tree.sample_weight)
         self.shares = shares
         if shares is None and fitted.classes is not None:
             weights = _root_weights(fitted)
@@ -49,15 +49,15 @@ def _root_weights(fitted: FittedModel) -> Floats:
     return np.ravel(root.toarray() if tree.is_sparse else root)
 
 
-def _solve_for_inverse(value: Floats, evidence: Floats) -> Floats | None:
-    """A node's evidence is the sum over the classes of their weight times their inverse.
+def _solve_for_inverse(value: Floats, sample_weight: Floats) -> Floats | None:
+    """A node's sample_weight is the sum over the classes of their weight times their inverse.
 
     With enough nodes these linear equations have one solution. They have none if the other outputs
     of the tree had class weights too.
     """
     if not value[0].all():
         return None
-    sizes, _, rank, _ = np.linalg.lstsq(value / value[0], evidence, rcond=1e-9)
+    sizes, _, rank, _ = np.linalg.lstsq(value / value[0], sample_weight, rcond=1e-9)
     inverse: Floats = sizes / value[0]
-    is_solved = rank == 2 and (sizes > 0).all() and is_proportional(value @ inverse, evidence)
+    is_solved = rank == 2 and (sizes > 0).all() and is_proportional(value @ inverse, sample_weight)
     return inverse if is_solved else None

@@ -94,7 +94,7 @@ class RuleWriter:
         impurity = tree.output_impurity[0] if tree.output_impurity.size else tree.impurity[:1]
         centre = np.ones(1) if fitted.has_classes else tree.value[0]
         self._tolerances = _TOLERANCE * LOSSES[fitted.criterion]().spread(impurity, centre)
-        self._is_even = is_proportional(tree.evidence, tree.n_node_samples)
+        self._is_even = is_proportional(tree.sample_weight, tree.n_node_samples)
         self._rules: dict[int, Rule] = {}
         self._leaf_leeways: dict[int, dict[int, float]] = {}
         self._with_shortened_sets: set[int] = set()
@@ -300,7 +300,7 @@ class RuleWriter:
 
     def share(self, node: int) -> str:
         """The node's share of the rows, or of the sample weight. Class weights are ignored."""
-        weight = self.tree.evidence
+        weight = self.tree.sample_weight
         return f"{percent(weight[node] / weight[0])} of {'all' if self._is_even else 'the weight'}"
 
     def level(self, node: int) -> list[str]:

@@ -96,7 +96,7 @@ def segments(
         "leaf": leaves,
         "rule": [rule_of[leaf] for leaf in leaves.tolist()],
         "rows": rows.astype(np.int64) if (rows % 1 == 0).all() and rows.max() < 2**63 else rows,
-        "share": tree.evidence[leaves] / tree.evidence[0],
+        "share": tree.sample_weight[leaves] / tree.sample_weight[0],
         "weight": tree.weighted_n_node_samples[leaves],
     }
     views = {f"_{each.name}": fitted.output(k) for k, each in enumerate(fitted.outputs)}
@@ -177,7 +177,7 @@ def _new_data(
     if sums is None:
         raise ValueError("sample_weight is zero in every row. Give some row a positive weight.")
     tree, totals, total = fitted.trees[0], sums.totals, sums.weight.sum()
-    old, new = tree.evidence[leaves] / tree.evidence[0], sums.weight / total
+    old, new = tree.sample_weight[leaves] / tree.sample_weight[0], sums.weight / total
     floored = np.where(new > 0, new, np.minimum(_ROWS_OF_AN_EMPTY_LEAF / totals.n_rows, old))
     yield "new_rows", sums.n_rows.astype(np.int64)
     yield "new_share", new

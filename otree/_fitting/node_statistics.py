@@ -7,7 +7,6 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import xlogy
 
-import otree._constants as constants
 from otree._fitting.penalty import count_classes
 from otree._fitting.training_set import Labelled, TrainingSet
 from otree._input.limits import MAX_NODE_VALUES, check_size
@@ -146,9 +145,8 @@ def with_statistics(
         weight = value.sum(axis=1)
         node, _, counts = nonzeros(value)
         impurity: Array = np.bincount(node, loss.class_impurity(counts / weight[node]), n)
-        # An even prior alone keeps the commonest class of each leaf its most probable.
-        prior = Shrinkage(np.zeros(n), np.full(n, constants.UNSHRUNK_PSEUDO_COUNT))
-        return with_sizes(skeleton, training, routes, weight, value, impurity, prior)
+        shares = Shrinkage.none(*value.shape)
+        return with_sizes(skeleton, training, routes, weight, value, impurity, shares)
     if isinstance(loss, SquaredLoss):  # this takes one pass, where the others take one a level
         weight, mean, error = moments(skeleton, training, leaf)
     else:
@@ -183,6 +181,7 @@ def with_sizes(
         impurity=impurity,
         weighted_n_node_samples=weight,
         n_node_samples=count,
+        sample_weight=weight.copy() if weights.given is None else by_node(weights.given),
         evidence=count.copy() if weights.evidence is weights.n_rows else by_node(weights.evidence),
         margin=np.where(skeleton.is_split, margin.clip(0, _LARGEST), 0.0),
         compact_constant=constant,

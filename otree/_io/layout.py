@@ -47,14 +47,14 @@ TREE_ARRAYS = {
     "term_start": _STARTS,
     **dict.fromkeys(("threshold", "term_weight", "term_mean", "term_spread"), _FLOATS),
     **dict.fromkeys(("weighted_n_node_samples", "n_node_samples", "evidence"), _FLOATS),
-    **dict.fromkeys(("impurity", "margin"), _FLOATS),
+    **dict.fromkeys(("sample_weight", "impurity", "margin"), _FLOATS),
 }
 # A tree has `value` or `sparse_value`, and `constant` or `shrinkage`. The others are optional.
 TREE_MATRICES = dict.fromkeys(("value", "constant", "limits", "output_impurity"), _MATRIX)
 _ENTRIES = {"start": _STARTS, "column": _INDICES, "weight": _FLOATS}
 TREE_RECORDS = {
     "sparse_value": _ENTRIES | {"shape": _STARTS},
-    "shrinkage": dict.fromkeys(("from_parent", "pseudo_count"), _FLOATS),
+    "shrinkage": dict.fromkeys(("from_parent", "pseudo_count", "step", "prior"), _FLOATS),
     "terms": {
         "start": _STARTS,
         "kind": Stored(np.int8),

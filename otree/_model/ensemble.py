@@ -36,7 +36,8 @@ class Ensemble(Arrays):
         terms = None
         if self.offset is not None:
             terms = Terms.from_lists([[Term(TermKind.SLOPE, 1.0, self.offset, mean=0.0)]])
-        sizes = dict.fromkeys(("weighted_n_node_samples", "n_node_samples", "evidence"), one)
+        names = "weighted_n_node_samples", "n_node_samples", "sample_weight", "evidence"
+        sizes = dict.fromkeys(names, one)
         rest = {"compact_value": base[None], "impurity": 0 * one, "margin": 0 * one}
         return FlatTree.of(
             Skeleton.leaf(), **sizes, **rest, compact_constant=base[None], terms=terms

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from otree._fitting.config import FitConfig, TableSize, configure
+from otree._fitting.contrasts import Moments
 from otree._fitting.driver import complete
 from otree._fitting.grown import Grown, NodeCosts
 from otree._fitting.levels.naming import name_levels
@@ -14,6 +15,8 @@ from otree._fitting.levels.pooling import Pooling, needs_pooling
 from otree._fitting.node_statistics import (
     Routes,
     class_costs,
+    class_weights,
+    moments,
     with_half_events,
     with_sizes,
     with_statistics,
@@ -126,7 +129,14 @@ class _PartitionedTree(Grown):
         if loss.has_classes:
             node, _, counts = nonzeros(tree.compact_value)
             largest = np.maximum.reduceat(counts, node.searchsorted(np.arange(tree.node_count)))
-            losses = weight - largest, zeros, *self.class_costs(tree)
+            cells, whole = counted.cells, counted.cells.weights.evidence
+            cells = replace(cells, weights=Weights(whole, whole, whole))
+            by_evidence = class_weights(tree, cells, counted.totals.cell // counted.source.width)
+            losses = (
+                weight - largest,
+                zeros,
+                *self.class_costs(replace(tree, compact_value=by_evidence)),
+            )
         else:
             mean, squares, error = counted.spread
             variance = mean.clip(np.finfo(float).tiny) ** loss.power * loss.loss_per_impurity
@@ -152,5 +162,11 @@ class _PartitionedTree(Grown):
         evidence = np.bincount(cells.y, cells.weights.evidence, cells.n_classes)
         return class_costs(tree, evidence.astype(float))
 
-    def variance(self, tree: FlatTree, nodes: Ints | None) -> Floats:
-        return (self._counted.spread.squares[nodes] / tree.weighted_n_node_samples)[:, None]
+    def moments(self, skeleton: Skeleton, nodes: Ints | None) -> list[Moments]:
+        whole, counted, totals = self._whole, self._counted, self._counted.totals
+        assert totals.heavy_spread is not None
+        cells = Labelled(totals.heavy_spread.mean, 0, Weights(*[totals.squared_weight] * 3))
+        weight, mean, squares = moments(whole, cells, totals.cell)
+        squares += whole.add_up(counted.by_node(totals.heavy_spread.squares))
+        by_node = whole.weighted_n_node_samples, *counted.spread[:2], weight, mean, squares
+        return [Moments(*(each[nodes] for each in by_node))]

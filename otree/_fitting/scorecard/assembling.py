@@ -217,7 +217,7 @@ def distribution(fitter: TermFitter, terms: Terms) -> Distribution:
     features = np.flatnonzero(np.isin(schema.column_of, schema.column_of[used])).astype(np.int32)
     spread, is_value = np.empty((len(features), quantiles.shape[1])), features < len(schema.fill)
     spread[is_value] = quantiles[features[is_value]]
-    weight, table = training.weights.evidence, training.table.raw
+    weight, table = training.weights.sample_weight, training.table.raw
     shares = np.zeros(schema.n_features + 1)
     flags = features[~is_value & (features < schema.n_numeric)]
     for flag in flags:

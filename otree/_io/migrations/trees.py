@@ -1,7 +1,7 @@
 """The trees of formats 1 and 2, which had four kinds of leaf, in today's one form.
 
 Both had today's arrays of splits and statistics, and `value`: the weights of the classes, or a
-regressor's predictions. Beside these:
+regressor's predictions. Their `evidence` served as `sample_weight` too. Beside these:
 
 - `linear_leaves`: null, or slopes for each leaf, with an intercept that is added last, and limits.
 - From format 2, `scorecard`: null, or an intercept and ramps for each node, and the link.
@@ -17,6 +17,7 @@ import scipy.sparse as sp
 
 from otree._io.json_trees import (
     check_class_weights,
+    check_counts,
     check_lengths,
     check_splits,
     nodes_of,
@@ -28,6 +29,7 @@ from otree._model.terms import Term, TermKind
 from otree._typing import Array, Floats
 
 _FLOATS, _MATRIX = Stored(float), Stored(float, 2)
+_ARRAYS = {key: each for key, each in TREE_ARRAYS.items() if key != "sample_weight"}
 _TERMS = {
     f"term_{key}": TREE_RECORDS["terms"][key]
     for key in ("start", "feature", "weight", "mean", "gain")
@@ -41,6 +43,7 @@ _RECORDS = {
 }
 _PSEUDO_COUNT = 0.3  # of shrunk probabilities
 _TIE = 1e-9
+_MOST_CLASSES = 2**25  # a file's claim of more is not given memory
 _CELLS_AT_ONCE = 2**19
 
 
@@ -48,7 +51,7 @@ def migrate_written_tree(
     data: Any, version: int, n_values: int, has_classes: bool
 ) -> tuple[Any, Any]:
     """As `migrate_tree`, for a file. Today's reader checks what this leaves unchecked."""
-    keys, records = dict(TREE_ARRAYS), ["value", "linear_leaves"]
+    keys, records = dict(_ARRAYS), ["value", "linear_leaves"]
     if version > 1:
         keys |= {"shrinkage": _FLOATS, "monotone_rate": _FLOATS}
         records.append("scorecard")
@@ -61,7 +64,7 @@ def migrate_written_tree(
         old["value"] = read_part(data, "value", TREE_RECORDS["sparse_value"])
     else:
         old |= read_arrays(data, {"value": _MATRIX})
-    n_nodes = check_splits(old, 2**31)
+    n_nodes = check_splits(old | {"sample_weight": old["evidence"]}, 2**31)
     for key in ("shrinkage", "monotone_rate"):
         share = old.get(key, np.empty(0))
         is_usual = len(share) in (0, n_nodes * has_classes) and ((share >= 0) & (share <= 1)).all()
@@ -88,7 +91,7 @@ def _check_leaf_model(part: State, n_nodes: int) -> None:
 
 def migrate_tree(old: State, n_values: int, has_classes: bool) -> tuple[State, Any]:
     """Return the tree and the name of its link. The schema has `n_values` value features."""
-    tree = {key: old[key] for key in TREE_ARRAYS}
+    tree = {key: old[key] for key in _ARRAYS} | {"sample_weight": old["evidence"]}
     if isinstance(value := old["value"], dict):
         tree["sparse_value"] = value | {"shape": np.array(value["shape"])}
     else:
@@ -107,11 +110,10 @@ def migrate_tree(old: State, n_values: int, has_classes: bool) -> tuple[State, A
     elif len(rate := old.get("monotone_rate", ())):
         tree["constant"] = np.column_stack([1 - rate, rate])
     elif len(share := old.get("shrinkage", ())):
-        pseudo_count = np.full(len(share), _PSEUDO_COUNT)
-        tree["shrinkage"] = {"from_parent": share, "pseudo_count": pseudo_count}
+        tree["shrinkage"] = _shrinkage(tree, share, np.full(len(share), _PSEUDO_COUNT))
     else:
         expect("indicators" not in tree, "several outputs need shrinkage")
-        tree["shrinkage"] = _smoothing(tree)
+        tree["shrinkage"] = _shrinkage(tree, *_smoothing(tree))
     return tree, "identity"
 
 
@@ -148,8 +150,24 @@ def _scorecard(card: State, n_values: int) -> State:
     }
 
 
-def _smoothing(tree: State) -> State:
-    """Express the old smoothing of probabilities as `Shrinkage`.
+def _shrinkage(tree: State, from_parent: Floats, pseudo_count: Floats) -> State:
+    """The prior was even over the root's classes, or with several outputs had the root's shares."""
+    if counts := tree.get("indicators") or tree.get("sparse_value"):
+        edges = counts["output_start"] if "indicators" in tree else counts["shape"]
+        width, total = int(edges[-1:].sum()), tree["weighted_n_node_samples"]
+        expect(0 <= width <= _MOST_CLASSES, "the shape of the counts is out of range")
+        is_root = check_counts(counts, len(total), width) == 0
+        prior = np.bincount(counts["column"][is_root], counts["weight"][is_root], width) / total[0]
+    else:
+        prior = tree["value"][:1].ravel()
+    if "indicators" not in tree:
+        prior = (prior > 0) / max(np.count_nonzero(prior > 0), 1)
+    by_node = {"from_parent": from_parent, "pseudo_count": pseudo_count, "step": 0 * from_parent}
+    return by_node | {"prior": prior.clip(0, 1)}
+
+
+def _smoothing(tree: State) -> tuple[Floats, Floats]:
+    """Express the old smoothing of probabilities as `from_parent` and `pseudo_count`.
 
     Each node got one pseudo-row. A share `trust` of it had the parent's probabilities, and the rest
     was spread evenly over the classes. That share was a half, or less if the parent would otherwise
@@ -187,4 +205,4 @@ def _smoothing(tree: State) -> State:
         children, found = children[np.tile(is_split, 2)], np.tile(found[is_split], (2, 1))
         stack += [(children[i : i + step], found[i : i + step]) for i in range(0, len(found), step)]
     trust[0] = 0
-    return {"from_parent": trust / (evidence + 1), "pseudo_count": 1 - trust}
+    return trust / (evidence + 1), 1 - trust
