@@ -53,6 +53,8 @@ MAX_CANDIDATES_WITHOUT_SELECTION = 256
 CANDIDATES_IN_SMALL_NODES = (15.5, 8), (59.5, 16), (999.5, 32)
 # A column with more levels pays for its many chances to look good.
 FREE_LEVELS = 16
+# Two columns are close if one leaves less than this share of the other's variance unexplained.
+CLOSE_SHARE = 0.05
 
 # The weights of a split.
 

@@ -30,12 +30,14 @@ from otree._kernels.simd cimport (
 )
 
 from otree._kernels.common import aligned
+from otree._kernels.criteria import AbsoluteError
 
 # These serve several files. Any other constant is read in the file that uses it.
 cdef intp_t ROUGH_POWER_STEPS = constants.ROUGH_POWER_STEPS
 cdef float64_t CONVERGED_CLIMBING = constants.CONVERGED_CLIMBING
 cdef float64_t FREE_FEATURES = constants.FREE_FEATURES
 cdef float64_t PLASTIC_FRACTION = constants.PLASTIC_FRACTIONS[0]
+cdef float64_t IDLE_COST = constants.IDLE_COST
 cdef float64_t IDLE_PENALTY = constants.IDLE_PENALTY
 
 # A base class comes before its subclasses.
@@ -56,6 +58,7 @@ include "growing/directions/random_projection.pxi"
 
 include "growing/splitting/threshold.pxi"
 include "growing/splitting/split.pxi"
+include "growing/splitting/far_rows.pxi"
 include "growing/splitting/groups.pxi"
 include "growing/splitting/lookahead.pxi"
 include "growing/splitting/simplifying.pxi"

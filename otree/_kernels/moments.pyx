@@ -1,7 +1,7 @@
 """From the rows of a node to its candidate features and their moments."""
 
 cimport cython
-from libc.math cimport INFINITY, log, sqrt
+from libc.math cimport INFINITY, copysign, expm1, fabs, log, sqrt
 from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
@@ -20,7 +20,7 @@ from otree._kernels.data cimport (
 )
 from otree._kernels.simd cimport (
     CACHED_NUMBERS, LANES, add_gram, add_powers, add_rows, add_shared_bits, add_to_levels, axpy,
-    padded, subtract,
+    dot, padded, subtract,
 )
 
 from otree._kernels.common import aligned
@@ -30,5 +30,6 @@ include "moments/feature_statistics.pxi"
 include "moments/moments.pxi"
 include "moments/cache.pxi"
 include "moments/shortlist.pxi"
+include "moments/pairs.pxi"
 include "moments/screening.pxi"
 include "moments/stepwise.pxi"

@@ -271,7 +271,7 @@ cdef class Builder:
         )
         if self.inherits:
             self.oblique.inherit(self.terms + record.first_inherited, record.n_inherited)
-        if not self.search.find(self.node, may_look_further):
+        if not self.search.find(self.node, may_look_further, record.depth == 0):
             return 0
         if self.search.is_idle(self.node) and not self.search.open_interaction(self.node):
             return 0

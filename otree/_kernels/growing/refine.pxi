@@ -164,7 +164,7 @@ cdef class Refiner:
         cdef bint swap, is_allowed = True
         cdef Plane plane
         cdef SplitTerm term
-        if not self._load_caring(node, rows) or not self.search.find(self.node, False):
+        if not self._load_caring(node, rows) or not self.search.find(self.node, False, False):
             return 0
         plane = self.best.plane
         if plane.n_terms > self.first[node + 1] - self.first[node]:

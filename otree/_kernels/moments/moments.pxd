@@ -10,6 +10,10 @@ cdef class Moments(BlockJob):
     cdef float64_t[::1] mean, inverse_spread
     cdef float64_t[:, ::1] correlation
     cdef float64_t[:, ::1] class_sums  # sum of mass * z over the total weight, by class
+    cdef bint has_pairs
+    # By candidate, where two are close and their difference predicts the target:
+    cdef int32_t[::1] partner  # the earlier of the two, for the later; otherwise -1
+    cdef float64_t[::1] own_variance  # what the other leaves of each; otherwise 1. It scales ridges
 
     cdef int32_t[::1] slot_of  # by feature; `capacity` for all but the candidates
     cdef float64_t[:, ::1] grams, tiles, pieces  # by block, and by class + block
@@ -24,6 +28,7 @@ cdef class Moments(BlockJob):
         self, Node node, FeatureStatistics statistics, const int32_t[::1] features, intp_t size
     ) noexcept nogil
     cdef void choose_all(self, const float64_t[::1] origin, bint adds_weights) noexcept nogil
+    cdef void link(self, intp_t i, intp_t j, float64_t own) noexcept nogil
     cdef int add_products(self, Node node) except -1 nogil
     cdef int accumulate(self, Node node) except -1 nogil
     cdef int standardise(self, Node node, float64_t[::1] z) except -1 nogil

@@ -21,8 +21,8 @@ cdef class Moments(BlockJob):
         cdef intp_t n_classes = min(context.max_classes, context.max_rows)
         self.table, self.column_of = context.features.cleaned, context.features.column_of
         self.monitor, self.capacity = context.monitor, capacity
-        self.feature, self.column = np.empty((2, capacity), np.int32)
-        self.mean, self.inverse_spread = np.zeros((2, capacity + 1))
+        self.feature, self.column, self.partner = np.empty((3, capacity), np.int32)
+        self.mean, self.inverse_spread, self.own_variance = np.zeros((3, capacity + 1))
         self.correlation = aligned(capacity, capacity)
         self.class_sums = aligned(n_classes, capacity)
         self.slot_of = np.full(self.table.n_features + 1, capacity, np.int32)
@@ -43,7 +43,7 @@ cdef class Moments(BlockJob):
         for j in range(self.size):
             self.slot_of[self.feature[j]] = self.capacity
         self.size, self.width, self.n_numeric = size, padded(size), 0
-        self.evidence, self.adds_weights = node.evidence, False
+        self.evidence, self.adds_weights, self.has_pairs = node.evidence, False, False
         for j in range(size):
             index = 0
             for i in range(size):
@@ -52,6 +52,7 @@ cdef class Moments(BlockJob):
             self.slot_of[features[j]] = index
             self.mean[index] = statistics.mean[features[j]]
             self.inverse_spread[index] = 1 / sqrt(statistics.variance[features[j]])
+            self.partner[j], self.own_variance[j] = -1, 1
             self.n_numeric += features[j] < self.table.n_numeric
         for j in range(size, self.width):
             self.mean[j] = self.inverse_spread[j] = 0
@@ -65,6 +66,14 @@ cdef class Moments(BlockJob):
         for j in range(self.size):
             self.feature[j], self.slot_of[j], self.mean[j] = j, j, origin[j]
         self._list_categorical()
+
+    cdef void link(self, intp_t i, intp_t j, float64_t own) noexcept nogil:
+        """Record a close pair. `own` came from the rows, and mends their correlation's rounding."""
+        self.partner[j], self.has_pairs = i, True
+        self.own_variance[i], self.own_variance[j] = min(self.own_variance[i], own), own
+        self.correlation[i, j] = self.correlation[j, i] = copysign(
+            sqrt(self.correlation[i, i] * (self.correlation[j, j] - own)), self.correlation[i, j]
+        )
 
     cdef void _list_categorical(self) noexcept nogil:
         cdef intp_t j, column, end = 0

@@ -11,8 +11,10 @@ cdef class Screening:
     cdef FeatureStatistics statistics
     cdef Shortlist shortlist
     cdef Moments moments
+    cdef ClosePairs pairs
     cdef MomentCache cache  # set by a builder that can use one
 
     cdef int choose_candidates(self, Node node) except -1 nogil
+    cdef int add_close_pairs(self, Node node) except -1 nogil
     cdef int find_moments(self, Node node) except -1 nogil
     cdef SplitTerm term(self, intp_t feature, float64_t weight) noexcept nogil

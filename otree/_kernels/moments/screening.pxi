@@ -13,6 +13,7 @@ cdef class Screening:
         self.statistics = FeatureStatistics(context, context.features.cleaned)
         self.shortlist = Shortlist(context)
         self.moments = Moments(context)
+        self.pairs = ClosePairs(context, self.statistics, self.shortlist, self.moments)
 
     cdef int choose_candidates(self, Node node) except -1 nogil:
         """Fill `statistics` and `shortlist`, and make the shortlist the candidates of `moments`."""
@@ -26,12 +27,20 @@ cdef class Screening:
         self.moments.choose(node, self.statistics, self.shortlist.ranked, self.shortlist.n_ranked)
         return 0
 
+    cdef int add_close_pairs(self, Node node) except -1 nogil:
+        """Add the close pairs that `choose_candidates` left out, and return whether it left any."""
+        if not self.pairs.add_to_shortlist(node):
+            return 0
+        self.moments.choose(node, self.statistics, self.shortlist.ranked, self.shortlist.n_ranked)
+        return 1
+
     cdef int find_moments(self, Node node) except -1 nogil:
         """Fill the candidates' correlations and class sums. Call `choose_candidates` first."""
         if self.cache is None or self.cache.slot < 0:
-            return self.moments.accumulate(node)
-        self.cache.fill_moments(node)
-        return 0
+            self.moments.accumulate(node)
+        else:
+            self.cache.fill_moments(node)
+        return self.pairs.link_candidates(node)
 
     cdef SplitTerm term(self, intp_t feature, float64_t weight) noexcept nogil:
         """A term of the node's split, with its feature's moments in the user's units."""

@@ -8,11 +8,14 @@ cdef class Shortlist:
     cdef Sorter sorter
     cdef intp_t n_ranked
     cdef int32_t[::1] ranked  # the most promising features, best first
+    cdef bint is_cut  # whether there was no room for some
     cdef uint64_t seed
     cdef float64_t last_key  # columns whose random key is above this were not drawn
     cdef int32_t[::1] seen  # by column; zero between calls
 
     cdef int rank(self, Node node, FeatureStatistics statistics, intp_t size) except -1 nogil
+    cdef bint has(self, intp_t feature) noexcept nogil
+    cdef void make_room_for(self, const int32_t* features, intp_t n) noexcept nogil
     cdef bint is_allowed(self, intp_t feature, bint drawn_only) noexcept nogil
     cdef bint is_drawn(self, intp_t feature) noexcept nogil
     cdef int _draw_columns(self, FeatureStatistics statistics) except -1 nogil

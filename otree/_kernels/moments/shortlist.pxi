@@ -3,6 +3,14 @@
 cdef float64_t FREE_LEVELS = constants.FREE_LEVELS
 
 
+cdef inline bint is_among(intp_t feature, const int32_t* features, intp_t n) noexcept nogil:
+    cdef intp_t i
+    for i in range(n):
+        if features[i] == feature:
+            return True
+    return False
+
+
 @cython.final
 cdef class Shortlist:
     """The columns that a node draws, and the best of their features.
@@ -31,11 +39,23 @@ cdef class Shortlist:
                 self.sorter.keys[n] = falling_key(merit, feature)
                 self.sorter.index[n] = feature
                 n += merit >= 0
-        self.n_ranked = min(n, size)
+        self.n_ranked, self.is_cut = min(n, size), n > size
         self.sorter.sort_smallest(n, self.n_ranked)
         for i in range(self.n_ranked):
             self.ranked[i] = self.sorter.index[i]
         return 0
+
+    cdef bint has(self, intp_t feature) noexcept nogil:
+        return is_among(feature, &self.ranked[0], self.n_ranked)
+
+    cdef void make_room_for(self, const int32_t* features, intp_t n) noexcept nogil:
+        """List these features, at most `n_ranked` of them, in place of the weakest others."""
+        cdef intp_t i, last = self.n_ranked - 1
+        for i in range(n):
+            if not self.has(features[i]):
+                while is_among(self.ranked[last], features, n):
+                    last -= 1
+                self.ranked[last] = features[i]
 
     cdef inline bint is_drawn(self, intp_t feature) noexcept nogil:
         return self.is_allowed(feature, True)

@@ -27,6 +27,7 @@ cdef class Stepwise:
     cdef void solve(self, float64_t[::1] weights) noexcept nogil
     cdef void solve_remaining(self, float64_t[::1] weights) noexcept nogil
     cdef void _add(self, intp_t j) noexcept nogil
+    cdef float64_t _pair_gain(self, intp_t i, intp_t j) noexcept nogil
     cdef bint _shares_column(self, intp_t j) noexcept nogil
     cdef float64_t _f_statistic(
         self, float64_t gain, float64_t residual, intp_t n_terms

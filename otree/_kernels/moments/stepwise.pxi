@@ -76,7 +76,8 @@ cdef class Stepwise:
         self.ridge, self.residual = max(ridge, 2 * COLLINEAR), variance
         self.n_chosen = self.n_columns = 0
         for j in range(self.moments.size):
-            self.free_variance[j] = self.moments.correlation[j, j] + self.ridge
+            self.free_variance[j] = self.moments.correlation[j, j]
+            self.free_variance[j] += self.ridge * self.moments.own_variance[j]
             self.free_covariance[j] = covariance[j]
 
     cdef inline float64_t _f_statistic(
@@ -95,9 +96,13 @@ cdef class Stepwise:
         return False
 
     cdef bint add_best(self, float64_t f_to_enter) noexcept nogil:
-        """Add the candidate that explains most, if its F and `max_terms` allow. Return success."""
-        cdef intp_t j, best = -1
-        cdef float64_t best_gain = NO_GAIN * self.residual
+        """Add the candidate that explains most, if its F and `max_terms` allow. Return success.
+
+        A close pair enters together, and competes by its gain for each of its two terms.
+        """
+        cdef intp_t j, best = -1, partner = -1
+        cdef float64_t best_gain = NO_GAIN * self.residual, shared_gain
+        cdef const float64_t* own = &self.moments.own_variance[0]
         cdef float64_t* gain = &self.spare[0]
         cdef bint is_full = self.n_columns >= self.options.max_terms
         # What the ridge alone leaves of a copy of a chosen feature is no reason to enter.
@@ -105,23 +110,45 @@ cdef class Stepwise:
         for j in range(self.moments.size):
             gain[j] = (
                 self.free_covariance[j] * self.free_covariance[j]
-                / max(self.free_variance[j], COLLINEAR)
+                / max(self.free_variance[j], COLLINEAR * own[j])
             )
         for j in range(self.moments.size):
-            if exceeds(gain[j], best_gain) and self.free_variance[j] > least:
+            if exceeds(gain[j], best_gain) and self.free_variance[j] > least * own[j]:
                 if not is_full or self._shares_column(j):
                     best, best_gain = j, gain[j]
+        for j in range(self.moments.n_numeric if self.moments.has_pairs else 0):
+            if self.moments.partner[j] >= 0 and self.n_columns + 2 <= self.options.max_terms:
+                shared_gain = self._pair_gain(self.moments.partner[j], j) / 2
+                if exceeds(shared_gain, max(best_gain, 0)):
+                    best, partner, best_gain = j, self.moments.partner[j], shared_gain
         if best < 0:
             return False
         if self._f_statistic(best_gain, self.residual - best_gain, self.n_chosen + 1) < f_to_enter:
             return False
+        if partner >= 0:
+            self._add(partner)
         self._add(best)
         return True
+
+    cdef float64_t _pair_gain(self, intp_t i, intp_t j) noexcept nogil:
+        """What two candidates would explain together; 0 if either adds nothing to the chosen."""
+        cdef intp_t s
+        cdef float64_t shared = self.moments.correlation[i, j], slope, variance, covariance
+        if not self.free_variance[i] > COLLINEAR:
+            return 0
+        for s in range(self.n_chosen):
+            shared -= self.factor[s, i] * self.factor[s, j]
+        slope = shared / self.free_variance[i]
+        variance = self.free_variance[j] - slope * shared
+        if not variance > self.ridge * self.moments.own_variance[j]:
+            return 0
+        covariance = self.free_covariance[j] - slope * self.free_covariance[i]
+        return self.free_covariance[i] ** 2 / self.free_variance[i] + covariance ** 2 / variance
 
     cdef void add_all(self) noexcept nogil:
         cdef intp_t j
         for j in range(self.moments.size):
-            if self.free_variance[j] > COLLINEAR:
+            if self.free_variance[j] > COLLINEAR * self.moments.own_variance[j]:
                 self._add(j)
 
     cdef void _add(self, intp_t j) noexcept nogil:
@@ -166,7 +193,8 @@ cdef class Stepwise:
         for s in range(self.n_chosen):
             for t in range(self.n_chosen):
                 i, j = self.chosen[s], self.chosen[t]
-                self.inverse[i, j] = self.moments.correlation[i, j] + (self.ridge if s == t else 0)
+                self.inverse[i, j] = self.moments.correlation[i, j]
+            self.inverse[i, i] += self.ridge * self.moments.own_variance[i]
         for s in range(self.n_chosen):  # Gauss-Jordan, in place
             j = self.chosen[s]
             pivot, self.inverse[j, j] = 1 / self.inverse[j, j], 1

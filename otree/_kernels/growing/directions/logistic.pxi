@@ -55,7 +55,7 @@ cdef class Logistic(SmoothFit):
                 if k < j:
                     self.factor[j, k] = entry / self.factor[k, k]
                 else:
-                    entry += self.regularization if j < size - 1 else 0
+                    entry += self.ridge(j) if j < size - 1 else 0
                     self.factor[j, j] = sqrt(max(entry, TIE))
             entry = -self.gradient[j] - dot(&self.factor[j, 0], &self.step[0], j)
             self.step[j] = entry / self.factor[j, j]

@@ -63,10 +63,16 @@ cdef class SmoothFit(Discriminant):
 
     cdef float64_t evaluate(self, Node node, const float64_t[::1] plane) except? -1 nogil:
         """Fill `margin` from this plane, and return its loss plus the ridge penalty."""
+        cdef intp_t j
+        cdef float64_t penalty = 0
         self.support.project(plane, self.margin)
-        return self.loss(node) + self.regularization / 2 * dot(
-            &plane[0], &plane[0], self.support.size
-        )
+        for j in range(self.support.size):
+            penalty += self.ridge(j) * plane[j] * plane[j]
+        return self.loss(node) + penalty / 2
+
+    cdef float64_t ridge(self, intp_t j) noexcept nogil:
+        """On one weight of the support. A close pair needs large weights, and gets little."""
+        return self.regularization * self.moments.own_variance[self.support.candidate[j]]
 
     cdef void differentiate(self) noexcept nogil:
         """Fill `gradient` at `plane`, which was the last to be evaluated."""
@@ -74,7 +80,7 @@ cdef class SmoothFit(Discriminant):
         for j in range(self.support.size + 1):
             self.gradient[j] = dot(self.support.column(j), &self.row_gradient[0], n)
             if j < self.support.size:
-                self.gradient[j] += self.regularization * self.plane[j]
+                self.gradient[j] += self.ridge(j) * self.plane[j]
 
     cdef float64_t descend(self, Node node, float64_t value) except? -1 nogil:
         """Move `plane` by `step`, halved until the loss falls enough, and return the new loss.

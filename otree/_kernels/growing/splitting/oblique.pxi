@@ -218,5 +218,7 @@ cdef class ObliqueSearch:
             largest = max(largest, fabs(weight) * sqrt(self.statistics.variance[feature]))
         self.trial.plane.threshold = mean + from_mean
         # Sums that are equal in exact arithmetic differ by rounding. No threshold may part them.
-        self.trial_gap = TIE * largest + 4 * DBL_EPSILON * magnitude
+        # A close pair's sums are small beside its terms, and need all the digits that are sound.
+        self.trial_gap = (ROUNDING if self.direction.moments.has_pairs else TIE) * largest
+        self.trial_gap += 4 * DBL_EPSILON * magnitude
         return self.trial.count_terms() > 1 and isfinite(self.trial_gap)

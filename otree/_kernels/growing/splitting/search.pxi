@@ -4,7 +4,6 @@ cdef intp_t N_RIVAL_FEATURES = constants.N_RIVAL_FEATURES
 cdef intp_t N_RIVAL_SUSPECTS = constants.N_RIVAL_SUSPECTS
 cdef float64_t CHANCE_NATS_FOR_A_TERM = constants.CHANCE_NATS_FOR_A_TERM
 cdef float64_t LOPSIDED = constants.LOPSIDED
-cdef float64_t IDLE_COST = constants.IDLE_COST
 # As a share of the node's cost. It is well above the scanner's tolerance, so that one column wins
 # a tie with a hyperplane.
 cdef float64_t NO_GAIN = 10 * TIE
@@ -25,6 +24,8 @@ cdef class SplitSearch:
     cdef Scanner scanner
     cdef Lookahead lookahead  # None if the whole tree is grown
     cdef IndicatorGroups groups  # None unless a sparse table is to be pruned automatically
+    cdef FarRows far_rows  # None unless the loss is absolute error
+    cdef Criterion criterion
     cdef Options options
     cdef Monitor monitor
     cdef const int32_t[::1] suspects
@@ -68,26 +69,77 @@ cdef class SplitSearch:
             self.sorter = Sorter(self.suspects.shape[0], context.monitor)
         if self.options.has_linear_leaves:
             self.residuals = LinearResiduals(context, moments, scanner)
+        if isinstance(context.criterion, AbsoluteError):
+            self.far_rows, self.criterion = FarRows(context), context.criterion
         if self.options.penalty.base:
             self.lookahead = Lookahead(context, self.statistics, self.shortlist)
             if self.table.is_sparse and self.is_oblique and self.options.has_short_splits:
                 self.groups = IndicatorGroups(context, self.shortlist)
 
-    cdef int find(self, Node node, bint may_look_further) except -1 nogil:
+    cdef int find(self, Node node, bint may_look_further, bint is_root) except -1 nogil:
         """Find an impure node's split, leave it in `best` and `projection`, and return 1.
 
         Return 0 only if no split on any column keeps to the limits. If the promising features
-        fail, `may_look_further` allows a scan of them all.
+        fail, `may_look_further` allows a scan of them all, and a search for close pairs. The root
+        always looks for those.
         """
-        self._screen_columns(node)
-        self._try_hyperplanes(node)
-        self._try_rivals(node)
-        self._try_other_columns(node, may_look_further)
-        if not self._settle(node):
+        if self.far_rows is not None:
+            self._search_far_rows(node, may_look_further, is_root)
+        if not self._search(node, may_look_further, is_root):
             return 0
+        if self.far_rows is not None:
+            self._try_far_split(node)
         if self.groups is not None:
             self._try_indicator_group(node)
         return 1
+
+    cdef int _search(self, Node node, bint may_look_further, bint is_root) except -1 nogil:
+        """Find the best split of the node's masses, and return whether there is one."""
+        self._screen_columns(node, is_root)
+        self._try_hyperplanes(node)
+        self._try_rivals(node)
+        if (
+            may_look_further and self.is_oblique and not (is_root or self.has_residuals)
+            and self._could_be_chance(node) and self.screening.add_close_pairs(node)
+        ):
+            self.screening.find_moments(node)
+            self._try_hyperplanes(node)
+            self._try_rivals(node)
+        self._try_other_columns(node, may_look_further)
+        return self._settle(node)
+
+    cdef int _search_far_rows(self, Node node, bint may_look_further, bint is_root) except -1 nogil:
+        """Leave in `far_rows` the best split that gathers far rows beyond chance, if any does."""
+        cdef int side
+        cdef float64_t nats, gain
+        cdef bint is_flagged = False
+        self.far_rows.start(node)
+        for side in range(-1, 2, 2):
+            if not self.far_rows.flag(node, side):
+                continue
+            is_flagged = True
+            if not self._search(node, may_look_further, is_root):
+                break
+            nats = self.far_rows.nats(node, side, self.projection, self.best.plane.threshold)
+            gain = node.cost * nats / self.far_rows.entropy
+            if (
+                nats > self._chance_nats(node, self.best.count_terms()) + self.options.penalty.base
+                and exceeds(gain, max(self.far_rows.split.gain, 0))
+            ):
+                self.far_rows.split.take(self.best.plane, gain, gain)
+                self.far_rows.is_inherited = self.is_inherited
+        if is_flagged:
+            self.criterion.describe(node)
+        return 0
+
+    cdef int _try_far_split(self, Node node) except -1 nogil:
+        """Replace `best` if the far rows' split saves more than `best` does of the others' error."""
+        cdef float64_t gain = self.far_rows.split.gain
+        if exceeds(gain, self.best.gain * self.far_rows.ordinary_error / node.error):
+            self.best.take(self.far_rows.split.plane, gain, gain)
+            self.projection, self.is_inherited = self.own_projection, self.far_rows.is_inherited
+            self.projector.project(self.best.plane, &node.rows[0], node.n, &self.projection[0])
+        return 0
 
     cdef bint is_idle(self, Node node) noexcept nogil:
         """Whether the split that was found gains so little that pruning would surely remove it."""
@@ -143,9 +195,11 @@ cdef class SplitSearch:
         self.best.take_feature(feature, threshold, gain, gain)
         return gain > -INFINITY
 
-    cdef int _screen_columns(self, Node node) except -1 nogil:
+    cdef int _screen_columns(self, Node node, bint is_root) except -1 nogil:
         """Choose the candidates and the rivals, and find the moments if anything will read them."""
         self.screening.choose_candidates(node)
+        if is_root and self.is_oblique:
+            self.screening.add_close_pairs(node)
         self._choose_rivals()
         if self.outliers is not None:
             self._choose_suspects(node)
@@ -223,8 +277,12 @@ cdef class SplitSearch:
     cdef bint _could_be_chance(self, Node node) noexcept nogil:
         """Whether noise could have given the best gain."""
         cdef intp_t n_terms = 1 if self.best.is_found() else self.hyperplane.count_terms()
+        return self.best.merit < self._chance_nats(node, n_terms) * node.nat
+
+    cdef float64_t _chance_nats(self, Node node, intp_t n_terms) noexcept nogil:
+        """About the most that a search gains on noise, with a split of so many terms."""
         cdef float64_t n_tries = node.evidence * max(self.statistics.n_varying / FREE_FEATURES, 1)
-        return self.best.merit < (log(n_tries) + CHANCE_NATS_FOR_A_TERM * n_terms) * node.nat
+        return log(n_tries) + CHANCE_NATS_FOR_A_TERM * n_terms
 
     cdef int _settle(self, Node node) except -1 nogil:
         """Put the winner in `best`, with its projection. Return whether there is one."""

@@ -131,7 +131,7 @@ cdef class Simplifier:
         for s in range(n):
             for t in range(n):
                 self.inverse[s, t] = self.moments.correlation[self.candidate[s], self.candidate[t]]
-            self.inverse[s, s] += ridge
+            self.inverse[s, s] += ridge * self.moments.own_variance[self.candidate[s]]
         for s in range(n):
             pivot, self.inverse[s, s] = 1 / self.inverse[s, s], 1
             for j in range(n):
