@@ -68,92 +68,69 @@ F_TO_ENTER_IN_A_FOREST = 2.0
 F_TO_ENTER_FOR_A_FOREST_OF_OUTPUTS = 0.5
 # Class exchange finds a local best. A splitter may ask for so many, from different starts.
 MAX_GROUPINGS = 4
-# Steps of power iteration where only an order or a side is wanted, and where the vector is.
-ROUGH_POWER_STEPS = 4
-POWER_STEPS = 60
-# Regressions of a sum of several outputs, each of which is followed by a better sum.
-RESPONSE_FITS = 2
+# Steps of power iteration where only an order or a side is wanted.
+POWER_STEPS = 4
 
 # Short, round splits.
 
 # With many rows a term is significant though it changes nothing. It must also carry this share of
-# the sum's variance, and so must the difference between the weights of two levels.
+# the sum's variance, and so must the difference between the weights of two levels. Weights
+# get a further digit if rounding them would lose as much.
 TERM_SHARE = 0.01
 # A longer sum is more than people will read.
 MAX_WEIGHTS = 10
-# Weights get a further digit if rounding them would lose this share of that variance.
-ROUNDING_SHARE = 0.01
 # A sum is scaled so that the first digits of its weights have powers of ten in this range.
 WEIGHT_EXPONENTS = -2, 2
 
 # The threshold.
 
-# Histograms have a bucket for so many rows, and so many more for each class, which each bucket
-# must sum. With too few buckets, sorting everything is as quick.
-ROWS_FOR_A_BUCKET = 2.0
-ROWS_FOR_A_BUCKET_BY_CLASS = 0.5
+# The size of a histogram. With too few buckets, sorting everything is as quick.
 MIN_BUCKETS = 12
 MAX_BUCKETS = 128
 # A quick scan also opens a bucket with this share of the weight, as a skewed projection makes.
 HEAVY_BUCKET = 0.2513
-# A method's own threshold rests on all the rows. It is worth this many nats against the best cut.
-OWN_THRESHOLD_NATS = 2.0
 
 # The competition between a hyperplane and single columns.
 
 # So many features with the best means compete, and so many whose outliers go most with the target.
-N_RIVAL_FEATURES = 3
-N_RIVAL_SUSPECTS = 3
-# In nats, for a hyperplane on all features: it was not picked, as the best single feature was.
-HEAD_START = 1.0
+N_RIVALS = 3
 # The share of its gain that a hyperplane gives up in regression. Least squares fits the trend and
 # the noise alike, so its direction always looks good.
 REGRESSION_HANDICAP = 0.15
-# What a weight gains by fitting noise. It is the penalty for each further term of a new sum, and a
-# short split pays it already in the competition, times the share of the node's cost that is left.
+# What one fitted number, such as a weight or a threshold, gains on noise. It is the penalty for
+# each further term of a new sum, and a short split pays it already in the competition, times the
+# share of the node's cost that is left.
 NATS_FOR_A_TERM = 2.0
 # Among more features than this, some always fit by chance. Each further term pays so many nats
 # times the logarithm of the excess, in the competition and in automatic pruning. Normal
 # features gain about 1, and rare words more.
 FREE_FEATURES = 32.0
 NATS_FOR_A_PICK = 1.4
-# A search gains about ln(rows) nats, by chance, the logarithm of that excess, and so many more for
-# each term. If the winner gains no more, a node of so many rows scans every column.
-CHANCE_NATS_FOR_A_TERM = 3.0
+# If the winner gains no more than chance would, the root or a node of so many rows scans every
+# column.
 ROWS_FOR_A_FULL_SCAN = 99.5
-# So does a node near the root, however small the table is.
-DEPTH_FOR_A_FULL_SCAN = 2
 
 # Stopping early, under automatic pruning.
 
-# A branch ends where its best split gains less than this share of its penalty,
-IDLE_PENALTY = 0.5
-# and with classes, less than this share of the node's cost, for clean data keeps small splits.
+# A branch ends where its best split would not pay even as a second cut of a sum. With classes, it
+# must also gain less than this share of the node's cost, for clean data keeps small splits. Under
+# absolute error, far rows with less than this share of the others' error get no search.
 IDLE_COST = 0.1
 # A split that parts less than this share from the rest opens no new view, and must pay in full.
+# A level as rare is left out of the test for interactions.
 LOPSIDED = 0.03
 # It goes on if columns interact. That is tested in a grid of up to 2 to this power cells.
 GRID_BITS = 12
-# One must gain so many nats more than the best of all the patterns would by chance.
-INTERACTION_NATS = 2.0
 # A node with this share of the rows looks at every pair of its candidates, not only at the best.
 SHARE_FOR_ALL_PAIRS = 0.3
-# A level with a smaller share of the rows hardly changes a pattern, and is left out.
-RARE_LEVEL = 0.1
 
 # The other splitters.
 
 # The standard deviation of a smooth splitter's first margins, at most. A steeper start has no
 # gradient to follow.
 STEEPEST_START = 4.0
-# A step is halved up to so many times, until the loss falls by this share of what its slope
-# promises (Armijo's rule).
-MAX_HALVINGS = 20
-SUFFICIENT_DECREASE = 1e-4
-# A search ends when a round gains less than this share of the loss.
-CONVERGED_NEWTON = 1e-4
-CONVERGED_LBFGS = 1e-5
-CONVERGED_CLIMBING = 1e-3
+# A search ends when a round gains, or a step promises, less than this share of the loss.
+CONVERGED = 1e-4
 # The steps that L-BFGS remembers; the usual number.
 LBFGS_MEMORY = 8
 # CART shifts a variable by a quarter of its interquartile range: about this many deviations.
@@ -163,11 +140,8 @@ OC1_STAGNATION = 0.1
 
 # Linear leaves under squared error.
 
-# A slope needs this F statistic, and a side of a bend so many rows.
-F_FOR_A_SLOPE = 4.0
+# A side of a bend needs so many rows.
 ROWS_FOR_A_SLOPE = 15.0
-# A threshold moves from a step to a bend if that gains so many nats.
-NATS_TO_MOVE = 4.0
 # A cut at a bend lets in slopes that pay for themselves, so it pays only this share of the penalty.
 LINEAR_PENALTY = 0.7
 # A slope's weight is its rise over the whole range, which a long tail makes large. So its prior is

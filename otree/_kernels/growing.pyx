@@ -33,12 +33,14 @@ from otree._kernels.common import aligned
 from otree._kernels.criteria import AbsoluteError
 
 # These serve several files. Any other constant is read in the file that uses it.
-cdef intp_t ROUGH_POWER_STEPS = constants.ROUGH_POWER_STEPS
-cdef float64_t CONVERGED_CLIMBING = constants.CONVERGED_CLIMBING
+cdef intp_t POWER_STEPS = constants.POWER_STEPS
+cdef float64_t CONVERGED = constants.CONVERGED
 cdef float64_t FREE_FEATURES = constants.FREE_FEATURES
 cdef float64_t PLASTIC_FRACTION = constants.PLASTIC_FRACTIONS[0]
 cdef float64_t IDLE_COST = constants.IDLE_COST
-cdef float64_t IDLE_PENALTY = constants.IDLE_PENALTY
+cdef float64_t INHERITED_PENALTY = constants.INHERITED_PENALTY
+cdef float64_t LOPSIDED = constants.LOPSIDED
+cdef float64_t NATS_FOR_A_TERM = constants.NATS_FOR_A_TERM
 
 # A base class comes before its subclasses.
 include "growing/directions/direction.pxi"

@@ -4,7 +4,6 @@ cdef intp_t CACHED_ROWS = 150  # a smaller node is quicker to read than to get b
 cdef intp_t MAX_CACHED_CLASSES = 256
 cdef intp_t MAX_CACHED_LEAVES = 256  # best-first growth keeps the moments of every leaf
 cdef float64_t ROWS_FOR_A_FULL_SCAN = constants.ROWS_FOR_A_FULL_SCAN
-cdef intp_t DEPTH_FOR_A_FULL_SCAN = constants.DEPTH_FOR_A_FULL_SCAN
 
 
 cdef struct NodeRecord:
@@ -267,7 +266,7 @@ cdef class Builder:
         # Every column may be scanned once each time the rows have halved, so that a chain of small
         # cuts through noise stays cheap.
         cdef bint may_look_further = record.order != record.parent_order and (
-            self.node.evidence > ROWS_FOR_A_FULL_SCAN or record.depth < DEPTH_FOR_A_FULL_SCAN
+            self.node.evidence > ROWS_FOR_A_FULL_SCAN or record.depth == 0
         )
         if self.inherits:
             self.oblique.inherit(self.terms + record.first_inherited, record.n_inherited)
@@ -306,7 +305,7 @@ cdef class Builder:
             # Even a perfect fit of so few numbers would gain less than the smallest penalty.
             or (
                 not self.node.mass_is_weight
-                and self.node.cost < IDLE_PENALTY * self.options.penalty.base * self.node.nat
+                and self.node.cost < INHERITED_PENALTY * self.options.penalty.base * self.node.nat
             )
         )
 

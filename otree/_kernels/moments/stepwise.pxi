@@ -4,7 +4,7 @@
 cdef float64_t COLLINEAR = TIE
 cdef float64_t NO_GAIN = ROUNDING / 100  # as a share of the residual
 cdef float64_t RIDGE_ROWS = constants.RIDGE_ROWS
-cdef float64_t F_FOR_A_SLOPE = constants.F_FOR_A_SLOPE
+cdef float64_t F_TO_ENTER = constants.F_TO_ENTER
 
 
 @cython.final
@@ -60,7 +60,7 @@ cdef class Stepwise:
         cdef float64_t noise = 1
         for _fit in range(2):
             self.start(self.moments.class_sums[0], variance, noise / self.moments.evidence)
-            while self.add_best(F_FOR_A_SLOPE):
+            while self.add_best(F_TO_ENTER):
                 pass
             noise = self.residual / variance if variance else 1
         self.solve(weights)

@@ -23,7 +23,7 @@ cdef class LinearCombination(HillClimb):
                 self._improve(node, j)
             self.keep(node, self.gain)
             self.settle(node)
-            if not self.gain > before + CONVERGED_CLIMBING * node.cost:
+            if not self.gain > before + CONVERGED * node.cost:
                 break
         return 0
 

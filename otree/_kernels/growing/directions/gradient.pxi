@@ -1,7 +1,6 @@
 """L-BFGS on the impurity of a soft split, in which a sigmoid shares each row between the sides."""
 
 cdef intp_t MEMORY = constants.LBFGS_MEMORY
-cdef float64_t CONVERGED_LBFGS = constants.CONVERGED_LBFGS
 
 
 @cython.final
@@ -51,7 +50,7 @@ cdef class Gradient(SmoothFit):
         for _iteration in range(self.max_iter):
             self._quasi_newton_step(n_pairs)
             before, value = value, self.descend(node, value)
-            if before - value <= CONVERGED_LBFGS * value:
+            if before - value <= CONVERGED * value:
                 break
             for j in range(size):
                 self.trial[j] = self.gradient[j]

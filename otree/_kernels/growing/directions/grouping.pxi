@@ -144,7 +144,7 @@ cdef class Grouping:
         for k in range(n_classes):  # any mixture that no symmetry of the data can cancel
             self.along[k] = (k + 1) * (PLASTIC_FRACTION + OTHER_FRACTION * start)
             self.along[k] -= <intp_t>self.along[k] + 0.5
-        for _step in range(ROUGH_POWER_STEPS):
+        for _step in range(POWER_STEPS):
             memset(axis, 0, width * sizeof(float64_t))
             add_rows(&self.white[0, 0], n_classes, self.white.shape[1], &self.along[0], width, axis)
             for i in range(start):

@@ -4,8 +4,6 @@ A Householder reflection lays an eigenvector of one class's covariance along the
 every axis of the reflected space is then searched.
 """
 
-cdef intp_t POWER_STEPS = constants.POWER_STEPS
-
 
 @cython.final
 cdef class Householder(DirectSearch):
@@ -51,10 +49,14 @@ cdef class Householder(DirectSearch):
 
     cdef bint _take_eigenvector(self) noexcept nogil:
         """Move the leading eigenvector from `scatter` into `vector`, unless its value is zero."""
-        cdef intp_t _step, j, size = self.support.size
-        cdef float64_t value = 0
+        cdef intp_t j, size = self.support.size
+        cdef float64_t value = 0, before = -INFINITY, length
         fill_power_start(&self.vector[0], size)
-        for _step in range(POWER_STEPS):
+        length = sqrt(dot(&self.vector[0], &self.vector[0], size))
+        for j in range(size):
+            self.vector[j] /= length
+        while value - before > COARSE * value:  # the eigenvalue's estimate only rises
+            before = value
             for j in range(size):
                 self.product[j] = dot(&self.scatter[j, 0], &self.vector[0], size)
             value = sqrt(dot(&self.product[0], &self.product[0], size))

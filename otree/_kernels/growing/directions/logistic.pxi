@@ -1,7 +1,5 @@
 """Ridge logistic regression between two groups of classes, by Newton steps."""
 
-cdef float64_t CONVERGED_NEWTON = constants.CONVERGED_NEWTON
-
 
 @cython.final
 cdef class Logistic(SmoothFit):
@@ -36,7 +34,7 @@ cdef class Logistic(SmoothFit):
             self.differentiate()
             self._newton_step()
             before, value = value, self.descend(node, value)
-            if before - value <= CONVERGED_NEWTON * value:
+            if before - value <= CONVERGED * value:
                 break
         return 0
 

@@ -50,7 +50,7 @@ cdef class Perturbation(HillClimb):
                 if uniform(&self.random_state) < self.stagnation:
                     self.move(step, gain)
                 self.stagnation -= STAGNATION
-        return self.gain > before + CONVERGED_CLIMBING * node.cost
+        return self.gain > before + CONVERGED * node.cost
 
     cdef int _jump(self, Node node) except -1 nogil:
         """Try random directions, and return 1 as soon as one leads out of the local optimum."""
@@ -63,6 +63,6 @@ cdef class Perturbation(HillClimb):
             gain = self.best_step(node, &step)
             if gain > self.gain + TIE * node.cost:
                 self.move(step, gain)
-                if gain > before + CONVERGED_CLIMBING * node.cost:
+                if gain > before + CONVERGED * node.cost:
                     return 1
         return 0

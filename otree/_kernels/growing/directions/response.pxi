@@ -1,14 +1,12 @@
 """One direction for several outputs: reduced-rank regression, of rank one."""
 
-cdef intp_t RESPONSE_FITS = constants.RESPONSE_FITS
-
 
 @cython.final
 cdef class Response:
     """Finds the weighted sum of the outputs that the candidates explain best, and regresses it.
 
-    It alternates between the two sets of weights: the outputs' loadings are their covariances with
-    the last projection, and the candidates' weights are fitted to those loadings.
+    Power iteration finds the outputs' loadings, as their covariances with the last projection. The
+    candidates' weights are then fitted to those loadings.
     """
 
     cdef Moments moments
@@ -24,22 +22,20 @@ cdef class Response:
 
     cdef intp_t fit(self, Node node, float64_t[::1] weights) noexcept nogil:
         """Write a weight for each candidate, and count those that were chosen."""
-        cdef intp_t k, _step, strongest = 0, n_chosen = 0, width = self.moments.width
+        cdef intp_t k, _step, strongest = 0, width = self.moments.width
         cdef float64_t size, largest = 0
         for k in range(node.n_classes):
             size = dot(&self.moments.class_sums[k, 0], &self.moments.class_sums[k, 0], width)
             if exceeds(size, largest):
                 strongest, largest = k, size
         memcpy(&weights[0], &self.moments.class_sums[strongest, 0], width * sizeof(float64_t))
-        for _step in range(ROUGH_POWER_STEPS):  # these ignore the candidates' correlations
+        for _step in range(POWER_STEPS):  # these ignore the candidates' correlations
             if not self._follow(node, weights):
                 return 0
             memcpy(&weights[0], &self.covariance[0], width * sizeof(float64_t))
-        for _step in range(RESPONSE_FITS):
-            if not self._follow(node, weights):
-                return 0
-            n_chosen = self.stepwise.fit(self.covariance, self._variance(node), weights)
-        return n_chosen
+        if not self._follow(node, weights):
+            return 0
+        return self.stepwise.fit(self.covariance, self._variance(node), weights)
 
     cdef bint _follow(self, Node node, const float64_t[::1] weights) noexcept nogil:
         """Set `loading` from these weights, and `covariance` from that. False if it is zero."""

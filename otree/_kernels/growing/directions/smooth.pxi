@@ -1,8 +1,6 @@
 """The base of the splitters that minimise a smooth loss, starting from the discriminant."""
 
 cdef float64_t STEEPEST_START = constants.STEEPEST_START
-cdef float64_t SUFFICIENT_DECREASE = constants.SUFFICIENT_DECREASE
-cdef intp_t MAX_HALVINGS = constants.MAX_HALVINGS
 
 
 cdef class SmoothFit(Discriminant):
@@ -83,19 +81,17 @@ cdef class SmoothFit(Discriminant):
                 self.gradient[j] += self.ridge(j) * self.plane[j]
 
     cdef float64_t descend(self, Node node, float64_t value) except? -1 nogil:
-        """Move `plane` by `step`, halved until the loss falls enough, and return the new loss.
+        """Move `plane` by `step`, halved until the loss falls, and return the new loss.
 
-        If it never does, the plane stays and `value` is returned.
+        Once a step promises too little to count, the plane stays and `value` is returned.
         """
-        cdef intp_t j, _halving, size = self.support.size + 1
+        cdef intp_t j, size = self.support.size + 1
         cdef float64_t slope = dot(&self.gradient[0], &self.step[0], size), reached
-        if not slope < 0:
-            return value
-        for _halving in range(MAX_HALVINGS):
+        while CONVERGED * fabs(value) < -slope < INFINITY:
             for j in range(size):
                 self.trial[j] = self.plane[j] + self.step[j]
             reached = self.evaluate(node, self.trial)
-            if reached <= value + SUFFICIENT_DECREASE * slope:
+            if exceeds(value, reached):
                 for j in range(size):
                     self.plane[j] = self.trial[j]
                 return reached

@@ -4,8 +4,6 @@ cdef enum:
     GRID_CHUNK = 256
 
 cdef intp_t GRID_BITS = constants.GRID_BITS
-cdef float64_t INTERACTION_NATS = constants.INTERACTION_NATS
-cdef float64_t RARE_LEVEL = constants.RARE_LEVEL
 cdef float64_t SHARE_FOR_ALL_PAIRS = constants.SHARE_FOR_ALL_PAIRS
 
 
@@ -51,7 +49,7 @@ cdef class Lookahead:
         variance = self._fill_grids(node)
         group_bits = self.group_size * self.n_bits
         size = 1 << 2 * group_bits
-        largest = log(size * self.n_groups * (self.n_groups - 1) / 2) + INTERACTION_NATS
+        largest = log(size * self.n_groups * (self.n_groups - 1) / 2) + NATS_FOR_A_TERM
         largest = sqrt(2 * largest * variance)
         for b in range(self.n_groups):
             for a in range(b):
@@ -81,7 +79,7 @@ cdef class Lookahead:
         for i in range(self.shortlist.n_ranked):
             feature = self.shortlist.ranked[i]
             is_rare = feature >= self.table.n_numeric and exceeds(
-                RARE_LEVEL, self.statistics.mean[feature]
+                LOPSIDED, self.statistics.mean[feature]
             )
             if n < most and not (is_rare or self.sign[feature]):
                 self.feature[n] = feature

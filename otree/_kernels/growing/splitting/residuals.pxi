@@ -1,7 +1,6 @@
 """A node's linear trend. Linear leaves will fit it anyway, so splits should seek what it misses."""
 
 cdef float64_t ROWS_FOR_A_SLOPE = constants.ROWS_FOR_A_SLOPE * 0.999  # so that just so many do
-cdef float64_t NATS_TO_MOVE = constants.NATS_TO_MOVE
 
 
 cdef struct LineSums:  # for a line through points (x, y)
@@ -102,6 +101,6 @@ cdef class LinearResiduals:
                 and self.scanner.allows(node, left.weight, left.count)
             ):
                 best, best_index = gain, i
-        if best > own + NATS_TO_MOVE * node.nat:
+        if best > own + 2 * NATS_FOR_A_TERM * node.nat:  # a slope for each side
             return between(keys[best_index], keys[best_index + 1])
         return threshold

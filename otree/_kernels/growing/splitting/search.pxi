@@ -1,9 +1,6 @@
 """The split of one node: hyperplanes, single features and subsets compete."""
 
-cdef intp_t N_RIVAL_FEATURES = constants.N_RIVAL_FEATURES
-cdef intp_t N_RIVAL_SUSPECTS = constants.N_RIVAL_SUSPECTS
-cdef float64_t CHANCE_NATS_FOR_A_TERM = constants.CHANCE_NATS_FOR_A_TERM
-cdef float64_t LOPSIDED = constants.LOPSIDED
+cdef intp_t N_RIVALS = constants.N_RIVALS
 # As a share of the node's cost. It is well above the scanner's tolerance, so that one column wins
 # a tie with a hyperplane.
 cdef float64_t NO_GAIN = 10 * TIE
@@ -53,7 +50,7 @@ cdef class SplitSearch:
         self.options, self.monitor = context.options, context.monitor
         self.screening = Screening(context)
         self.statistics, self.shortlist = self.screening.statistics, self.screening.shortlist
-        self.reader = RowReader(context, N_RIVAL_FEATURES + N_RIVAL_SUSPECTS)
+        self.reader = RowReader(context, 2 * N_RIVALS)
         self.projector = Projector(self.table)
         self.univariate = UnivariateSearch(context, self.statistics, self.shortlist, scanner)
         self.hyperplane = SplitRecord(context.max_candidates)
@@ -133,7 +130,7 @@ cdef class SplitSearch:
         return 0
 
     cdef int _try_far_split(self, Node node) except -1 nogil:
-        """Replace `best` if the far rows' split saves more than `best` does of the others' error."""
+        """Take the far rows' split if it saves more than `best` does of the others' error."""
         cdef float64_t gain = self.far_rows.split.gain
         if exceeds(gain, self.best.gain * self.far_rows.ordinary_error / node.error):
             self.best.take(self.far_rows.split.plane, gain, gain)
@@ -153,7 +150,7 @@ cdef class SplitSearch:
         )
         if not exceeds(penalty, self.best.gain):
             return False
-        return exceeds(IDLE_PENALTY * penalty, self.best.gain) or self._is_lopsided(node)
+        return exceeds(INHERITED_PENALTY * penalty, self.best.gain) or self._is_lopsided(node)
 
     cdef bint _is_lopsided(self, Node node) noexcept nogil:
         """Whether `best` sends only a small share of the weight to one side."""
@@ -214,7 +211,7 @@ cdef class SplitSearch:
         """Have `reader` copy the top features of the shortlist, to compete with the hyperplane."""
         cdef intp_t i, feature
         self.reader.clear_features()
-        for i in range(min(self.shortlist.n_ranked, N_RIVAL_FEATURES)):
+        for i in range(min(self.shortlist.n_ranked, N_RIVALS)):
             feature = self.shortlist.ranked[i]
             if self.is_oblique or feature >= self.table.n_numeric:
                 self.reader.add_feature(feature)
@@ -228,8 +225,8 @@ cdef class SplitSearch:
             self.sorter.keys[n] = falling_key(self.outliers.score[index], index)
             self.sorter.index[n] = self.suspects[index]
             n += self.shortlist.is_drawn(self.suspects[index])
-        self.sorter.sort_smallest(n, min(n, N_RIVAL_SUSPECTS))
-        for i in range(min(n, N_RIVAL_SUSPECTS)):
+        self.sorter.sort_smallest(n, min(n, N_RIVALS))
+        for i in range(min(n, N_RIVALS)):
             self.reader.add_feature(self.sorter.index[i])
         return 0
 
@@ -280,9 +277,9 @@ cdef class SplitSearch:
         return self.best.merit < self._chance_nats(node, n_terms) * node.nat
 
     cdef float64_t _chance_nats(self, Node node, intp_t n_terms) noexcept nogil:
-        """About the most that a search gains on noise, with a split of so many terms."""
+        """About the most that a search gains on noise, with a split of so many terms and a cut."""
         cdef float64_t n_tries = node.evidence * max(self.statistics.n_varying / FREE_FEATURES, 1)
-        return log(n_tries) + CHANCE_NATS_FOR_A_TERM * n_terms
+        return log(n_tries) + NATS_FOR_A_TERM * (n_terms + 1)
 
     cdef int _settle(self, Node node) except -1 nogil:
         """Put the winner in `best`, with its projection. Return whether there is one."""

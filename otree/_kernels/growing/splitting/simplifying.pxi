@@ -2,7 +2,6 @@
 
 cdef intp_t MAX_WEIGHTS = constants.MAX_WEIGHTS
 cdef float64_t TERM_SHARE = constants.TERM_SHARE
-cdef float64_t ROUNDING_SHARE = constants.ROUNDING_SHARE
 cdef float64_t RIDGE_ROWS = constants.RIDGE_ROWS
 cdef int LEAST_EXPONENT = constants.WEIGHT_EXPONENTS[0]
 cdef int GREATEST_EXPONENT = constants.WEIGHT_EXPONENTS[1]
@@ -202,7 +201,7 @@ cdef class Simplifier:
         shift = self._choose_shift()
         divisor /= times_ten_to(1, shift)
         # So few digits lose a share of their own, even where no columns cancel.
-        most = max(ROUNDING_SHARE, times_ten_to(1, 1 - 2 * digits))
+        most = max(TERM_SHARE, times_ten_to(1, 1 - 2 * digits))
         while not self._round(digits, shift, divisor, most):
             digits += 1
         return divisor

@@ -117,7 +117,7 @@ cdef class SubsetSearch:
         cdef intp_t i, k, step, cell, n_classes = node.n_classes
         cdef float64_t mean, largest = 0
         fill_power_start(&self.class_score[0], n_classes)
-        for step in range(ROUGH_POWER_STEPS if n_classes > 1 + node.mass_is_weight else 1):
+        for step in range(POWER_STEPS if n_classes > 1 + node.mass_is_weight else 1):
             if step:
                 for k in range(n_classes):
                     self.class_score[k] = 0

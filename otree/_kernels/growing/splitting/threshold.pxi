@@ -2,8 +2,6 @@
 
 cdef intp_t MIN_BUCKETS = constants.MIN_BUCKETS
 cdef intp_t MAX_BUCKETS = constants.MAX_BUCKETS
-cdef float64_t ROWS_FOR_A_BUCKET = constants.ROWS_FOR_A_BUCKET
-cdef float64_t ROWS_BY_CLASS = constants.ROWS_FOR_A_BUCKET_BY_CLASS
 cdef float64_t HEAVY_BUCKET = constants.HEAVY_BUCKET
 cdef float64_t GOLDEN_FRACTION = constants.GOLDEN_FRACTION
 
@@ -90,11 +88,9 @@ cdef class Scanner:
             self.tolerance += ROUNDING / 10 * sample.total_weight
         self.best = -INFINITY
 
-        # Counted by repeats, not by items, so that frequency weights change nothing.
-        n_buckets = <intp_t>min(
-            sample.total_count / (ROWS_FOR_A_BUCKET + ROWS_BY_CLASS * n_classes) + COARSE,
-            MAX_BUCKETS,
-        )
+        # A bucket gets a row for each of its sums: the classes' masses, and the weight. Rows are
+        # counted by repeats, not by items, so that frequency weights change nothing.
+        n_buckets = <intp_t>min(sample.total_count / (n_classes + 1) + COARSE, MAX_BUCKETS)
         # The odd fraction keeps values on a grid away from the edges of the buckets.
         scale = (n_buckets - GOLDEN_FRACTION) / (high - low)
         if n_buckets >= MIN_BUCKETS and is_two_valued(&values[0], n, low, high):
