@@ -94,6 +94,8 @@ HEAVY_BUCKET = 0.2513
 
 # So many features with the best means compete, and so many whose outliers go most with the target.
 N_RIVALS = 3
+# In nats, for a hyperplane on all features: it was not picked, as the best single feature was.
+HEAD_START = 1.0
 # The share of its gain that a hyperplane gives up in regression. Least squares fits the trend and
 # the noise alike, so its direction always looks good.
 REGRESSION_HANDICAP = 0.15
@@ -130,7 +132,7 @@ SHARE_FOR_ALL_PAIRS = 0.3
 # gradient to follow.
 STEEPEST_START = 4.0
 # A search ends when a round gains, or a step promises, less than this share of the loss.
-CONVERGED = 1e-4
+CONVERGED = 1e-5
 # The steps that L-BFGS remembers; the usual number.
 LBFGS_MEMORY = 8
 # CART shifts a variable by a quarter of its interquartile range: about this many deviations.

@@ -2,6 +2,7 @@
 
 cdef intp_t CHUNK = 512  # rows that stay in the cache from projection to gathering
 cdef float64_t NATS_FOR_A_PICK = constants.NATS_FOR_A_PICK
+cdef float64_t HEAD_START = constants.HEAD_START
 
 
 @cython.final
@@ -125,16 +126,16 @@ cdef class ObliqueSearch:
     cdef int search(self, Node node, SplitRecord best) except -1 nogil:
         """Replace `best` by each proposal of more merit. The node's moments must be filled."""
         cdef intp_t attempt = 0
-        cdef float64_t noise, penalty
+        cdef float64_t noise, penalty, head_start = 0
         cdef float64_t term_nats = NATS_FOR_A_PICK * log(
             max(self.statistics.n_varying / FREE_FEATURES, 1)
         )
         if self.options.selection == KEEP_ALL:
-            term_nats = 0
+            term_nats, head_start = 0, HEAD_START
         while self.direction.propose(node, attempt):
             attempt += 1
             if self._take_proposal(node):
-                penalty = term_nats * (self.trial.count_terms() - 1)
+                penalty = term_nats * (self.trial.count_terms() - 1) - head_start
                 self._offer_trial(node, penalty * node.nat, best)
         if self.options.has_short_splits and best.is_found():
             noise = max(1 - best.gain / node.cost, 0)
