@@ -1,7 +1,5 @@
 """Ridge logistic regression between two groups of classes, by Newton steps."""
 
-cdef float64_t CONVERGED_NEWTON = constants.CONVERGED_NEWTON
-
 
 @cython.final
 cdef class Logistic(SmoothFit):
@@ -36,7 +34,7 @@ cdef class Logistic(SmoothFit):
             self.differentiate()
             self._newton_step()
             before, value = value, self.descend(node, value)
-            if before - value <= CONVERGED_NEWTON * value:
+            if before - value <= CONVERGED * value:
                 break
         return 0
 
@@ -55,7 +53,7 @@ cdef class Logistic(SmoothFit):
                 if k < j:
                     self.factor[j, k] = entry / self.factor[k, k]
                 else:
-                    entry += self.regularization if j < size - 1 else 0
+                    entry += self.ridge(j) if j < size - 1 else 0
                     self.factor[j, j] = sqrt(max(entry, TIE))
             entry = -self.gradient[j] - dot(&self.factor[j, 0], &self.step[0], j)
             self.step[j] = entry / self.factor[j, j]

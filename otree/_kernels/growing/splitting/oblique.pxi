@@ -3,8 +3,6 @@
 cdef intp_t CHUNK = 512  # rows that stay in the cache from projection to gathering
 cdef float64_t NATS_FOR_A_PICK = constants.NATS_FOR_A_PICK
 cdef float64_t HEAD_START = constants.HEAD_START
-cdef float64_t OWN_THRESHOLD_NATS = constants.OWN_THRESHOLD_NATS
-cdef float64_t NATS_FOR_A_TERM = constants.NATS_FOR_A_TERM
 
 
 @cython.final
@@ -168,7 +166,8 @@ cdef class ObliqueSearch:
             own_gain = self.scanner.gain_at(
                 node, self.trial_projection, plane.threshold, self.trial_gap
             )
-        if own_gain < gain - OWN_THRESHOLD_NATS * node.nat:
+        # The method's own threshold rests on all the rows, and the best cut is one more fit.
+        if own_gain < gain - NATS_FOR_A_TERM * node.nat:
             plane.threshold, own_gain = self.scanner.threshold, gain
         best.take(plane, own_gain, gain * kept - penalty)
         self.min_gap = self.trial_gap
@@ -218,5 +217,7 @@ cdef class ObliqueSearch:
             largest = max(largest, fabs(weight) * sqrt(self.statistics.variance[feature]))
         self.trial.plane.threshold = mean + from_mean
         # Sums that are equal in exact arithmetic differ by rounding. No threshold may part them.
-        self.trial_gap = TIE * largest + 4 * DBL_EPSILON * magnitude
+        # A close pair's sums are small beside its terms, and need all the digits that are sound.
+        self.trial_gap = (ROUNDING if self.direction.moments.has_pairs else TIE) * largest
+        self.trial_gap += 4 * DBL_EPSILON * magnitude
         return self.trial.count_terms() > 1 and isfinite(self.trial_gap)
