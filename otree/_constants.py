@@ -1,7 +1,7 @@
 """Every number that shapes a tree, with its reason. The kernels read them once, on import.
 
 A nat is the unit of log likelihood: a split that gains one makes the rows e times as likely.
-"Rows" are rows' worth of evidence, so frequency weights count and class weights do not.
+"Rows" are rows' worth of evidence, so counts add to them and class weights do not.
 Numbers that change only the speed of a fit stand beside the code that they tune.
 """
 
@@ -36,7 +36,7 @@ SUSPECT_SHARE = 0.01
 EXTREME_EXPONENT = 100
 # A target is mistyped if the tail of the others would reach it with a chance of e to minus this.
 TAIL_NATS = 10.0
-# A categorical column holds IDs if it has this many levels, and this many for each distinct row.
+# To an unpruned tree, a column holds IDs if it has this many levels, and so many for each row.
 ID_LEVELS = 50
 ID_LEVELS_PER_ROW = 0.9
 # It does not if one level, such as "missing", is commoner than this, for that may be telling.
@@ -57,8 +57,9 @@ NEGLIGIBLE_DESIGN_EFFECT = 0.05
 # With more levels, a level keeps its identity only if it has as many rows, and this share of all.
 MANY_LEVELS = 20
 COMMON_SHARE = 0.02
-# The others are sorted into groups if their means differ by so many standard errors.
-LEVELS_Z = 3.0
+# The others are sorted into groups if their means differ by so many standard errors. A multilabel
+# vote of whole trees must beat chance by as many.
+CLEAR_Z = 3.0
 
 # The shortlist of a node's features.
 
@@ -162,9 +163,6 @@ OC1_STAGNATION = 0.1
 ROWS_FOR_A_SLOPE = 15.0
 # A cut at a bend lets in slopes that pay for themselves, so it pays only this share of the penalty.
 LINEAR_PENALTY = 0.7
-# A slope's weight is its rise over the whole range, which a long tail makes large. So its prior is
-# this many times wider than that of another term.
-SLOPE_PRIOR = 10.0
 
 # Scorecards.
 
@@ -184,6 +182,9 @@ FREEDOM_OF_A_LEVEL = 1.0
 # Prior standard deviations of a term's weight, in log odds.
 USUAL_EFFECT = 4.0
 USUAL_ADJUSTMENT = 2.0
+# A slope's weight is its rise over the whole range, which a long tail makes large. So its prior is
+# this many times wider than that of another term.
+SLOPE_PRIOR = 10.0
 # One unit of log odds counts as so much of a target's standard deviation, or of its logarithm.
 SPREAD_FOR_LOG_ODDS = 0.2
 # The most terms of a node, which bound the printout. More classes get more, by this power.
@@ -193,9 +194,7 @@ TERMS_BY_CLASSES = 0.7
 # Rounds of selection or of Newton steps, at most. They end when one promises fewer nats.
 ROOT_ROUNDS = 10
 CHILD_ROUNDS = 3
-JOINT_ROUNDS = 5
 CONVERGED_NATS = 0.5
-MAX_STEP_HALVINGS = 6
 # So many of the strongest terms are tested for interactions, and so many such cuts are fitted.
 N_INTERACTING_TERMS = 9
 N_INTERACTION_CUTS = 2
@@ -204,6 +203,9 @@ ROWS_IN_A_SEGMENT = 20
 # With many rows a split is significant though it changes little. It must also add this share to
 # what the model explains.
 SEGMENT_SHARE = 0.0007
+# The share of a split's penalty that its evidence must reach by the sandwich variance. That test is
+# too strict for a strong effect, which inflates the residuals by which it is judged.
+ROBUST_SHARE = 0.5
 # Before pruning on held-out rows, a split needs only this share of its penalty.
 LENIENT_PENALTY = 0.25
 # Effects are rounded to so many decimals: of log odds, or after the first digit of the spread.
@@ -229,12 +231,9 @@ ROWS_IN_A_NOISY_LEAF = 8.0
 # A leaf of numbers needs so many rows, or this share of a tiny table.
 ROWS_FOR_A_MEAN = 3
 SMALL_LEAF_SHARE = 0.1
-# Even after a sure split, a child takes so many rows' worth of its parent's probabilities, but
-# no more than half as many as it has, so that a rare class keeps its leaf.
+# Even a sure split's step is shortened, as if its smaller child had so many of the parent's rows.
 SHRINKAGE_ROWS = 3.0
-# A forest's trees keep their weak splits, whose gains repeated rows inflate, so they shrink more.
-SHRINKAGE_IN_A_FOREST = 2.0
-# A mean that lies so many standard errors from its parent's is trusted by half.
+# A difference of so many standard errors between the means of two siblings is trusted by half.
 STANDARD_ERRORS_FOR_HALF = 2.5
 
 # The other kinds of pruning.
@@ -242,6 +241,10 @@ STANDARD_ERRORS_FOR_HALF = 2.5
 N_FOLDS = 5
 # Reduced-error pruning holds out one of so many parts.
 N_HOLDOUT_PARTS = 3
+# Held-out rows judge a node with so many more rows spread over its classes, so none is impossible.
+PSEUDO_COUNT = 0.3
+# A label with fewer rows may be served better by a vote of whole trees than of pruned ones.
+ROWS_OF_A_RARE_LABEL = 100
 # A label powerset's class of so few rows can never show that a split is more than chance.
 ROWS_OF_A_RARE_SET = 2
 # Pessimistic pruning of classes adds so many errors for each further term. A weight that was
@@ -257,10 +260,3 @@ VARIANCES_FOR_FREEDOM = 1.5
 # That penalty is scaled by the first, plus the second times the share of the error that is noise.
 CLEAN_PENALTY = 0.7
 NOISE_PENALTY = 3.0
-
-# Probabilities.
-
-# A shrunk node spreads so many rows evenly over the classes, so that none is impossible.
-PSEUDO_COUNT = 0.3
-# One that takes nothing from its parent needs more.
-UNSHRUNK_PSEUDO_COUNT = 1.0

@@ -10,19 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from otree._constants import N_HOLDOUT_PARTS
+from otree._constants import CLEAR_Z, N_HOLDOUT_PARTS, ROWS_OF_A_RARE_LABEL
 from otree._typing import Floats, Ints, Mask
 from otree.multilabel._members import Members
 from otree.multilabel._training import NativeLearner, take_rows
 from otree.tree import ObliqueTreeClassifier
 
-_ROWS_OF_A_RARE_LABEL = 100  # with more, pruning keeps the splits that matter
 _ENOUGH_HELD_OUT_ROWS = 300  # further folds would cost time, and seldom change the choice
-_STANDARD_ERRORS = 3
 
 
 def has_rare_labels(Y: Mask) -> bool:
-    return bool(np.median(Y.sum(axis=0)) < _ROWS_OF_A_RARE_LABEL)
+    return bool(np.median(Y.sum(axis=0)) < ROWS_OF_A_RARE_LABEL)
 
 
 def choose_pruning(model: Any, pruned: NativeLearner, Y: Mask, seed: int) -> NativeLearner:
@@ -88,4 +86,4 @@ def beats_chance(margins: Floats, Y: Mask, weight: Floats) -> bool:
     """Whether clearly more labels are right than if the predictions were shuffled."""
     predicted, true, hits = _counts(margins, Y, weight) / weight.sum()
     variance = (predicted * (1 - predicted) * true * (1 - true)).clip(0).sum() / weight.sum()
-    return bool((hits - predicted * true).sum() > _STANDARD_ERRORS * np.sqrt(variance))
+    return bool((hits - predicted * true).sum() > CLEAR_Z * np.sqrt(variance))

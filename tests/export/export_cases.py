@@ -195,6 +195,7 @@ def chain(depth):
         impurity=(rows**2 - 1) / 12,
         weighted_n_node_samples=rows,
         n_node_samples=rows,
+        sample_weight=rows,
         evidence=rows,
         margin=np.where(is_split, 0.5, 0),
     )

@@ -82,7 +82,7 @@ def test_weights_solve_the_weighted_ridge_problem(container, n, criterion):
     X, labels, score = mostly_zeros(n, 11)
     y = score if criterion == "squared_error" else (labels > 0).astype(float)
     w = np.random.default_rng(1).integers(1, 4, n)
-    tree = stump(criterion, feature_selection=None).fit(container(X), y, w)
+    tree = stump(criterion, feature_selection=None, weight_type="frequency").fit(container(X), y, w)
     Z, spread = naive.standardise(X.repeat(w, axis=0))
     expected = naive.ridge_fit(Z, y.repeat(w), list(range(11)), RIDGE)[0] / spread
     found = naive.root_weights(tree)
@@ -172,6 +172,7 @@ def test_node_statistics_are_those_of_the_rows_that_reach_it():
     X, y, score = mixed()
     w = np.random.default_rng(0).integers(1, 4, len(y)).astype(float)
     for model, target in ((ObliqueTreeClassifier(), y), (ObliqueTreeRegressor(), score)):
+        model.set_params(weight_type="frequency")
         tree, reaches = model.fit(X, target, w).tree_, model.decision_path(X).toarray().T == 1
         costs = [naive.cost(target[rows], w[rows], model.criterion) for rows in reaches]
         np.testing.assert_array_equal(tree.n_node_samples, reaches @ w)

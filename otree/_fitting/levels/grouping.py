@@ -73,7 +73,7 @@ def _pool(sums: LevelSums, multiple: float) -> Ints | int:
     covariance -= total_variance * variance.sum() * (1 - 1 / multiple) * (1 - 1 / N_FOLDS)
     n_scores = max(int(abs(residuals).any(axis=(0, 1)).sum()) - 1, 1)
     error = total_variance * np.sqrt(2 * max(across_folds(variance), 0) / n_scores)
-    if not (covariance > constants.LEVELS_Z * error > 0):
+    if not (covariance > constants.CLEAR_Z * error > 0):
         return 0
     between = min(covariance / pairs, total_variance)
     within = max(total_variance - between, constants.COARSE * total_variance)

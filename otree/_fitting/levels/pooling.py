@@ -171,11 +171,9 @@ def _targets(training: TrainingSet) -> Any:
 def _take(training: TrainingSet, rows: Ints, weights: Weights) -> TrainingSet:
     table, outputs = training.table, training.outputs
     raw = table.raw.take(rows)
-    table = prepare_piece(table.schema, raw, np.ones(len(rows)), rows, keep_rows_apart=False)
+    weight = table.weight[rows] * weights.count / training.weights.count[rows]
+    table = prepare_piece(table.schema, raw, weight, rows, keep_rows_apart=False)
     if outputs is not None:
         matrix = outputs.matrix[rows] if training.has_classes else outputs.matrix[:, rows].copy()
         outputs = replace(outputs, matrix=matrix)
-    table = replace(
-        table, weight=training.table.weight[rows] * weights.count / training.weights.count[rows]
-    )
     return TrainingSet(training.y[rows], training.n_classes, weights, table, outputs)

@@ -16,9 +16,6 @@ from otree._kernels.growing import TERM
 from otree._model.skeleton import Skeleton
 from otree._typing import Array, Ints, Mask
 
-# The share of a split's penalty that its evidence must reach by the sandwich variance. That test is
-# too strict for a strong effect, which inflates the residuals by which it is judged.
-_ROBUST_SHARE = 0.5
 
 
 @dataclass
@@ -42,7 +39,7 @@ def grow_scorecard(
     least_share = constants.SEGMENT_SHARE * math.exp(fitter.config.strictness / 2)
     if fitter.config.is_piecewise_linear:  # it follows a curve by many small gains
         penalty_share, least_share = penalty_share * constants.LINEAR_PENALTY, 0
-    least_nats = penalty_share * parts.base * _ROBUST_SHARE
+    least_nats = penalty_share * parts.base * constants.ROBUST_SHARE
     explained = start.state.loss - root.model.state.loss
     waiting: list[tuple[float, int, _GrowingNode, Cut, list[NodeModel]]] = []
     n_leaves, n_seen, fresh = 1, 0, [root]
