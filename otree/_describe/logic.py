@@ -33,7 +33,7 @@ class Condition(NamedTuple):
     is_left: bool
 
 
-class _Cases(NamedTuple):
+class _ColumnCases(NamedTuple):
     """A column's values, grouped into the cases that one split can tell apart."""
 
     column: int
@@ -74,15 +74,17 @@ def _length(condition: Condition) -> tuple[int, int]:
     return len(tests), sum(not test.holds for test in tests)
 
 
-def _cases(schema: Schema, column: int, features: Ints, weights: Floats) -> _Cases:
+def _cases(schema: Schema, column: int, features: Ints, weights: Floats) -> _ColumnCases:
     kind, terms = schema.kinds[column], list(zip(features.tolist(), weights.tolist(), strict=True))
     if kind == Kind.CATEGORICAL:
         levels_of: dict[float, list[Level]] = {}
         for feature, weight in terms:
             levels_of.setdefault(weight, []).append(schema.feature(feature).level)
-        return _Cases(column, list(levels_of.values()), {terms[0][0]: np.array([*levels_of, 0.0])})
+        return _ColumnCases(
+            column, list(levels_of.values()), {terms[0][0]: np.array([*levels_of, 0.0])}
+        )
     if kind not in (Kind.BOOLEAN, Kind.ORDERED, Kind.EMPTY):  # only its missing indicator is read
-        return _Cases(column, [[None]], {terms[0][0]: np.array([terms[0][1], 0.0])})
+        return _ColumnCases(column, [[None]], {terms[0][0]: np.array([terms[0][1], 0.0])})
     # Each level's value is its rank, and every other cell is missing.
     levels = (False, True) if kind == Kind.BOOLEAN else schema.levels.get(column, ())
     ranks = np.arange(len(levels))
@@ -90,15 +92,15 @@ def _cases(schema: Schema, column: int, features: Ints, weights: Floats) -> _Cas
         f: w * (np.r_[ranks, schema.fill[f]] if f < len(schema.fill) else np.r_[0 * ranks, 1])
         for f, w in terms
     }
-    return _Cases(column, [[level] for level in levels], added)
+    return _ColumnCases(column, [[level] for level in levels], added)
 
 
-def _along(axis: int, cases: list[_Cases]) -> list[int]:
+def _along(axis: int, cases: list[_ColumnCases]) -> list[int]:
     """The shape that lays one column's cases along its axis of the truth table."""
     return [-1 if other == axis else 1 for other in range(len(cases))]
 
 
-def _sums(cases: list[_Cases]) -> Floats:
+def _sums(cases: list[_ColumnCases]) -> Floats:
     """The sum for each combination of cases. Rounding can decide, so the model's order is kept."""
     terms = {
         feature: added.reshape(_along(axis, cases))
@@ -113,7 +115,7 @@ def _sums(cases: list[_Cases]) -> Floats:
 
 
 def _disjunction(
-    schema: Schema, cases: list[_Cases], truth: Mask, most_tests: int
+    schema: Schema, cases: list[_ColumnCases], truth: Mask, most_tests: int
 ) -> list[list[LevelTest]] | None:
     axes = range(truth.ndim)
     ranks, by_rank = [], truth
@@ -140,7 +142,7 @@ def _disjunction(
     return groups if np.array_equal(covered, truth) else None
 
 
-def _test(schema: Schema, cases: _Cases, passes: Mask) -> LevelTest:
+def _test(schema: Schema, cases: _ColumnCases, passes: Mask) -> LevelTest:
     """The last case is "any other value", so the test lists the cases on the other side from it."""
     named = np.flatnonzero(passes != passes[-1])
     levels = [level for case in named for level in cases.levels[case]]

@@ -17,7 +17,6 @@ from otree._model.skeleton import Skeleton
 from otree._typing import Array, Ints, Mask
 
 
-
 @dataclass
 class _GrowingNode:
     model: NodeModel

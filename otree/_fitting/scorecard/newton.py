@@ -7,11 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
-from otree._constants import MAX_HALVINGS, ROUNDING, TIE
+from otree._constants import ROUNDING, TIE
 from otree._kernels.scorecard import NO_FEATURE
 from otree._typing import Array, Floats, Ints, Mask
 
 MAX_NEWTON_STEPS = 100  # a score that is far too high falls by only 1 in each step
+_MAX_HALVINGS = 20  # of one step
 
 State = TypeVar("State")
 
@@ -63,7 +64,7 @@ class NewtonStep(NamedTuple):
             yield self.weights
             step = self.without_drops()
         change = step.weights - old
-        for _ in range(MAX_HALVINGS):
+        for _ in range(_MAX_HALVINGS):
             if not share * step.promise > resolution:
                 return
             yield old + share * change
