@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 SPLITTERS = ["lda", "logistic", "gradient", "cart-lc", "oc1", "hhcart", "random-projection"]
 REGRESSION_SPLITTERS = [name for name in SPLITTERS if name not in ("logistic", "hhcart")]
@@ -44,3 +45,22 @@ def mostly_zeros(n=400, width=30, seed=0):
     X[:, 0] = random.normal(size=n) + 1e6
     score = X[:, 0] - 1e6 + X[:, 1:6].sum(axis=1) + 0.3 * random.normal(size=n)
     return X, np.digitize(score, [-0.5, 0.5]), score
+
+
+def mean_of(model, X):
+    return model.predict_proba(X)[:, 1] if hasattr(model, "classes_") else model.predict(X)
+
+
+def draw(loss, score, random):
+    if loss == "log_loss":
+        return (random.random(len(score)) < expit(score)).astype(int)
+    if loss in ("squared_error", "absolute_error"):
+        return score + random.normal(size=len(score))
+    return random.poisson(np.exp(score)) if loss == "poisson" else random.gamma(2, np.exp(score))
+
+
+def turning_slope(loss, n=4000):
+    """A slope that turns with another column, and a rare, strong flag in the last column."""
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.normal(size=(n, 3)), random.random(n) < 0.02])
+    return X, draw(loss, X[:, 0] * np.sign(X[:, 1]) + 4 * X[:, 3] - 3, random)

@@ -70,9 +70,9 @@ def export_text(
     >>> tree = ObliqueTreeClassifier().fit(X, y)
     >>> print(export_text(tree, feature_names=["month"]))
     if month in {Feb, Jan}:
-        predict ski  (leaf 2: 18 rows, 40% of all; ski: 90.7%)
+        predict ski  (leaf 2: 18 rows, 40% of all; ski: 91.4%)
     else:
-        predict swim  (leaf 1: 27 rows, 60% of all; ski: 4.5%)
+        predict swim  (leaf 1: 27 rows, 60% of all; ski: 5.7%)
     """
     fitted = one_tree(model, "export_text", thresholds=True)
     rules = rule_writer(

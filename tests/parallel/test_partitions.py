@@ -351,3 +351,49 @@ def test_public_tables_in_eight_partitions_lose_under_three_percent(client, name
 def test_progress_is_shown_without_a_cluster_too(capsys):
     ObliqueTreeClassifier(verbose=1).fit(*spread(X[:100], labels[:100]))
     assert "100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("spoiler", ["codes", "days", "copies", "endless record"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        ObliqueTreeClassifier(random_state=0),
+        ObliqueTreeRegressor(random_state=0),
+        ObliqueTreeRegressor(leaf_model="additive", random_state=0),
+    ],
+    ids=repr,
+)
+def test_noise_stays_noise(model, spoiler):
+    random, n = np.random.default_rng(0), 3000
+    table = pd.DataFrame({"x": random.normal(size=n), "z": random.normal(size=n)})
+    y = target_for(model, random.integers(2, size=n), random.normal(size=n))
+    if spoiler == "codes":
+        table["code"] = pd.Series(random.integers(400, size=n)).map("P{}".format)
+    times = {"copies": 3, "endless record": np.r_[5000, np.ones(n - 1, int)]}.get(spoiler, 1)
+    rows = random.permutation(np.arange(n).repeat(times))
+    weight = random.integers(1, 366, n) if spoiler == "days" else np.ones(len(rows))
+    found = clone(model).fit(*spread(table.iloc[rows].reset_index(drop=True), y[rows], weight))
+    assert 0.6 * n < found.tree_.evidence[0] < 1.01 * n
+    assert np.quantile(answers(found, table), [0.02, 0.98], axis=0).var(axis=0).max() < 0.01
+
+
+@pytest.mark.parametrize("as_counts", [False, True])
+@pytest.mark.parametrize(
+    "model",
+    [
+        ObliqueTreeClassifier(random_state=0),
+        ObliqueTreeClassifier(leaf_model="additive", random_state=0),
+        ObliqueForestClassifier(5, min_samples_leaf=30, random_state=0),
+    ],
+    ids=repr,
+)
+def test_the_effects_of_many_levels_are_found(model, as_counts):
+    random = np.random.default_rng(0)
+    code, risk = random.integers(150, size=N_ROWS), random.beta(2, 2, 150)
+    rows = pd.DataFrame(
+        {"code": [f"P{each}" for each in code], "y": random.random(N_ROWS) < risk[code], "n": 1}
+    )
+    given = rows.groupby(["code", "y"], as_index=False).sum() if as_counts else rows
+    found = clone(model).fit(*spread(given[["code"]], given.y, given.n))
+    error = found.predict_proba(rows[["code"]])[:, 1] - risk[code]
+    assert (error**2).mean() < 0.15 * risk.var()

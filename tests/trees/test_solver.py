@@ -1,13 +1,12 @@
-"""Leaf models converge and balance, and rest on neither one wild value nor rounding."""
+"""Leaf models converge, and rest on neither one wild value nor rounding."""
 
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from made_up import mixed
-from scipy.special import expit
+from made_up import draw, mean_of, mixed, turning_slope
 
-from otree import ObliqueForestRegressor, ObliqueTreeClassifier, ObliqueTreeRegressor
-from otree._fitting.scorecard import assembling, tree
+from otree import ObliqueTreeClassifier, ObliqueTreeRegressor
+from otree._fitting.scorecard import assembling
 
 REGRESSION_LOSSES = ["squared_error", "poisson", "gamma"]
 every_leaf_model = pytest.mark.parametrize("leaf_model", ["linear", "additive"])
@@ -19,85 +18,12 @@ def make(loss, leaf_model, **options):
     return kind(criterion=loss, leaf_model=leaf_model, random_state=0, **options)
 
 
-def mean_of(model, X):
-    return model.predict_proba(X)[:, 1] if hasattr(model, "classes_") else model.predict(X)
-
-
-def draw(loss, score, random):
-    if loss == "log_loss":
-        return (random.random(len(score)) < expit(score)).astype(int)
-    if loss == "squared_error":
-        return score + random.normal(size=len(score))
-    return random.poisson(np.exp(score)) if loss == "poisson" else random.gamma(2, np.exp(score))
-
-
-def segments(loss, n=4000):
-    """A slope that turns with another column, and a rare, strong flag in the last column."""
-    random = np.random.default_rng(0)
-    X = np.column_stack([random.normal(size=(n, 3)), random.random(n) < 0.02])
-    return X, draw(loss, X[:, 0] * np.sign(X[:, 1]) + 4 * X[:, 3] - 3, random)
-
-
-@every_leaf_model
-@every_loss
-@pytest.mark.parametrize("max_dense_terms", [0, 1200])
-def test_the_penalised_gradient_vanishes(monkeypatch, loss, leaf_model, max_dense_terms):
-    X, y = segments(loss)
-    seen = []
-
-    def refit(fitter, skeleton, models, measure):
-        seen.extend([fitter, models, assembling.refit_jointly(fitter, skeleton, models, measure)])
-        return seen[-1]
-
-    monkeypatch.setattr(tree, "refit_jointly", refit)
-    monkeypatch.setattr(assembling, "_MAX_DENSE_TERMS", max_dense_terms)
-    monkeypatch.setattr(assembling, "_imbalance", lambda *_: 0)
-    assert make(loss, leaf_model).fit(X, y).get_n_leaves() > 1
-    fitter, models, by_node = seen
-    columns = []
-    for model, terms in zip(models, by_node, strict=True):
-        for feature, low, high in terms[["feature", "low", "high"]].tolist():
-            values = np.interp(X[:, feature], [low, high], [0, 1]) if feature >= 0 else 1
-            columns.append(values * np.isin(np.arange(len(y)), model.rows))
-    design, weights = np.column_stack(columns), np.concatenate(by_node)["weight"]
-    ridge = np.concatenate([fitter.penalties(*x)[0] for x in zip(models, by_node, strict=True)])
-    family = {
-        "log_loss": sm.families.Binomial(),
-        "squared_error": sm.families.Gaussian(),
-        "poisson": sm.families.Poisson(),
-        "gamma": sm.families.Gamma(sm.families.links.Log()),
-    }[loss]
-    glm = sm.GLM(y, design, family, offset=np.full(len(y), fitter.start[0]))
-    gradient = ridge * weights - glm.score(weights, scale=1)
-    information = -np.diag(glm.hessian(weights, scale=1, observed=False))
-    assert abs(gradient / np.sqrt(information)).max() < 0.01  # in standard errors
-
-
 def test_a_sparse_joint_fit_keeps_to_monotone_constraints(monkeypatch):
     monkeypatch.setattr(assembling, "_MAX_DENSE_TERMS", 0)
-    X, y = segments("squared_error")
+    X, y = turning_slope("squared_error")
     model = make("squared_error", "additive", monotonic_cst={0: 1}, prune=None, max_depth=4)
     terms = model.fit(X, y + X[:, 0]).tree_.terms
     assert (terms.weight[terms.feature == 0] > 0).all()
-
-
-@every_leaf_model
-@every_loss
-def test_predictions_add_up_to_the_targets(loss, leaf_model):
-    X, y = segments(loss)
-    weight = np.random.default_rng(0).lognormal(0, 0.5, len(y))
-    predicted = mean_of(make(loss, leaf_model).fit(X, y, weight), X)
-    assert weight @ predicted == pytest.approx(weight @ y, rel=0.003)
-
-
-@every_leaf_model
-@pytest.mark.parametrize("loss", REGRESSION_LOSSES)
-def test_a_forest_of_scorecards_balances(loss, leaf_model):
-    random = np.random.default_rng(0)
-    X = random.normal(size=(4000, 3))
-    y = np.exp(0.5 * X[:, 0]) * random.lognormal(3, 1.3, 4000)
-    forest = ObliqueForestRegressor(10, criterion=loss, leaf_model=leaf_model, random_state=0)
-    assert forest.fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.04)
 
 
 @every_leaf_model

@@ -145,10 +145,12 @@ def class_targets(y: Ints, n_classes: int) -> Any:
     return sp.csr_array((np.ones(len(y)), y, np.arange(len(y) + 1)), (len(y), n_classes))
 
 
-def bulk_of(y: Floats, n_rows: float) -> tuple[float, float]:
+def bulk_of(y: Floats, count: Floats, n_rows: float) -> tuple[float, float]:
     """Limits that hold back the few most extreme targets, lest each make a group of its own."""
-    few = min(int(n_rows ** (1 / 3)), len(y) // 10)
-    low, high = np.partition(y, [few, -1 - few])[[few, -1 - few]].tolist()
+    order = np.argsort(y)
+    rows = count[order].cumsum()
+    few = min(int(n_rows ** (1 / 3)), int(rows[-1] / 10 + COARSE)) + 0.5
+    low, high = y[order.take(rows.searchsorted([few, rows[-1] - few]), mode="clip")].tolist()
     return (low, high) if low < high else (float(y.min()), float(y.max()))
 
 
@@ -163,8 +165,8 @@ def _targets(training: TrainingSet) -> Any:
         return class_targets(training.y, training.n_classes)
     if training.outputs is not None and training.has_classes:
         return training.outputs.matrix
-    n_rows = training.weights.evidence.sum()
-    columns = [(each.y, *bulk_of(each.of_rows(each.y), n_rows)) for each in training.each_output()]
+    count, n_rows = training.of_rows(training.weights.count), training.weights.evidence.sum()
+    columns = [(x.y, *bulk_of(x.of_rows(x.y), count, n_rows)) for x in training.each_output()]
     return np.column_stack([numeric_targets(*column) for column in columns])
 
 

@@ -106,9 +106,8 @@ def open_source(X: Any, y: Any, sample_weight: Any, estimator: Any, *, has_class
     if needs_guard(config):
         found = _guarded(found, sample, found.evidence)
     piece_rows = count_piece_rows(X.shape[1] + len(found.schema.with_missing))
-    return Source(
-        partitions, found, config.loss, piece_rows, seed, bulk_of(sample.y, found.evidence)
-    )
+    bulk = bulk_of(sample.y, sample.weights.count, found.evidence)
+    return Source(partitions, found, config.loss, piece_rows, seed, bulk)
 
 
 def _guarded(found: Survey, sample: Rows, evidence: float) -> Survey:

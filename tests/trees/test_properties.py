@@ -1,0 +1,124 @@
+"""What must hold for every model, loss and kind of leaf. A new model joins `MODELS`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from made_up import draw, mean_of, turning_slope
+from sklearn.base import clone
+
+from otree import (
+    ObliqueForestClassifier,
+    ObliqueForestRegressor,
+    ObliqueTreeClassifier,
+    ObliqueTreeRegressor,
+)
+from otree._fitting.scorecard import assembling, tree
+
+LEAVES = ["constant", "linear", "additive"]
+LOSSES = [
+    *(
+        (loss, leaf)
+        for loss in ("log_loss", "squared_error", "poisson", "gamma")
+        for leaf in LEAVES
+    ),
+    ("absolute_error", "constant"),
+]
+KINDS = [
+    (ObliqueTreeClassifier(random_state=0), ObliqueTreeRegressor(random_state=0)),
+    (ObliqueForestClassifier(12, random_state=0), ObliqueForestRegressor(12, random_state=0)),
+]
+MODELS = [
+    clone(classifier if loss == "log_loss" else regressor).set_params(
+        criterion=loss, leaf_model=leaf
+    )
+    for classifier, regressor in KINDS
+    for loss, leaf in LOSSES
+]
+
+
+def samples_rows(model):
+    return "bootstrap" in model.get_params()
+
+
+def every(has_it=lambda model: True):
+    chosen = list(filter(has_it, MODELS))
+    names = [f"{type(each).__name__}-{each.criterion}-{each.leaf_model}" for each in chosen]
+    return pytest.mark.parametrize("model", chosen, ids=names)
+
+
+def noise(n, random):
+    """Columns of every awkward kind."""
+    return pd.DataFrame(
+        {
+            "normal": random.normal(size=n),
+            "skewed": random.lognormal(0, 2, n),
+            "rare": random.random(n) < 0.01,
+            "sentinel": np.where(random.random(n) < 0.02, -9999, random.random(n)),
+            "postcode": pd.Series(random.integers(500, size=n)).map("P{}".format),
+        }
+    )
+
+
+@every()
+@pytest.mark.parametrize("spoiler", ["none", "days", "copies"])
+def test_pure_noise_gives_a_nearly_constant_model(model, spoiler):
+    random, n = np.random.default_rng(0), 1500
+    X, y = noise(n, random), draw(model.criterion, np.zeros(n), random)
+    weight = random.integers(1, 366, n) if spoiler == "days" else None
+    rows = np.arange(n).repeat(random.integers(1, 6, n) if spoiler == "copies" else 1)
+    predicted = mean_of(clone(model).fit(X.iloc[rows], y[rows], weight), noise(n, random))
+    # A forest grows whole trees, whose noise only more of them would average away.
+    assert predicted.var() < (0.2 if samples_rows(model) else 0.01) * y.var()
+
+
+@every(lambda model: model.criterion != "absolute_error")
+def test_predictions_add_up_to_the_targets(model):
+    X, y = turning_slope(model.criterion)
+    weight = np.random.default_rng(0).lognormal(0, 0.5, len(y))
+    predicted = mean_of(clone(model).fit(X, y, weight), X)
+    assert weight @ predicted == pytest.approx(
+        weight @ y, rel=0.06 if samples_rows(model) else 0.003
+    )
+
+
+@every()
+def test_the_unit_of_the_weights_does_not_matter(model):
+    X, y = turning_slope(model.criterion, 800)
+    days = np.random.default_rng(0).integers(1, 366, len(y))
+    found = [mean_of(clone(model).fit(X, y, days * unit), X) for unit in (1, 1 / 365, 86_400)]
+    np.testing.assert_allclose(found[1:], [found[0]] * 2, rtol=1e-6)
+
+
+@every(lambda model: model.leaf_model != "constant" and not samples_rows(model))
+@pytest.mark.parametrize("max_dense_terms", [0, 1200])
+def test_the_penalised_gradient_vanishes(monkeypatch, model, max_dense_terms):
+    X, y = turning_slope(loss := model.criterion)
+    seen = []
+
+    def refit(fitter, skeleton, models, measure):
+        seen.extend([fitter, models, assembling.refit_jointly(fitter, skeleton, models, measure)])
+        return seen[-1]
+
+    monkeypatch.setattr(tree, "refit_jointly", refit)
+    monkeypatch.setattr(assembling, "_MAX_DENSE_TERMS", max_dense_terms)
+    monkeypatch.setattr(assembling, "_imbalance", lambda *_: 0)
+    assert clone(model).fit(X, y).get_n_leaves() > 1
+    fitter, models, by_node = seen
+    columns = []
+    for node, terms in zip(models, by_node, strict=True):
+        for feature, low, high in terms[["feature", "low", "high"]].tolist():
+            values = np.interp(X[:, feature], [low, high], [0, 1]) if feature >= 0 else 1
+            columns.append(values * np.isin(np.arange(len(y)), node.rows))
+    design, weights = np.column_stack(columns), np.concatenate(by_node)["weight"]
+    ridge = np.concatenate([fitter.penalties(*x)[0] for x in zip(models, by_node, strict=True)])
+    family = {
+        "log_loss": sm.families.Binomial(),
+        "squared_error": sm.families.Gaussian(),
+        "poisson": sm.families.Poisson(),
+        "gamma": sm.families.Gamma(sm.families.links.Log()),
+    }[loss]
+    glm = sm.GLM(y, design, family, offset=np.full(len(y), fitter.start[0]))
+    gradient = ridge * weights - glm.score(weights, scale=1)
+    information = -np.diag(glm.hessian(weights, scale=1, observed=False))
+    assert abs(gradient / np.sqrt(information)).max() < 0.01  # in standard errors
