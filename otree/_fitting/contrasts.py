@@ -22,8 +22,8 @@ from otree._typing import Floats, Ints
 
 def squared_weight(weights: Weights) -> Floats:
     """What each row adds to the variance of a weighted sum. A count is so many rows."""
-    n_rows = np.minimum(weights.evidence, weights.count)
-    squared: Floats = weights.weight * (weights.weight / np.where(n_rows > 0, n_rows, 1))
+    n_rows = np.minimum(weights.evidence.clip(1), weights.count)  # a resample has part of a count
+    squared: Floats = weights.weight * (weights.weight / n_rows)
     return squared
 
 

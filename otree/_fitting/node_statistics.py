@@ -172,7 +172,11 @@ def with_sizes(
     def by_node(of_row: Floats) -> Floats:
         return skeleton.add_up(np.bincount(leaf, training.of_rows(of_row), skeleton.node_count))
 
-    count = by_node(weights.n_rows)
+    count, given = by_node(weights.n_rows), weights.sample_weight
+    total = evidence = weight.copy() if weights.given is None else by_node(given)
+    if not np.array_equal(given, weights.evidence):  # Kish's size
+        squares = given * (given / np.where(given > 0, weights.evidence, 1))
+        evidence = total * (total / by_node(squares).clip(np.finfo(float).tiny))
     with np.errstate(over="ignore"):
         margin = np.minimum(skeleton.threshold - gap[:, 0], gap[:, 1] - skeleton.threshold)
     return FlatTree.of(
@@ -181,8 +185,8 @@ def with_sizes(
         impurity=impurity,
         weighted_n_node_samples=weight,
         n_node_samples=count,
-        sample_weight=weight.copy() if weights.given is None else by_node(weights.given),
-        evidence=count.copy() if weights.evidence is weights.n_rows else by_node(weights.evidence),
+        sample_weight=total,
+        evidence=evidence.copy(),
         margin=np.where(skeleton.is_split, margin.clip(0, _LARGEST), 0.0),
         compact_constant=constant,
     )

@@ -65,11 +65,11 @@ class Resampling:
         weights, leaf = self.resample(training, seed).weights, tree.apply(training.table.raw)
         totals = [
             tree.add_up(np.bincount(leaf, of_row, tree.node_count))
-            for of_row in (weights.evidence, weights.n_rows * (weights.weight > 0))
+            for of_row in (weights.weight, weights.n_rows * (weights.weight > 0))
         ]
         # Rows reach other leaves than in the fit if other rows' targets pooled their levels.
         nodes = slice(1 if many_level_columns(training.table.schema).any() else None)
-        found = np.array([tree.evidence, tree.n_node_samples])[:, nodes]
+        found = np.array([tree.weighted_n_node_samples, tree.n_node_samples])[:, nodes]
         return np.allclose(np.array(totals)[:, nodes], found, rtol=1e-9, atol=0)
 
 

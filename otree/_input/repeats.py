@@ -4,9 +4,9 @@ A *case* is a distinct pair of X and y. Several rows may repeat it, or a whole w
 are treated alike. Repeats are independent observations if the table shows that equal rows arise by
 chance. Otherwise they are copies, as a join makes them, and a case is one observation.
 
-Observations of unequal weight hold as much evidence as Kish's effective size, sum(w)^2 / sum(w^2),
-in each class by itself, so that sampling one class more thinly costs the others nothing. And none
-counts as more than one, or a thinly sampled region would have its noise fitted.
+An observation's evidence follows its weight, up to 1, or a thinly sampled region would have its
+noise fitted. Tests of classes count that evidence itself, so it is 1 at the usual weight of the
+class. Tests of numbers use the weights, so it is scaled to Kish's size, sum(w)^2 / sum(w^2).
 """
 
 from dataclasses import replace
@@ -65,6 +65,7 @@ class Verdict(NamedTuple):
     unit: float | None = None  # the weight of one row, if the weights are counts
     multiple: float = 1.0  # every independent row is there so many times
     has_copies: bool = False  # all the rows of a case are one observation
+    repeats: float = 1.0  # of a row, on average, that add no evidence
 
     def apply(self, weight: Floats, y: Array, size: Floats | None = None) -> Weights:
         """For any part of the table. `size` is the weight of each row with its copies."""
@@ -117,12 +118,13 @@ def judge(
     follows = is_even and len(group) < 2 * (n_groups := group.max() + 1)
     if not (is_few or differ or (follows and _fills_a_grid(table, n_groups, times.sum()))):
         merged = cases._replace(n_rows=np.ones(n_cases), squares=cases.weight**2)
-        return Verdict(_kish_factors(merged, n_classes), has_copies=True)
+        repeats = float(cases.n_rows.mean())
+        return Verdict(_evidence_factors(merged, n_classes), has_copies=True, repeats=repeats)
     if unit is not None:
         return Verdict(unit=unit)
     multiple = int(np.gcd.reduce(cases.n_rows.astype(int))) if differ else 1
     merged = cases._replace(n_rows=cases.n_rows / multiple, squares=cases.squares * multiple)
-    return Verdict(_kish_factors(merged, n_classes), multiple=multiple)
+    return Verdict(_evidence_factors(merged, n_classes), multiple=multiple, repeats=multiple)
 
 
 def _is_whole(values: Floats) -> Mask:
@@ -172,8 +174,8 @@ def _fills_a_grid(table: Encoded, n_distinct: int, n_rows: float) -> bool:
     return True
 
 
-def _kish_factors(cases: Cases, n_classes: int) -> Floats | None:
-    """By class, the effective size for each unit of weight, if the cases' rows are independent.
+def _evidence_factors(cases: Cases, n_classes: int) -> Floats | None:
+    """By class, the evidence of a unit of weight, if the cases' rows are independent.
 
     A few huge rows, such as one record that a log repeats endlessly, would hide the evidence of
     all the others, so they are trimmed.
@@ -181,13 +183,14 @@ def _kish_factors(cases: Cases, n_classes: int) -> Floats | None:
     size, few = cases.squares / cases.weight, constants.FEW_CASES
     order = np.argsort(-size)
     usual = size[order.take(cases.n_rows[order].cumsum().searchsorted(few), mode="clip")]
-    kept, label = (few * usual / size).clip(None, 1), cases.y * (n_classes > 0)
-    weight, squares = (
-        np.bincount(label.astype(np.intp), each, n_classes)
-        for each in (kept * cases.weight, kept**2 * cases.squares)
+    kept = (few * usual / size).clip(None, 1)
+    kish = (kept @ cases.weight) / (kept**2 @ cases.squares)
+    if abs(kish - 1) < constants.NEGLIGIBLE_DESIGN_EFFECT and size.max() < few:
+        return None
+    if not n_classes:
+        return np.array([kish])
+    n_rows, weight = (
+        np.bincount(cases.y, x, n_classes) for x in (cases.n_rows, kept * cases.weight)
     )
-    factors: Floats = np.divide(
-        weight, squares, out=1 / size.mean() + 0 * weight, where=squares > 0
-    )
-    is_negligible = abs(factors - 1).max() < constants.NEGLIGIBLE_DESIGN_EFFECT and size.max() < few
-    return None if is_negligible else factors
+    factors: Floats = np.divide(n_rows, weight, out=np.full(n_classes, kish), where=weight > 0)
+    return factors / min(np.median(size * factors[cases.y]), 1)

@@ -50,6 +50,7 @@ class Totals(NamedTuple):
     evidence: Floats
     n_counted: Floats  # in the limits on sizes
     n_events: Floats  # the evidence of the targets above zero
+    dispersion: Floats  # the sum of weight^2 / evidence, for Kish's size
     squared_weight: Floats
     spread: Spread | None  # of a numeric target
     heavy_spread: Spread | None  # the same, with the rows weighted by `squared_weight`
@@ -135,7 +136,9 @@ def _count(found: Survey, loss: Loss, skeleton: Skeleton, part: Part) -> Totals 
     ones, zeros, weights = np.ones(len(cell)), np.zeros(len(cell)), rows.weights
     spread = None if loss.has_classes else Spread(rows.y, zeros, zeros)
     events = weights.evidence * (rows.y > 0)
-    sums = ones, weights.weight, weights.evidence, weights.count, events, squared_weight(weights)
+    weight, evidence = weights.weight, weights.evidence
+    squared = squared_weight(weights) * found.verdict.repeats
+    sums = ones, weight, evidence, weights.count, events, weight * (weight / evidence), squared
     return _merge(loss, [Totals(cell, *sums, spread, spread, gap)])
 
 

@@ -108,6 +108,8 @@ class _Counted:
 
     def tree(self) -> FlatTree:
         skeleton, totals, loss, cells = self.skeleton, self.totals, self.source.loss, self.cells
+        kish = totals.weight * (totals.weight / totals.dispersion)
+        cells = replace(cells, weights=replace(cells.weights, evidence=kish))
         routes = Routes(cells.of_rows(totals.cell // self.source.width), totals.gap)
         if loss.has_classes:
             return with_statistics(skeleton, cells, loss, routes, ThreadPool())
@@ -126,22 +128,20 @@ class _PartitionedTree(Grown):
         self.config, self._counted = config, counted
         self.skeleton = self._whole = tree = counted.tree()
         weight, zeros, loss = tree.weighted_n_node_samples, 0 * tree.evidence, config.loss
+        leaf, cells = counted.totals.cell // counted.source.width, counted.cells
+        evidence = tree.add_up(np.bincount(leaf, cells.weights.evidence, tree.node_count))
         if loss.has_classes:
             node, _, counts = nonzeros(tree.compact_value)
             largest = np.maximum.reduceat(counts, node.searchsorted(np.arange(tree.node_count)))
-            cells, whole = counted.cells, counted.cells.weights.evidence
-            cells = replace(cells, weights=Weights(whole, whole, whole))
-            by_evidence = class_weights(tree, cells, counted.totals.cell // counted.source.width)
-            losses = (
-                weight - largest,
-                zeros,
-                *self.class_costs(replace(tree, compact_value=by_evidence)),
-            )
+            cells = replace(cells, weights=Weights(*[cells.weights.evidence] * 3))
+            counts = class_weights(tree, cells, leaf)
+            by_evidence = replace(tree, compact_value=counts, evidence=evidence)
+            losses = weight - largest, zeros, *self.class_costs(by_evidence)
         else:
             mean, squares, error = counted.spread
             variance = mean.clip(np.finfo(float).tiny) ** loss.power * loss.loss_per_impurity
-            losses = error, squares / variance / tree.evidence, zeros, zeros
-        self.costs = NodeCosts(weight, tree.evidence, *losses, is_inherited)
+            losses = error, squares / variance / evidence, zeros, zeros
+        self.costs = NodeCosts(weight, evidence, *losses, is_inherited)
 
     def finish(self, skeleton: Skeleton, nodes: Ints | None) -> FlatTree:
         keeps_split = np.zeros(self.skeleton.node_count, bool)
