@@ -14,9 +14,9 @@ from fractions import Fraction
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 import otree._constants as constants
+from otree._input.coarseness import fills_a_grid, neighbours_agree
 from otree._input.weights import Weights
 from otree._kernels.common import Monitor
 from otree._kernels.data import hash_pairs, hash_rows
@@ -88,7 +88,7 @@ def weigh(
     if is_even and np.diff(np.sort(case_keys(x_key, y))).all():
         return Weights(weight, weight, weight)
     cases, case = Cases.of_rows(x_key, y, weight).merged()
-    verdict = judge(cases, cases, table, n_classes, may_count=may_count, is_even=is_even)
+    verdict = judge(cases, cases, (table, y), n_classes, may_count=may_count, is_even=is_even)
     weights = verdict.apply(weight, y, cases.weight[case] if verdict.has_copies else None)
     if len(cases.key) == len(y) or not (verdict.has_copies or verdict.multiple > 1):
         return weights
@@ -104,25 +104,37 @@ def weigh(
 
 
 def judge(
-    cases: Cases, groups: Cases, table: Encoded, n_classes: int, *, may_count: bool, is_even: bool
+    cases: Cases,
+    groups: Cases,
+    rows: tuple[Encoded, Array],
+    n_classes: int,
+    *,
+    may_count: bool,
+    is_even: bool,
 ) -> Verdict:
-    """`cases` and `table` may be samples, and `groups` has all the cases of a sample of the X."""
+    """`cases` and `rows` may be samples, and `groups` has all the cases of a sample of the X."""
     unit, n_cases = None, len(cases.key)
     if may_count and not is_even and cases.n_rows.max() == 1:
         unit = _common_unit(cases.weight)
     times = groups.n_rows if unit is None else (groups.weight / unit).round()
     group = np.unique(groups.x_key, return_inverse=True)[1]
-    is_few = n_cases <= constants.FEW_CASES
-    differ = not is_few and _repeats_differ(group, groups.y, times)
+    n_groups, n_rows = group.max() + 1, times.sum()
     # Where y follows from X no repeats differ, but coarse columns still explain them.
-    follows = is_even and len(group) < 2 * (n_groups := group.max() + 1)
-    if not (is_few or differ or (follows and _fills_a_grid(table, n_groups, times.sum()))):
+    may_follow = is_even and len(group) < 2 * n_groups
+    by_chance = n_cases > constants.FEW_CASES and _repeats_differ(group, groups.y, times)
+    is_designed = not by_chance and (
+        n_cases <= constants.FEW_CASES or (may_follow and fills_a_grid(rows[0], n_groups, n_rows))
+    )
+    if may_follow and n_classes and not (by_chance or is_designed):
+        has_repeats = n_rows > (1 + constants.NEGLIGIBLE_DESIGN_EFFECT) * n_groups
+        by_chance = has_repeats and neighbours_agree(*rows)
+    if not (by_chance or is_designed):
         merged = cases._replace(n_rows=np.ones(n_cases), squares=cases.weight**2)
         repeats = float(cases.n_rows.mean())
         return Verdict(_evidence_factors(merged, n_classes), has_copies=True, repeats=repeats)
     if unit is not None:
         return Verdict(unit=unit)
-    multiple = int(np.gcd.reduce(cases.n_rows.astype(int))) if differ else 1
+    multiple = int(np.gcd.reduce(cases.n_rows.astype(int))) if by_chance else 1
     merged = cases._replace(n_rows=cases.n_rows / multiple, squares=cases.squares * multiple)
     return Verdict(_evidence_factors(merged, n_classes), multiple=multiple, repeats=multiple)
 
@@ -157,21 +169,6 @@ def _repeats_differ(group: Ints, y: Array, times: Floats) -> bool:
     all_alike = (share @ share) * share.max() ** (size[size > 1] - 2)
     n_mixed = np.count_nonzero(np.bincount(group) > 1)
     return bool(n_mixed > constants.SHARE_OF_CHANCE * (1 - all_alike).sum())
-
-
-def _fills_a_grid(table: Encoded, n_distinct: int, n_rows: float) -> bool:
-    """Whether the rows repeat often, and cover much of all that the columns' values allow."""
-    room = n_distinct / constants.SHARE_OF_CHANCE / np.diff(table.level_start).prod(dtype=float)
-    if n_rows < constants.FEW_CASES * n_distinct or room < 1:
-        return False
-    numeric = table.numeric[np.unique(row_keys(table), return_index=True)[1]]
-    numeric = numeric.tocsc() if sp.issparse(numeric) else numeric
-    for feature in range(numeric.shape[1]):
-        values = numeric[:, [feature]]
-        room /= len(np.unique(values.toarray() if sp.issparse(values) else values))
-        if room < 1:
-            return False
-    return True
 
 
 def _evidence_factors(cases: Cases, n_classes: int) -> Floats | None:

@@ -132,3 +132,13 @@ def test_a_forest_draws_observations_and_remembers_them(kind, tmp_path):
     save(forest, tmp_path / "forest.json")
     opened = load(tmp_path / "forest.json")
     assert_array_equal(opened.estimators_samples_[3], forest.estimators_samples_[3])
+
+
+def test_repeats_count_where_coarse_columns_decide_the_class():
+    random = np.random.default_rng(0)
+    X = random.random((600, 12)) < 0.35
+    assert evidence(X, X[:, 0]) == 600
+    assert evidence(np.vstack([X, X]), np.tile(X[:, 0], 2)) == pytest.approx(600)
+    distinct = np.unique(X, axis=0)
+    rows = np.arange(len(distinct)).repeat(random.integers(1, 3, len(distinct)))
+    assert evidence(distinct[rows], random.integers(2, size=len(distinct))[rows]) < len(distinct)

@@ -26,7 +26,9 @@ def weighed(partitions: Partitions, found: Survey, sample: Rows, size: int) -> t
     )
     may_count, is_even = found.weight_type == "auto", found.totals.least == found.totals.greatest
     table, y, weights = sample
-    verdict = judge(cases, groups, table, len(found.classes), may_count=may_count, is_even=is_even)
+    verdict = judge(
+        cases, groups, (table, y), len(found.classes), may_count=may_count, is_even=is_even
+    )
     found = replace(found, verdict=verdict)
     if verdict.has_copies and verdict.evidence is not None:
         is_capped = (heavy.n_rows > 1) & (heavy.weight * verdict.evidence.max() > 1 + COARSE)
