@@ -18,6 +18,8 @@ from otree._model.terms import TermKind, Terms
 from otree._model.tree import Distribution, FlatTree
 from otree._typing import Array, Floats, Ints, Mask
 
+_FEW_LEVELS = 100  # to name so many in every node costs less than to find those that it saw
+
 
 class _Entries(NamedTuple):
     """Terms on levels, each in one of several sums. Features count from the first level."""
@@ -106,12 +108,15 @@ class _Namer:
         part, each = weight / np.bincount(source, weight)[source], groups.take(source)
         return each._replace(feature=level, mean=each.mean * part, size=each.size * part)
 
-    def levels_by_node(self, tree: FlatTree, pooled: TrainingSet, codes: Ints) -> tuple[Mask, Any]:
+    def levels_by_node(
+        self, tree: FlatTree, pooled: TrainingSet, codes: Ints
+    ) -> tuple[Mask, Any] | None:
         """The nodes with fewer rows than a fraction of the levels, and the levels in them."""
+        in_groups = np.delete(self._n_levels, self._start[:-1])  # group 0 is never named
+        if (n_named := in_groups[in_groups > 1].sum()) <= _FEW_LEVELS:
+            return None
         rows, codes = pooled.rows, codes[pooled.rows][:, self._is_pooled] - self._first
-        is_small = tree.is_split & (
-            4 * tree.n_node_samples < self._n_levels[self._n_levels > 1].sum()
-        )
+        is_small = tree.is_split & (4 * tree.n_node_samples < n_named)
         leaf = tree.apply(pooled.table.raw)[rows]
         cells = np.ones(codes.size), (np.arange(len(rows)).repeat(codes.shape[1]), codes.ravel())
         paths = sp.csr_array(tree.paths(leaf).T.multiply(is_small[:, None]))
