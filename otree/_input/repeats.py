@@ -53,9 +53,11 @@ class Cases(NamedTuple):
 
     def merged(self) -> tuple[Self, Ints]:
         """With one entry for each case, and the case of each present entry."""
-        key, first, case = np.unique(self.key, return_index=True, return_inverse=True)
+        key, case = np.unique(self.key, return_inverse=True)
+        entry = np.empty(len(key), np.intp)
+        entry[case] = np.arange(len(case))  # any entry of a case will do
         sums = (np.bincount(case, each) for each in (self.n_rows, self.weight, self.squares))
-        return type(self)(key, self.x_key[first], self.y[first], *sums), case  # type: ignore[arg-type]
+        return type(self)(key, self.x_key[entry], self.y[entry], *sums), case  # type: ignore[arg-type]
 
 
 class Verdict(NamedTuple):
@@ -85,19 +87,23 @@ def weigh(
 ) -> Weights:
     """`weight` averages 1, and `y` has a number for each row. `may_count` allows for counts."""
     is_even = weight.min() == weight.max()
-    if is_even and np.diff(np.sort(case_keys(x_key, y))).all():
-        return Weights(weight, weight, weight)
+    if is_even:  # most tables have few equal rows or none, which one sort shows
+        key = case_keys(x_key, y)
+        in_order = np.sort(key)
+        extra = np.unique(in_order[1:][in_order[1:] == in_order[:-1]], return_counts=True)[1]
+        if _is_negligible(len(y) / (len(y) + int(extra @ (extra + 1))), 1 + extra.max(initial=0)):
+            return Weights(weight, weight, weight, key=key if len(extra) else None)
     cases, case = Cases.of_rows(x_key, y, weight).merged()
     verdict = judge(cases, cases, (table, y), n_classes, may_count=may_count, is_even=is_even)
     weights = verdict.apply(weight, y, cases.weight[case] if verdict.has_copies else None)
     if len(cases.key) == len(y) or not (verdict.has_copies or verdict.multiple > 1):
         return weights
     # A row's share of an observation, and a key that the rows of one observation have in common.
-    repeats = cases.n_rows[case] if verdict.has_copies else np.full(len(y), verdict.multiple)
-    order = np.argsort(case, kind="stable")
-    occurrence = np.empty(len(y))
-    occurrence[order] = np.arange(len(y)) - (cases.n_rows.cumsum() - cases.n_rows)[case[order]]
-    key = cases.key[case] + (occurrence // repeats).astype(np.uint64)
+    repeats, key = cases.n_rows[case], cases.key[case]
+    if not verdict.has_copies:
+        repeats, order = np.full(len(y), verdict.multiple), np.argsort(case, kind="stable")
+        occurrence = np.arange(len(y)) - (cases.n_rows.cumsum() - cases.n_rows)[case[order]]
+        key[order] += (occurrence // verdict.multiple).astype(np.uint64)
     if verdict.evidence is None:
         return replace(weights, key=key)
     return replace(weights, key=key, count=1 / repeats, shown=weights.count)
@@ -171,6 +177,11 @@ def _repeats_differ(group: Ints, y: Array, times: Floats) -> bool:
     return bool(n_mixed > constants.SHARE_OF_CHANCE * (1 - all_alike).sum())
 
 
+def _is_negligible(kish_share: float, greatest_weight: float) -> bool:
+    is_even = abs(kish_share - 1) < constants.NEGLIGIBLE_DESIGN_EFFECT
+    return is_even and greatest_weight < constants.FEW_CASES
+
+
 def _evidence_factors(cases: Cases, n_classes: int) -> Floats | None:
     """By class, the evidence of a unit of weight, if the cases' rows are independent.
 
@@ -182,7 +193,7 @@ def _evidence_factors(cases: Cases, n_classes: int) -> Floats | None:
     usual = size[order.take(cases.n_rows[order].cumsum().searchsorted(few), mode="clip")]
     kept = (few * usual / size).clip(None, 1)
     kish = (kept @ cases.weight) / (kept**2 @ cases.squares)
-    if abs(kish - 1) < constants.NEGLIGIBLE_DESIGN_EFFECT and size.max() < few:
+    if _is_negligible(kish, size.max()):
         return None
     if not n_classes:
         return np.array([kish])

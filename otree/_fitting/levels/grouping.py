@@ -98,18 +98,16 @@ def _nearest(points: Floats, centres: Floats) -> tuple[Ints, Floats]:
 
 def _centres(points: Floats, weight: Floats, nat: float, most: int) -> Floats:
     """k-means, with one centre held at zero. Each further one must save what a term must."""
-    centres = np.zeros((1, points.shape[1]))
+    centres, weighted = np.zeros((1, points.shape[1])), points * weight[:, None]
     squares = _nearest(points, centres)[1] * weight
     least = max(constants.NATS_FOR_AN_EFFECT * nat, constants.TERM_SHARE / most * squares.sum())
     while len(centres) < most:
         trial = np.vstack([centres, points[squares.astype(np.float32).argmax()]])
         for _ in range(_LLOYD_STEPS):
             nearest = _nearest(points, trial)[0]
-            members = sp.csr_array(
-                (weight, (nearest, np.arange(len(points)))), (len(trial), len(points))
-            )
-            totals = members.sum(axis=1)[:, None]
-            np.divide((members @ points)[1:], totals[1:], out=trial[1:], where=totals[1:] > 0)
+            sums, totals = np.zeros_like(trial), np.bincount(nearest, weight, len(trial))[:, None]
+            np.add.at(sums, nearest, weighted)
+            np.divide(sums[1:], totals[1:], out=trial[1:], where=totals[1:] > 0)
         left = _nearest(points, trial)[1] * weight
         if not squares.sum() - left.sum() > least:
             break

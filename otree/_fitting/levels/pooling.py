@@ -98,11 +98,10 @@ def spread_over_folds(weights: Weights, case_key: Array) -> tuple[Ints | None, I
     Returns the row that each part comes from, or None if there is no split; its fold; its weights.
     """
     fold = ((case_key if weights.key is None else weights.key) % np.uint64(N_FOLDS)).astype(np.intp)
-    if weights.key is not None:
+    if weights.key is not None or (weights.count.max() <= 1 and np.diff(np.sort(case_key)).all()):
         return None, fold, weights
     case = np.unique(case_key, return_inverse=True)[1]
-    if (total := np.bincount(case, weights.count)).max() <= 1:
-        return None, fold, weights
+    total = np.bincount(case, weights.count)
     n_units = np.ceil(total.clip(1, 2.0**53)).astype(np.int64)
     in_fold = np.random.default_rng(0).multinomial(n_units, [1 / N_FOLDS] * N_FOLDS)
     # The rows of a case divide the range from 0 to 1 among them, and so do its folds.
