@@ -31,14 +31,14 @@ def fills_a_grid(table: Encoded, n_distinct: int, n_rows: float) -> bool:
     return True
 
 
-def neighbours_agree(table: Encoded, y: Array) -> bool:
+def neighbours_agree(table: Encoded, y: Array, n_distinct: int) -> bool:
     """Whether many rows differ in only one column, and seldom in their class.
 
     The columns are then coarse, and the classes have too little noise for copies to make a pattern.
     """
-    rows = _distinct(table)
-    if len(rows) * (table.numeric.shape[1] + len(table.level_start)) > _MOST_CELLS:
+    if n_distinct * (table.numeric.shape[1] + len(table.level_start)) > _MOST_CELLS:
         return False
+    rows = _distinct(table)
     table, y = table.take(rows), y[rows]
     numeric = table.numeric.toarray() if sp.issparse(table.numeric) else table.numeric
     cells = (numeric if table.codes is None else np.hstack([numeric, table.codes])) + 0.0

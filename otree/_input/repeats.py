@@ -133,7 +133,7 @@ def judge(
     )
     if may_follow and n_classes and not (by_chance or is_designed):
         has_repeats = n_rows > (1 + constants.NEGLIGIBLE_DESIGN_EFFECT) * n_groups
-        by_chance = has_repeats and neighbours_agree(*rows)
+        by_chance = has_repeats and neighbours_agree(*rows, n_groups)
     if not (by_chance or is_designed):
         merged = cases._replace(n_rows=np.ones(n_cases), squares=cases.weight**2)
         repeats = float(cases.n_rows.mean())
