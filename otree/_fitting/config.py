@@ -145,12 +145,13 @@ def make_config(
     For a forest's member, `drawn_from` has all the rows, and a share of the rows is one of those.
     """
     whole = drawn_from or training
+    count = whole.of_rows(whole.weights.count).sum()
     size = TableSize(
         training.table.schema,
         training.has_classes,
         training.n_classes,
         1 if training.outputs is None else training.outputs.size,
-        whole.of_rows(whole.weights.count).sum(),
+        float(f"{count:.12g}"),  # the shares of copies add up inexactly
         training.weights.weight.sum(),
     )
     return configure(tree, size, is_in_forest=drawn_from is not None)
