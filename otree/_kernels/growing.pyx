@@ -38,7 +38,7 @@ cdef float64_t CONVERGED = constants.CONVERGED
 cdef float64_t FREE_FEATURES = constants.FREE_FEATURES
 cdef float64_t PLASTIC_FRACTION = constants.PLASTIC_FRACTIONS[0]
 cdef float64_t IDLE_COST = constants.IDLE_COST
-cdef float64_t INHERITED_PENALTY = constants.INHERITED_PENALTY
+cdef float64_t IDLE_PENALTY = constants.IDLE_PENALTY
 cdef float64_t LOPSIDED = constants.LOPSIDED
 cdef float64_t NATS_FOR_A_TERM = constants.NATS_FOR_A_TERM
 

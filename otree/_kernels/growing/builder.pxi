@@ -305,7 +305,7 @@ cdef class Builder:
             # Even a perfect fit of so few numbers would gain less than the smallest penalty.
             or (
                 not self.node.mass_is_weight
-                and self.node.cost < INHERITED_PENALTY * self.options.penalty.base * self.node.nat
+                and self.node.cost < IDLE_PENALTY * self.options.penalty.base * self.node.nat
             )
         )
 

@@ -150,7 +150,7 @@ cdef class SplitSearch:
         )
         if not exceeds(penalty, self.best.gain):
             return False
-        return exceeds(INHERITED_PENALTY * penalty, self.best.gain) or self._is_lopsided(node)
+        return exceeds(IDLE_PENALTY * penalty, self.best.gain) or self._is_lopsided(node)
 
     cdef bint _is_lopsided(self, Node node) noexcept nogil:
         """Whether `best` sends only a small share of the weight to one side."""
