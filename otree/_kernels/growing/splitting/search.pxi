@@ -277,9 +277,9 @@ cdef class SplitSearch:
         return self.best.merit < self._chance_nats(node, n_terms) * node.nat
 
     cdef float64_t _chance_nats(self, Node node, intp_t n_terms) noexcept nogil:
-        """About the most that a search gains on noise, with a split of so many terms and a cut."""
+        """About the most that a search gains on noise, with a split of so many terms."""
         cdef float64_t n_tries = node.evidence * max(self.statistics.n_varying / FREE_FEATURES, 1)
-        return log(n_tries) + NATS_FOR_A_TERM * (n_terms + 1)
+        return log(n_tries) + (NATS_FOR_A_TERM + 1) * n_terms
 
     cdef int _settle(self, Node node) except -1 nogil:
         """Put the winner in `best`, with its projection. Return whether there is one."""
