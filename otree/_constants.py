@@ -133,8 +133,8 @@ ROWS_FOR_A_FULL_SCAN = 99.5
 
 # A branch ends where its best split gains less than this share of its penalty.
 IDLE_PENALTY = 0.5
-# With classes, it must also gain less than this share of the node's cost, for clean data keeps small
-# splits. Under absolute error, far rows with less than this share of the others' error get no search.
+# With classes, it must also gain less than this share of the node's cost, for clean data keeps
+# small splits. Under absolute error, far rows with less than this share of it get no search.
 IDLE_COST = 0.1
 # A split that parts less than this share from the rest opens no new view, and must pay in full.
 # A level as rare is left out of the test for interactions.

@@ -88,9 +88,9 @@ cdef class Scanner:
             self.tolerance += ROUNDING / 10 * sample.total_weight
         self.best = -INFINITY
 
-        # A bucket gets a row for each of its sums: the classes' masses, and the weight. Rows are
+        # A bucket gets two rows, and more with many classes, each of which it must sum. Rows are
         # counted by repeats, not by items, so that frequency weights change nothing.
-        n_buckets = <intp_t>min(sample.total_count / (n_classes + 1) + COARSE, MAX_BUCKETS)
+        n_buckets = <intp_t>min(sample.total_count / (2 + 0.5 * n_classes) + COARSE, MAX_BUCKETS)
         # The odd fraction keeps values on a grid away from the edges of the buckets.
         scale = (n_buckets - GOLDEN_FRACTION) / (high - low)
         if n_buckets >= MIN_BUCKETS and is_two_valued(&values[0], n, low, high):
