@@ -123,8 +123,12 @@ class TrainingSet(Labelled):
         if weight_type == "frequency":
             return self
         y, table = self.y if self.outputs is None else self.outputs.fingerprints(), self.table
+        n_classes = self.n_classes
+        if self.outputs is not None and self.has_classes:  # each set of labels is as a class
+            sets, y = np.unique(y, return_inverse=True)
+            n_classes = len(sets)
         weight, may_count = self.weights.weight, weight_type == "auto"
-        weights = weigh(table.raw, table.row_keys, y, self.n_classes, weight, may_count=may_count)
+        weights = weigh(table.raw, table.row_keys, y, n_classes, weight, may_count=may_count)
         return replace(self, weights=weights)
 
     def only(self, is_kept: Mask) -> "TrainingSet":

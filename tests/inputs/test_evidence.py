@@ -142,3 +142,11 @@ def test_repeats_count_where_coarse_columns_decide_the_class():
     distinct = np.unique(X, axis=0)
     rows = np.arange(len(distinct)).repeat(random.integers(1, 3, len(distinct)))
     assert evidence(distinct[rows], random.integers(2, size=len(distinct))[rows]) < len(distinct)
+
+
+def test_a_few_common_rows_do_not_hide_the_labels_of_the_others():
+    random = np.random.default_rng(0)
+    distinct = random.normal(size=(150, 4))
+    X = distinct.repeat(np.where(np.arange(150) < 10, 60, 1), axis=0)
+    tree = ObliqueTreeClassifier().fit(X, X[:, :2] > 0)
+    assert tree.score(distinct, distinct[:, :2] > 0) > 0.9
