@@ -20,11 +20,14 @@ from otree._plot.regions import plot_regions
 from otree._plot.tree import plot_tree
 from otree._saving import load, save
 from otree._version import __version__ as __version__
+from otree.boosting import ObliqueBoostingClassifier, ObliqueBoostingRegressor
 from otree.encoder import SymbolicEncoder
 from otree.forest import ObliqueForestClassifier, ObliqueForestRegressor
 from otree.tree import ObliqueTreeClassifier, ObliqueTreeRegressor
 
 __all__ = [
+    "ObliqueBoostingClassifier",
+    "ObliqueBoostingRegressor",
     "ObliqueForestClassifier",
     "ObliqueForestRegressor",
     "ObliqueTreeClassifier",

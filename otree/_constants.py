@@ -261,3 +261,32 @@ VARIANCES_FOR_FREEDOM = 1.5
 # That penalty is scaled by the first, plus the second times the share of the error that is noise.
 CLEAN_PENALTY = 0.7
 NOISE_PENALTY = 3.0
+
+# Boosting. Its parameters have the other numbers.
+
+# The share of a scorecard that the trees start from. The whole would leave them its noise to undo.
+SCORECARD_SHARE = 0.5
+# Each gain is multiplied by a log-normal factor of this spread, so that the trees differ more.
+GAIN_NOISE = 0.3
+# A node draws at least so many columns, or a narrow table would leave its sums none to choose from.
+FEWEST_DRAWN = 8
+# A column has a bin for so many rows, and between 64 and 255 in all. Finer ones only cost time.
+ROWS_IN_A_BIN = 128
+# A ridge that stays in large nodes, whose correlations come from a sample.
+BOOSTED_RIDGE = 0.01
+# A cut of levels pays this share of a fitted number's chance gain for each level after the second.
+BOOSTED_FREEDOM_OF_A_LEVEL = 0.3
+# A level's own step is shrunk so many times harder than a leaf's, to sort or to weigh it.
+LEVEL_SHRINKAGE = 3.0
+# The share of the columns' past gains that each round forgets.
+FORGOTTEN_SHARE = 0.02
+# So many rows tell how long to boost. A table of this size is half trusted on which columns matter.
+ROWS_TO_JUDGE = 1000
+# A fall in validation loss counts as a change if it adds this share to all the fall so far.
+LEAST_PROGRESS = 1e-4
+# All the rows bear so many more rounds than the rest did, and an average bears more than one alone.
+MORE_ROUNDS = 1.2
+# The share of the booster that was validated, in its average with the one on all rows.
+VALIDATED_SHARE = 1 / 3
+# On Dask, at most so many samples get a booster each. More gain little, and slow prediction.
+MOST_BOOSTED_SAMPLES = 4

@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from otree import encoder, forest, multilabel, tree
+from otree import boosting, encoder, forest, multilabel, tree
 from otree._io.json_models import BASE_LEARNERS
 from otree._io.layout import MODELS, WRAPPERS, State
 from otree._io.state import default_parameters, get_state, is_own, set_state
@@ -14,7 +14,7 @@ from otree._io.storage import as_path, read_file, replace_file, serialise
 
 _CLASSES: dict[str, type] = {
     name: cls
-    for module in (tree, forest, encoder, multilabel)
+    for module in (tree, forest, boosting, encoder, multilabel)
     for name, cls in vars(module).items()
     if name in MODELS
 }
@@ -29,7 +29,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model : estimator
-        A tree, a forest, a `SymbolicEncoder`, or a multilabel wrapper over a tree or a forest.
+        A tree, a forest, a booster, a multilabel wrapper over one of them, or a `SymbolicEncoder`.
     path : str or path
 
     Raises
@@ -101,8 +101,8 @@ def _check_model(model: Any) -> str:
     name = type(model).__name__
     if not is_own(type(model)):
         raise TypeError(
-            f"save takes otree's own trees, forests, encoder and multilabel wrappers, not {name}. "
-            "Use pickle or joblib for other classes and for subclasses."
+            "save takes otree's own trees, forests, boosters, encoder and multilabel wrappers, "
+            f"not {name}. Use pickle or joblib for other classes and for subclasses."
         )
     if name in WRAPPERS:
         for learner in (model.estimator, *getattr(model, "estimators_", ())):
@@ -110,7 +110,7 @@ def _check_model(model: Any) -> str:
             if learner is not None and not (inner in BASE_LEARNERS and is_own(type(learner))):
                 raise TypeError(
                     f"This {name} wraps a {inner}, and save takes only wrappers over otree's own "
-                    "trees and forests. Use pickle or joblib."
+                    "trees, forests and boosters. Use pickle or joblib."
                 )
     check_is_fitted(model)
     if "_schema" not in vars(model):

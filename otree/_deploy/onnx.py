@@ -1,4 +1,4 @@
-"""Trees and forests as ONNX models."""
+"""Trees, forests and boosters as ONNX models."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,7 @@ _IR_VERSION = 9
 def export_onnx(
     model: Any, *, feature_names: Any = None, output: str | int | None = None
 ) -> "ModelProto":
-    """Return a tree or a forest as an ONNX model over the raw columns. Needs the `onnx` extra.
+    """Return a fitted model as an ONNX model over the raw columns. Needs the `onnx` extra.
 
     There is one input of shape [N, 1] for each column, under its name. A column whose levels are
     text is a string, with "" for missing. Any other is a double, with NaN for missing. Dates are
@@ -32,7 +32,7 @@ def export_onnx(
 
     Parameters
     ----------
-    model : tree or forest
+    model : tree, forest or booster
         A fitted model from otree, or scikit-learn's `FixedThresholdClassifier` or
         `TunedThresholdClassifierCV` around one, whose threshold then decides `label`.
     feature_names : list of str or None, default=None
@@ -61,7 +61,7 @@ def export_onnx(
         )
     check_bytes(8 * plan.width * sum(tree.node_count for tree in plan.fitted.trees))
     graph = Graph(names)
-    inputs = Inputs(graph, plan.fitted.schema, names, plan.used_features())
+    inputs = Inputs(graph, plan)
     mean = average(graph, inputs, plan)
     outputs = [x for each in plan.targets for x in _results(graph, mean, each, plan.decision)]
     helper = graph.onnx.helper

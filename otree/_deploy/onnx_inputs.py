@@ -1,13 +1,15 @@
 """The raw columns of an ONNX model, and the matrix that it makes of them."""
 
+from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from otree._deploy.onnx_graph import Graph
+from otree._deploy.plan import Plan
 from otree._deploy.values import foreign_levels
-from otree._model.schema import Kind, Schema
-from otree._typing import Ints
+from otree._model.schema import Kind
 
 
 class Inputs:
@@ -17,7 +19,8 @@ class Inputs:
     the levels that have a weight somewhere, and 0 for all others.
     """
 
-    def __init__(self, graph: Graph, schema: Schema, names: list[str], used: Ints) -> None:
+    def __init__(self, graph: Graph, plan: Plan) -> None:
+        schema, names, used = plan.fitted.schema, plan.names, plan.used_features()
         self._graph, self._schema, self._names = graph, schema, names
         self._levels = {column: self._foreign(column) for column in schema.levels}
         self.slot = np.zeros(schema.n_features, np.int64)  # by feature
@@ -31,7 +34,8 @@ class Inputs:
             features = levels[schema.column_of[levels] == column]
             self.slot[features], self.code[features] = len(slots), 1 + np.arange(len(features))
             first = schema.level_start[np.searchsorted(schema.categorical_columns, column)]
-            slots.append(self._look_up(column, [self._levels[column][i] for i in features - first]))
+            codes = self.code[plan.read_as[first : first + len(self._levels[column])]].tolist()
+            slots.append(self._look_up(column, codes))
         self.width = len(slots)
         self.matrix = graph("Concat", *slots, axis=1)
 
@@ -54,7 +58,7 @@ class Inputs:
         column = int(schema.column_of[feature])
         value = self._names[column]
         if schema.kinds[column] == Kind.ORDERED:
-            value = graph("Sub", self._look_up(column, self._levels[column]), 1.0)
+            value = graph("Sub", self._look_up(column, range(1, len(self._levels[column]) + 1)), 1.0)
             is_missing = graph("Less", value, 0.0)
         else:
             is_missing = graph("IsNaN", value)
@@ -64,14 +68,15 @@ class Inputs:
             return graph("Where", is_missing, schema.fill[feature], value)
         return graph.cast(is_missing, float)
 
-    def _look_up(self, column: int, levels: list[Any]) -> str:
-        """Each cell's index among these levels, from 1, or else 0. None can only be the last."""
+    def _look_up(self, column: int, codes: Sequence[int]) -> str:
+        """The code of each cell's level, or else 0."""
         graph, cells = self._graph, self._names[column]
+        levels = list(compress(self._levels[column], codes))
         if self._is_text(column):
             keys = {"keys_strings": [level or "" for level in levels]}
         else:
             numbers = np.array([np.nan if level is None else level for level in levels], float)
             keys = {"keys_tensor": graph.onnx.numpy_helper.from_array(numbers)}
-        codes = list(range(1, len(levels) + 1))
+        codes = list(filter(None, codes))
         options: dict[str, Any] = {"values_int64s": codes, "default_int64": 0, **keys}
         return graph.cast(graph("LabelEncoder", cells, domain="ai.onnx.ml", **options), float)

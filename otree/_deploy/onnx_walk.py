@@ -26,7 +26,7 @@ def average(op: Graph, inputs: Inputs, plan: Plan) -> str:
     """
     ensembles, alike = plan.fitted.ensembles, dict[Any, list[int]]()
     for index, each in enumerate(ensembles):
-        shape = len(each.members), each.start is None, each.members[0].terms is None
+        shape = each.n_trees, each.start is None, each.trees[0].terms is None
         alike.setdefault((each.link, each.scale, shape), []).append(index)
     walks = [_Walk(op, inputs, plan, [ensembles[i] for i in each]) for each in alike.values()]
     order = np.argsort(np.concatenate(list(alike.values())))
@@ -138,7 +138,7 @@ class _Walk:
     def predict(self, rows: str) -> str:
         """The result of each pair of a row and an ensemble."""
         op, first = self._op, self.ensembles[0]
-        scores, n_members = self._scores(rows), len(first.members)
+        scores, n_members = self._scores(rows), first.n_trees
         if not first.is_single_tree:
             each = op("Reshape", scores, [-1, len(summed_trees(first)), self._n_scores])
             scores = op.add_in_order(op("Slice", each, [0], [n_members], [1]))

@@ -109,6 +109,12 @@ class Plan:
         start = np.searchsorted(index[order], np.arange(constant.size + 1))
         return Member(tree, splits, _sums(schema, terms, start, order), constant)
 
+    @cached_property
+    def read_as(self) -> Ints:
+        """By feature, the one that the trees read it as."""
+        read_as, size = self.fitted.ensembles[0].read_as, self.fitted.schema.n_features
+        return np.arange(size) if read_as is None else read_as[:size]
+
     def used_features(self) -> Ints:
         sums = (x for member in self.members.values() for x in (member.splits, member.models) if x)
         return np.unique(np.concatenate([each.feature[each.has_feature] for each in sums]))
@@ -116,7 +122,7 @@ class Plan:
 
 def summed_trees(ensemble: Ensemble) -> list[FlatTree]:
     """The members, and after them any base and offset as a tree of one leaf."""
-    return [*ensemble.members, *filter(None, [ensemble.start])]
+    return [*ensemble.trees, *filter(None, [ensemble.start])]
 
 
 def make_plan(model: Any, caller: str, feature_names: Any, output: Any) -> Plan:

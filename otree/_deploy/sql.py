@@ -1,4 +1,4 @@
-"""A tree or a forest as one SQL query."""
+"""A tree, a forest or a booster as one SQL query."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -26,7 +26,7 @@ def export_sql(
     feature_names: Any = None,
     output: str | int | None = None,
 ) -> str:
-    """Return one query that scores the raw columns of a table with a tree or a forest.
+    """Return one query that scores the raw columns of a table with a fitted model.
 
     NULL, NaN and the empty string are missing. Dates are read from the dialect's timestamp or date
     type, and durations from its interval type. SQLite has neither: it needs ISO 8601 text for
@@ -34,7 +34,7 @@ def export_sql(
 
     Parameters
     ----------
-    model : tree or forest
+    model : tree, forest or booster
         A fitted model from otree, or scikit-learn's `FixedThresholdClassifier` or
         `TunedThresholdClassifierCV` around one, whose threshold then decides `prediction`.
     table : str or tuple of str
@@ -114,6 +114,8 @@ def _check_outputs(given: Any, plan: Plan) -> list[str]:
         raise ValueError(f"outputs must name at least one output, and none twice, not {given!r}.")
     if "probabilities" in outputs and not plan.fitted.has_classes:
         raise ValueError(f"outputs has 'probabilities', which {plan.fitted.name} does not predict.")
+    if "leaf" in outputs and plan.fitted.is_booster:
+        raise ValueError(f"outputs has 'leaf', which is for trees and forests, not {plan.fitted.name}.")
     return outputs
 
 

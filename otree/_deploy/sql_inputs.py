@@ -3,7 +3,9 @@
 import re
 from typing import Any
 
-from otree._deploy.dialects.base import Dialect
+import numpy as np
+
+from otree._deploy.dialects.base import Dialect, Expressions
 from otree._deploy.plan import Plan
 from otree._deploy.values import date_levels, foreign_levels
 from otree._model.schema import DATES, Kind
@@ -16,15 +18,38 @@ class CellReader:
         self._schema, self._names, self._sql = plan.fitted.schema, plan.names, sql
         self._aliases: dict[int, str] = {}
         self._levels: dict[int, dict[Any, Any]] = {}
+        # A booster reads each feature thousands of times, so it gets them from a step of their own.
+        self.features: Expressions = {}
+        self._is_booster, self._read_as = plan.fitted.is_booster, plan.read_as
 
     def value(self, feature: int) -> str:
         cell = self._alias(int(self._schema.column_of[feature]))
-        return f"COALESCE({cell}, {self._sql.number(float(self._schema.fill[feature]))})"
+        value = f"COALESCE({cell}, {self._sql.number(float(self._schema.fill[feature]))})"
+        if not self._is_booster:
+            return value
+        self.features[f"{cell}_filled"] = value
+        return f"{cell}_filled"
 
     def any_of(self, features: list[int]) -> str:
         """True if one of these indicators of a column is on. Otherwise false or NULL."""
         if not features:
             return "FALSE"
+        if self._is_booster and features[0] >= self._schema.n_numeric:
+            return f"{self._group(features[0])} IN ({self._sql.constants(features)})"
+        return self._any_level(features)
+
+    def _group(self, feature: int) -> str:
+        """A column with the feature that each cell of this feature's column is read as."""
+        column = int(self._schema.column_of[feature])
+        if (alias := f"{self._alias(column)}_group") not in self.features:
+            groups: dict[int, list[int]] = {}
+            for level in np.flatnonzero(self._schema.column_of == column).tolist():
+                groups.setdefault(int(self._read_as[level]), []).append(level)
+            whens = (f"WHEN {self._any_level(x)} THEN {first}" for first, x in groups.items())
+            self.features[alias] = f"CASE {' '.join(whens)} END"
+        return alias
+
+    def _any_level(self, features: list[int]) -> str:
         column = int(self._schema.column_of[features[0]])
         levels = [self._schema.feature(feature).level for feature in features]
         cell, tests = self._alias(column), []

@@ -7,9 +7,12 @@ from otree._deploy.dialects.base import Dialect, Steps
 from otree._deploy.plan import Plan, Target
 from otree._deploy.sql_inputs import CellReader
 from otree._deploy.sql_trees import TreeWriter
+from otree._model.ensemble import Ensemble
 from otree._model.indicators import with_first_class
 from otree._model.links import LARGEST_LOG, Link
 from otree._model.tree import FlatTree
+
+_TREES_IN_A_STEP = 100
 
 
 class Scoring:
@@ -17,7 +20,7 @@ class Scoring:
 
     def __init__(self, plan: Plan, sql: Dialect, cells: CellReader) -> None:
         self._plan, self._sql, self._cells = plan, sql, cells
-        self._steps: Steps = {"leaves": {}, "scores": {}}
+        self._steps: Steps = {"features": cells.features, "leaves": {}, "scores": {}}
 
     def _writer(self, tree: FlatTree) -> TreeWriter:
         return TreeWriter(
@@ -27,16 +30,13 @@ class Scoring:
     def write(self, outputs: list[str]) -> tuple[Steps, list[str]]:
         """The steps, and an expression for each column of the outputs."""
         plan, targets = self._plan, self._plan.targets
-        trees = list(map(self._writer, plan.fitted.trees))
-        first, ensemble = trees[0], plan.fitted.ensembles[0]
+        trees = [self._writer(tree) for each in plan.fitted.ensembles for tree in each.members]
+        first, ensemble = self._writer(plan.fitted.trees[0]), plan.fitted.ensembles[0]
         is_alone = len(trees) == 1 and ensemble.is_single_tree and ensemble.link is Link.IDENTITY
         is_direct = is_alone and not first.member.tree.is_scorecard  # a leaf has the prediction
         if outputs == ["prediction"] and is_direct and len(targets) == 1:
             return {}, [first.cases(partial(self._leaf_prediction, first, targets[0]), "  ")]
-        leaves = [
-            self._define("leaves", f"leaf{i}", tree.cases(str, "    "))
-            for i, tree in enumerate(trees)
-        ]
+        leaves = [self._leaf("leaves", i, tree) for i, tree in enumerate(trees)]
         columns = {"leaf": leaves}
         if "probabilities" in outputs or ("prediction" in outputs and not is_direct):
             means = self._means(self._predict(trees, leaves))
@@ -53,6 +53,9 @@ class Scoring:
         self._steps.setdefault(step, {})[alias] = expression
         return alias
 
+    def _leaf(self, step: str, number: int, tree: TreeWriter) -> str:
+        return self._define(step, f"leaf{number}", tree.cases(str, "    "))
+
     def _leaf_prediction(self, tree: TreeWriter, target: Target, node: int) -> str:
         if not target.labels:
             return tree.leaf_score(None, target.columns.start, node)
@@ -67,6 +70,8 @@ class Scoring:
         results = []
         for i, ensemble in enumerate(self._plan.fitted.ensembles):
             own = self._add_up("members", f"part{i}_", list(islice(scores, len(ensemble.members))))
+            if ensemble.stack is not None:
+                own = self._add_stack(own, ensemble)
             if ensemble.scale != 1:
                 own = [f"({total}) * {self._sql.number(ensemble.scale)}" for total in own]
             if ensemble.start is not None:
@@ -76,6 +81,25 @@ class Scoring:
                 own = [self._define("ensembles", f"whole{i}_{k}", x) for k, x in enumerate(own)]
             results.append(self._invert_link(i, ensemble.link, own))
         return results
+
+    def _add_stack(self, totals: list[str], ensemble: Ensemble) -> list[str]:
+        """A few trees in each step, because a step can have only so many columns and terms."""
+        trees = list(enumerate(ensemble.trees))[len(ensemble.members) :]
+        for first in range(0, len(trees), _TREES_IN_A_STEP):
+            parts = [totals] if totals else []
+            for number, tree in trees[first : first + _TREES_IN_A_STEP]:
+                writer = self._writer(tree)
+                values = [partial(writer.leaf_score, None, k) for k in range(ensemble.n_scores)]
+                if len(values) == 1:
+                    parts.append([writer.cases(values[0], "    ")])
+                else:
+                    leaf = self._leaf(f"leaves_from{first}", number, writer)
+                    parts.append([writer.by_leaf(leaf, value) for value in values])
+            totals = [
+                self._define(f"trees_from{first}", f"sum{k}_from{first}", "\n    + ".join(terms))
+                for k, terms in enumerate(zip(*parts, strict=True))
+            ]
+        return totals
 
     def _scores(self, tree: TreeWriter, leaf: str) -> list[str]:
         scores = []

@@ -137,7 +137,8 @@ def add_score_contributions(
     ensemble: Ensemble, schema: Schema, table: Encoded, total: Floats
 ) -> Floats:
     """Add an ensemble's contributions to rows by columns by scores, and return its baseline."""
-    parts = [(tree, ensemble.scale) for tree in ensemble.members]
+    table = ensemble.regrouped(replace(table, numeric=in_memory(table.numeric)))
+    parts = [(tree, ensemble.scale) for tree in ensemble.trees]
     parts += [] if ensemble.start is None else [(ensemble.start, 1.0)]
     baselines = [Attribution(tree, schema, table).add_contributions(total, x) for tree, x in parts]
     return np.sum(baselines, axis=0)  # type: ignore[no-any-return]
@@ -149,7 +150,7 @@ def add_prediction_contributions(
     """Like `add_score_contributions`, but after the link, where a forest takes its mean."""
     if (link := ensemble.link) is Link.IDENTITY:
         return add_score_contributions(ensemble, schema, table, total)
-    parts = np.zeros((*total.shape[:2], ensemble.members[0].n_scores))
+    parts = np.zeros((*total.shape[:2], ensemble.n_scores))
     baseline = add_score_contributions(ensemble, schema, table, parts)
     step = max(_TERMS_AT_ONCE // total[0].size, 1)
     for rows in (slice(first, first + step) for first in range(0, len(total), step)):

@@ -59,7 +59,7 @@ class Explanation:
     score: Floats
     _classes: list[str]
     _labels: Array | None
-    _single: tuple[Attribution, RuleWriter] | None  # None for a forest
+    _single: tuple[Attribution, RuleWriter] | None  # None for many trees
 
     def __len__(self) -> int:
         return len(self.prediction)
@@ -72,7 +72,7 @@ class Explanation:
     def path(self, row: int) -> list[Step]:
         """Return the splits that the row at this position passed, from the root down."""
         if self._single is None:
-            raise TypeError("A forest has no single path. Explain one of its estimators_.")
+            raise TypeError("A model of many trees has no single path. For a forest, explain one of its estimators_.")
         attribution, rules = self._single
         _, children, columns, shares = attribution.shares(np.array([self._row(row)]))
         by_child: dict[int, dict[str, float]] = {}
@@ -203,13 +203,13 @@ def explain(
     columns that moved the row towards the child, in proportion to weight * (value - mean).
     The terms of a leaf model go to their own columns.
 
-    A tree with a scorecard is explained on the scale on which it adds up, such as log odds. A
+    A scorecard or a booster is explained on the scale on which it adds up, such as log odds. A
     forest averages predictions, so each tree's contributions are first rescaled to the change in
     that tree's prediction.
 
     Parameters
     ----------
-    model : tree or forest
+    model : tree, forest or booster
         A fitted model from otree. A forest's contributions are the mean of its trees'.
     X : table
         The rows to explain.
@@ -224,8 +224,8 @@ def explain(
         Print it to read the first rows. It has:
 
         - ``prediction``: the result of `predict_proba`, or of `predict` for a regressor.
-        - ``scale``: that of the next three. It is "probability" or "target", or for a tree with
-          a scorecard "log odds", "softmax" or "log".
+        - ``scale``: that of the next three. It is "probability" or "target", or for a scorecard
+          or a booster "log odds", "softmax" or "log".
         - ``score``: the prediction on that scale.
         - ``baseline``: the score before any column is read, as a number or one for each class.
         - ``contributions``: an array of rows by input columns, and by classes for a classifier.
@@ -267,10 +267,9 @@ def explain(
         total /= len(fitted.ensembles)
         baseline /= len(fitted.ensembles)
     else:
-        total, scale = np.zeros((*shape[:2], fitted.trees[0].n_scores)), _SCALES[ensemble.link]
+        total, scale = np.zeros((*shape[:2], ensemble.n_scores)), _SCALES[ensemble.link]
         baseline = add_score_contributions(ensemble, schema, table, total)
-        leaves = [tree.apply(table) for tree in ensemble.members]
-        score = ensemble.scores(table, np.arange(shape[0]), leaves)
+        score = fitted.scores(table)
         if ensemble.link is Link.LOGIT:  # each of two classes gets its own log odds
             total, baseline, score = (each * [-1, 1] for each in (total, baseline, score))
     if fitted.is_single_tree:

@@ -12,14 +12,16 @@ from otree._parameters import refuse
 from otree._typing import Array
 
 
-def _is_forest(model: Any) -> bool:
+def _has_many_trees(model: Any) -> bool:
     """Works on an unfitted model too."""
     return hasattr(type(model), "_as_model") and hasattr(model, "n_estimators")
 
 
 def _refuse(model: Any, caller: str, wanted: str) -> TypeError:
     advice = ""
-    if _is_forest(model):
+    if _has_many_trees(model) and hasattr(model, "learning_rate"):
+        advice = " Use explain, or fit a tree with leaf_model='additive' for a model to read."
+    elif _has_many_trees(model):
         advice = " Pass one of its trees, such as forest.estimators_[0]."
     elif type(model) in THRESHOLD_CLASSIFIERS:
         advice = " Pass its estimator_, which gives the same probabilities."
@@ -32,7 +34,7 @@ def _refuse(model: Any, caller: str, wanted: str) -> TypeError:
 
 def one_tree(model: Any, caller: str, *, thresholds: bool = False) -> FittedModel:
     inner = unwrap(model)[0] if thresholds else model
-    if not hasattr(type(inner), "_as_model") or _is_forest(inner):
+    if not hasattr(type(inner), "_as_model") or _has_many_trees(inner):
         raise _refuse(inner, caller, "a single tree")
     fitted = tree_or_forest(model, caller, thresholds=thresholds)
     if not fitted.is_single_tree:
@@ -44,7 +46,7 @@ def tree_or_forest(model: Any, caller: str, *, thresholds: bool = False) -> Fitt
     """With `thresholds`, a scikit-learn wrapper that sets one becomes the result's `decision`."""
     model, wrapper = unwrap(model) if thresholds else (model, None)
     if not hasattr(type(model), "_as_model"):
-        raise _refuse(model, caller, "a tree or a forest")
+        raise _refuse(model, caller, "a tree, a forest or a booster")
     fitted: FittedModel = model._as_model()
     return fitted if wrapper is None else replace(fitted, decision=read_decision(wrapper, fitted))
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,6 +121,24 @@ class FitConfig:
         return Context(features, criterion, self.options | options, self.sign, max_rows, monitor)
 
 
+def default_tree(**changed: Any) -> Any:
+    """The parameters of a tree that a fit grows for its own ends. Nobody reads it, so none rounds."""
+    none = "splitter_params", "max_depth", "max_leaf_nodes", "max_features", "monotonic_cst"
+    zero = "ccp_alpha", "refine", "min_weight_fraction_leaf", "min_impurity_decrease"
+    usual = {
+        "criterion": "entropy",
+        "splitter": "lda",
+        "feature_selection": "forward",
+        "max_terms": "auto",
+        "weight_digits": None,
+        "prune": "auto",
+        "prune_confidence": constants.USUAL_CONFIDENCE,
+        "min_samples_split": 2,
+        "min_samples_leaf": 1,
+    }
+    return SimpleNamespace(**dict.fromkeys(none) | dict.fromkeys(zero, 0) | usual | changed)
+
+
 def needs_one_output(tree: Any) -> list[str]:
     """The parameters whose values rule out several outputs."""
     items = _FOR_ONE_OUTPUT.items()
@@ -137,16 +156,11 @@ class TableSize(NamedTuple):
     weight: float
 
 
-def make_config(
-    tree: Any, training: TrainingSet, drawn_from: TrainingSet | None = None
-) -> FitConfig:
-    """Read the parameters of a tree estimator.
-
-    For a forest's member, `drawn_from` has all the rows, and a share of the rows is one of those.
-    """
+def table_size(training: TrainingSet, drawn_from: TrainingSet | None = None) -> TableSize:
+    """For a forest's member, `drawn_from` has all the rows, and a share of the rows is of those."""
     whole = drawn_from or training
     count = whole.of_rows(whole.weights.count).sum()
-    size = TableSize(
+    return TableSize(
         training.table.schema,
         training.has_classes,
         training.n_classes,
@@ -154,7 +168,13 @@ def make_config(
         float(f"{count:.12g}"),  # the shares of copies add up inexactly
         training.weights.weight.sum(),
     )
-    return configure(tree, size, is_in_forest=drawn_from is not None)
+
+
+def make_config(
+    tree: Any, training: TrainingSet, drawn_from: TrainingSet | None = None
+) -> FitConfig:
+    """Read the parameters of a tree estimator."""
+    return configure(tree, table_size(training, drawn_from), is_in_forest=drawn_from is not None)
 
 
 def _check_metric(tree: Any, has_classes: bool) -> str:

@@ -11,13 +11,12 @@ for mistyped, and fitted as the nearest ordinary value, if all of these hold:
 
 import math
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import otree._constants as constants
-from otree._fitting.config import FitConfig, make_config
+from otree._fitting.config import FitConfig, default_tree, make_config
 from otree._fitting.driver import fit_tree
 from otree._fitting.training_set import TrainingSet
 from otree._input.summary import summarise
@@ -26,22 +25,6 @@ from otree._parallel.threads import ThreadPool
 from otree._typing import Floats, Mask
 
 _ROWS_IN_A_WARNING = 5
-_RULE_FINDER = SimpleNamespace(
-    **dict.fromkeys(("splitter_params", "max_depth", "max_leaf_nodes", "max_features"), None),
-    **dict.fromkeys(
-        ("ccp_alpha", "refine", "min_weight_fraction_leaf", "min_impurity_decrease"), 0
-    ),
-    criterion="entropy",
-    splitter="lda",
-    feature_selection="forward",
-    max_terms="auto",
-    weight_digits=None,
-    prune="auto",
-    prune_confidence=constants.USUAL_CONFIDENCE,
-    min_samples_split=2,
-    min_samples_leaf=1,
-    monotonic_cst=None,
-)
 
 
 class TargetGuard(NamedTuple):
@@ -149,6 +132,6 @@ def _reach(distance: Floats, evidence: Floats, n_largest: float) -> float:
 def _has_a_rule(training: TrainingSet, is_far: Mask) -> bool:
     """Whether a default tree picks out most of the far rows."""
     task = replace(training, y=is_far.astype(np.int32), n_classes=2)
-    model = fit_tree(task, make_config(_RULE_FINDER, task), 0, ThreadPool())
+    model = fit_tree(task, make_config(default_tree(), task), 0, ThreadPool())
     is_found = model.predict_classes(training.table.raw)[is_far]
     return bool(np.average(is_found, weights=training.weights.evidence[is_far]) > 0.5)

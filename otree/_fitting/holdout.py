@@ -1,9 +1,10 @@
 """Pruning by rows that the tree was not grown on."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 import otree._constants as constants
 from otree._fitting.config import FitConfig
@@ -36,21 +37,29 @@ def add_along_paths(
     return errors
 
 
+def deal(training: TrainingSet, seed: Any) -> Ints:
+    """Each row's place in the order of the targets, with ties at random. -1 if it takes no part.
+
+    Copies have the place of the first of them, or one held out would be judged by the others.
+    """
+    rows, key = training.rows, training.weights.key
+    if key is not None:
+        _, first, copy_of = np.unique(key[rows], return_index=True, return_inverse=True)
+        originals = rows = rows[first]
+    rows = check_random_state(seed).permutation(rows)
+    place = np.full(len(training.y), -1)
+    place[rows[np.argsort(training.y[rows], kind="stable")]] = np.arange(len(rows))
+    if key is not None:
+        place[training.rows] = place[originals[copy_of]]
+    return place
+
+
 def folds(training: TrainingSet, n_folds: int, seed: int) -> Ints:
     """A fold for each row, or -1 if it takes no part. Classes and targets are spread evenly."""
     random = np.random.RandomState(seed)
-    rows, key = training.rows, training.weights.key
-    if key is not None:  # copies go with the first of them, or they would judge themselves
-        _, first, copy_of = np.unique(key[rows], return_index=True, return_inverse=True)
-        originals = rows = rows[first]
-    rows = random.permutation(rows)
-    rows = rows[np.argsort(training.y[rows], kind="stable")]
-    hands = np.argsort(random.random_sample((len(rows) // n_folds + 1, n_folds)))
-    fold = np.full(len(training.y), -1)
-    fold[rows] = hands.ravel()[: len(rows)]
-    if key is not None:
-        fold[training.rows] = fold[originals[copy_of]]
-    return fold
+    place = deal(training, random)
+    hands = np.argsort(random.random_sample(((place.max() + 1) // n_folds + 1, n_folds)))
+    return np.where(place < 0, -1, hands.ravel()[place])
 
 
 def prune(training: TrainingSet, config: FitConfig, grow: Grow, seed: int) -> tuple[Grown, Mask]:

@@ -131,14 +131,14 @@ class TrainingSet(Labelled):
         weights = weigh(table.raw, table.row_keys, y, n_classes, weight, may_count=may_count)
         return replace(self, weights=weights)
 
-    def only(self, is_kept: Mask) -> "TrainingSet":
-        return replace(self, weights=self.weights.repeated(is_kept))
+    def only(self, kept: Mask | Floats) -> "TrainingSet":
+        """With these rows, or this share of each."""
+        return replace(self, weights=self.weights.repeated(kept))
 
 
 def table_options(estimator: Any) -> TableOptions:
-    return TableOptions(
-        estimator.categorical_features, estimator.n_jobs, keep_rows_apart=estimator.prune is None
-    )
+    is_unpruned = getattr(estimator, "prune", "auto") is None
+    return TableOptions(estimator.categorical_features, estimator.n_jobs, is_unpruned)
 
 
 def read_training_set(

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from otree._io import layout
+from otree._io.json_boosters import read_booster, write_booster
 from otree._io.json_forests import FOREST_KEYS, read_forest, write_forest
 from otree._io.json_schemas import read_schema, write_schema
 from otree._io.json_targets import read_targets, write_targets
@@ -22,12 +23,12 @@ from otree._io.json_values import (
     write_value,
 )
 from otree._io.json_wrappers import read_wrapper, wrapper_keys, write_wrapper
-from otree._io.layout import FORESTS, LINK, MEMBERS, OUTPUT, SCHEMA, TREE, TREES, WRAPPERS, State
+from otree._io.layout import BOOSTERS, FORESTS, LINK, MEMBERS, OUTPUT, SCHEMA, TREE, TREES, WRAPPERS, State
 from otree._loss.losses import LOSSES
 
 Names: TypeAlias = Mapping[str, Collection[str]]  # of the parameters, by class
 
-BASE_LEARNERS = ("ObliqueTreeClassifier", "ObliqueForestClassifier")
+BASE_LEARNERS = ("ObliqueTreeClassifier", "ObliqueForestClassifier", "ObliqueBoostingClassifier")
 _OUTPUTS = ("default", "pandas", "polars")
 
 
@@ -43,6 +44,8 @@ def write_model(name: str, state: State, names: Names, left_out: dict[str, str])
         if "_class_shares" in state:
             record["class_shares"] = write_array(state["_class_shares"])
         return record | {"link": state[LINK], "tree": write_tree(state[TREE])}
+    if name in BOOSTERS:
+        return record | write_booster(state)
     if name == "SymbolicEncoder":
         return record | {"output": state[OUTPUT]}
     record |= write_wrapper(name, state) if name in WRAPPERS else write_forest(state)
@@ -118,6 +121,8 @@ def _keys(name: str, *, is_member: bool) -> tuple[list[str], list[str]]:
         keys += ["schema", "classes"] if name in (*BASE_LEARNERS, *WRAPPERS) else ["schema"]
     if name in WRAPPERS:
         return [*keys, "members", *wrapper_keys(name)], []
+    if name in BOOSTERS:
+        return [*keys, "booster"], []
     names = ["output_names"] * (name in TREES + FORESTS and not is_member)
     if name in FORESTS:
         return [*keys, "members"], [*names, *FOREST_KEYS]
@@ -154,6 +159,8 @@ def _read_state(name: str, data: Any, names: Names, schema: State, targets: Stat
                 expect(is_fitting and ((shares >= 0) & (shares <= 1)).all(), "each class needs one")
         fitted_with = _read_fitted_with(data, state)
         return state | {TREE: tree, LINK: data["link"], "_fitted_with": fitted_with}
+    if name in BOOSTERS:
+        return state | read_booster(data, schema, targets.get("classes_"))
     if name == "SymbolicEncoder":
         expect(data["output"] in (None, *_OUTPUTS), "output is not a kind of table")
         expect(state.get("sparse_output", "auto") in ("auto", True, False), "bad sparse_output")

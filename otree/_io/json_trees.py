@@ -1,6 +1,6 @@
 """A tree in a saved file. Reading checks everything that the kernels and the exports assume."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from operator import itemgetter
 from typing import Any
 
@@ -61,22 +61,28 @@ def check_lengths(part: State, keys: Iterable[str], size: int) -> None:
 
 def check_splits(tree: State, n_features: int) -> int:
     """Check the arrays that every tree has, and return the number of nodes."""
-    left, right = tree["children_left"], tree["children_right"]
-    n_nodes, by_term = len(left), {key for key in TREE_ARRAYS if key.startswith("term_")}
-    check_lengths(tree, TREE_ARRAYS.keys() - by_term, n_nodes)
-    check_lengths(tree, by_term - {"term_start"}, len(tree["term_feature"]))
-    _check_entries(tree, "term_start", "term_feature", n_nodes, n_features)
+    n_nodes = check_nodes(tree, TREE_ARRAYS.keys(), n_features, [0])
+    for key in ("impurity", "n_node_samples", "sample_weight", "evidence", "margin"):
+        expect((tree[key] >= 0).all(), f"{key} is negative")
+    expect((tree["weighted_n_node_samples"] > 0).all(), "a node has no weight")
+    return n_nodes
+
+
+def check_nodes(part: State, keys: Set[str], n_features: int, roots: Any) -> int:
+    """Check the lengths of these arrays and the splits below the roots, and count the nodes."""
+    left, right = part["children_left"], part["children_right"]
+    n_nodes, by_term = len(left), {key for key in keys if key.startswith("term_")}
+    check_lengths(part, keys - by_term, n_nodes)
+    check_lengths(part, by_term - {"term_start"}, len(part["term_feature"]))
+    _check_entries(part, "term_start", "term_feature", n_nodes, n_features)
     splits = np.flatnonzero(left != -1)
     expect(np.array_equal(left == -1, right == -1), "a node has one child")
     children = np.stack([left[splits], right[splits]])
     expect((children > splits).all(), "a child comes before its parent, so there may be a cycle")
-    is_whole = n_nodes and np.array_equal(np.sort(children, axis=None), np.arange(1, n_nodes))
+    is_whole = np.array_equal(np.sort(np.r_[roots, children.ravel()]), np.arange(n_nodes))
     expect(is_whole, "every node but the root must be the child of exactly one node")
-    has_terms = np.diff(tree["term_start"]) > 0
+    has_terms = np.diff(part["term_start"]) > 0
     expect(np.array_equal(has_terms, left != -1), "a split has no terms, or a leaf has some")
-    for key in ("impurity", "n_node_samples", "sample_weight", "evidence", "margin"):
-        expect((tree[key] >= 0).all(), f"{key} is negative")
-    expect((tree["weighted_n_node_samples"] > 0).all(), "a node has no weight")
     return n_nodes
 
 

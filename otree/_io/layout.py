@@ -15,12 +15,14 @@ VERSION = 3
 # The entries of a state that stand in for private attributes.
 SCHEMA, TREE, LINK = "otree.schema", "otree.tree", "otree.link"
 MEMBERS, OUTPUT, VERSION_KEY = "otree.members", "otree.output", "otree.version"
+BOOSTER = "otree.booster"
 VERSION_ENTRY = {VERSION_KEY: VERSION}
 
 TREES = ("ObliqueTreeClassifier", "ObliqueTreeRegressor")
 FORESTS = ("ObliqueForestClassifier", "ObliqueForestRegressor")
+BOOSTERS = ("ObliqueBoostingClassifier", "ObliqueBoostingRegressor")
 WRAPPERS = ("BinaryRelevance", "LabelPowerset", "OutputCodes", "PairwiseRanking", "RandomLabelsets")
-MODELS = (*TREES, *FORESTS, "SymbolicEncoder", *WRAPPERS)
+MODELS = (*TREES, *FORESTS, *BOOSTERS, "SymbolicEncoder", *WRAPPERS)
 # What a fitted tree shows must not follow a later `set_params`, so it keeps its own copy of these.
 FITTED_WITH = "categorical_features", "criterion", "max_features"
 
@@ -42,10 +44,13 @@ SCHEMA_ARRAYS = {
     **dict.fromkeys(("fill", "minimum", "maximum"), _FLOATS),
     "with_missing": Stored(np.intp),
 }
-TREE_ARRAYS = {
+_SPLITS = {
     **dict.fromkeys(("children_left", "children_right", "term_feature"), _INDICES),
     "term_start": _STARTS,
     **dict.fromkeys(("threshold", "term_weight", "term_mean", "term_spread"), _FLOATS),
+}
+TREE_ARRAYS = {
+    **_SPLITS,
     **dict.fromkeys(("weighted_n_node_samples", "n_node_samples", "evidence"), _FLOATS),
     **dict.fromkeys(("sample_weight", "impurity", "margin"), _FLOATS),
 }
@@ -64,6 +69,14 @@ TREE_RECORDS = {
     "distribution": {"feature": _INDICES, "quantiles": _MATRIX},
     "indicators": _ENTRIES | {"output_start": _STARTS},
 }
+
+# A booster also has `stack`, `scorecards`, `criterion`, `link` and `scale`.
+BOOSTER_ARRAYS = {
+    **dict.fromkeys(("base", "validation_score"), _FLOATS),
+    "stages": _STARTS,
+    "read_as": _INDICES,  # empty if each level is read as itself
+}
+STACK_ARRAYS = _SPLITS | {"root": _INDICES, "constant": _MATRIX, "gain": _FLOATS}
 
 # The fitted arrays of each multilabel wrapper. A file drops the final underscore.
 _FREQUENCY, _LABEL_SETS = {"label_frequency_": _FLOATS}, {"label_sets_": Stored(bool, 2)}

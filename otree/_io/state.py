@@ -14,16 +14,18 @@ import numpy as np
 import scipy.sparse as sp
 
 from otree._io import layout
-from otree._io.layout import LINK, MEMBERS, OUTPUT, SCHEMA, TREE, State
+from otree._io.layout import BOOSTER, LINK, MEMBERS, OUTPUT, SCHEMA, TREE, State
 from otree._io.migrations import migrate_state
 from otree._model.ensemble import Ensemble
 from otree._model.indicators import Indicators
 from otree._model.links import Link
 from otree._model.schema import Schema
+from otree._model.stack import Stack
 from otree._model.terms import Terms
 from otree._model.tree import Distribution, FlatTree, Shrinkage
 
 _FROM_SCHEMA = ("_schema", "n_features_in_", "feature_names_in_")
+_OF_A_BOOSTER = {"stages": "_stages", "criterion": "_criterion", "validation_score": "validation_score_"}
 _RECORDS: dict[str, type] = {"terms": Terms, "distribution": Distribution, "indicators": Indicators}
 
 
@@ -84,17 +86,43 @@ def _restore_tree(state: State) -> FlatTree:
     return FlatTree(**parts, compact_value=value, compact_constant=constant)
 
 
+def _describe_booster(state: State) -> State:
+    """Takes its attributes out of the state."""
+    ensemble = state.pop("_ensemble")
+    return {
+        "scorecards": list(map(_describe_tree, ensemble.members)),
+        "stack": {key: getattr(ensemble.stack, key) for key in layout.STACK_ARRAYS},
+        "link": ensemble.link.value,
+        "base": ensemble.base,
+        "scale": ensemble.scale,
+        "read_as": np.empty(0, np.int32) if ensemble.read_as is None else ensemble.read_as,
+    } | {key: state.pop(name) for key, name in _OF_A_BOOSTER.items()}
+
+
+def _restore_booster(state: State) -> State:
+    """Its attributes."""
+    ensemble = Ensemble(
+        tuple(map(_restore_tree, state["scorecards"])),
+        Link(state["link"]),
+        state["base"],
+        scale=state["scale"],
+        stack=Stack(**state["stack"]),
+        read_as=state["read_as"] if len(state["read_as"]) else None,
+    )
+    return {"_ensemble": ensemble} | {name: state[key] for key, name in _OF_A_BOOSTER.items()}
+
+
 def _describe_schema(schema: Schema) -> State:
     return {each.name: getattr(schema, each.name) for each in fields(schema)}
 
 
 def _describe(model: Any, *, is_member: bool) -> State:
     state = dict(vars(model))
-    if ensemble := state.pop("_ensemble", None):
+    if "_stages" in state:
+        state[BOOSTER] = _describe_booster(state)
+    elif ensemble := state.pop("_ensemble", None):
         if not ensemble.is_single_tree:
-            raise ValueError(
-                "The stored format holds a single tree, with no base, offset or scale."
-            )
+            raise ValueError("A tree is stored with no base, offset, scale or other members.")
         state |= {TREE: _describe_tree(ensemble.members[0]), LINK: ensemble.link.value}
     if _own_class(model).__name__ == "SymbolicEncoder":
         state[OUTPUT] = state.pop("_output", None)
@@ -133,6 +161,8 @@ def _restore(model: Any, state: State, shared: State) -> None:
         attributes["_ensemble"] = Ensemble((_restore_tree(tree),), Link(attributes.pop(LINK)))
         fitted_with = attributes.get("_fitted_with", {})
         attributes["_fitted_with"] = {x: attributes[x] for x in layout.FITTED_WITH} | fitted_with
+    if booster := attributes.pop(BOOSTER, None):
+        attributes.update(_restore_booster(booster))
     if output := attributes.pop(OUTPUT, None):
         model.set_output(transform=output)
     if MEMBERS in attributes:

@@ -10,6 +10,7 @@ from otree._kernels.common cimport (
     COARSE, ROUNDING, TIE, Monitor, clip, exceeds, float64_t, intp_t, mix,
 )
 from otree._kernels.data cimport Node, Sample, Targets
+from otree._kernels.simd cimport exponentiate
 
 include "criteria/criterion.pxi"
 include "criteria/quadratic.pxi"

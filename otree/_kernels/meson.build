@@ -34,7 +34,7 @@ shared = custom_target(
 py.extension_module('_shared', shared, install: true, subdir: 'otree/_kernels')
 simd = static_library(
   'simd',
-  ['simd.c', 'gram.c'],
+  ['simd.c', 'gram.c', 'boosting/loops.c'],
   c_args: c_args,
   dependencies: [py.dependency(), libm],
   gnu_symbol_visibility: 'hidden',
@@ -42,7 +42,9 @@ simd = static_library(
 
 # A module joins the .pxi files that it includes, because each module costs seconds to compile,
 # however short it is. The largest come first, so that no core waits for them at the end.
-modules = ['growing', 'moments', 'scorecard', 'criteria', 'data', 'predict', 'common', 'pruning']
+modules = [
+  'growing', 'moments', 'boosting', 'scorecard', 'criteria', 'data', 'predict', 'common', 'pruning',
+]
 foreach name : modules
   py.extension_module(
     name,

@@ -9,16 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-/* Compilers disagree on the symbol that a cloned function gets, so another file cannot call one.
- * Each loop is private, and has a plain function in front of it. */
-#if defined(__x86_64__) && defined(__GLIBC__) && defined(__has_attribute)
-#if __has_attribute(target_clones)
-#define CLONED __attribute__((target_clones("avx512f", "avx2", "default"))) static
-#endif
-#endif
-#ifndef CLONED
-#define CLONED static
-#endif
+#include "cloned.h"
 
 CLONED void otree_add_to_levels_loop(const int32_t *restrict level, const int32_t *restrict row,
                                      Py_ssize_t n, const double *restrict tile, Py_ssize_t stride,
@@ -293,3 +284,20 @@ CLONED void otree_sort_run_loop(double *restrict keys, int32_t *restrict index, 
 void otree_sort_run(double *restrict keys, int32_t *restrict index, Py_ssize_t n) {
     otree_sort_run_loop(keys, index, n);
 }
+
+/* A Taylor series after taking out a power of two. Unlike the C library's, it is vectorised. */
+CLONED void otree_exponentiate_loop(double *restrict x, Py_ssize_t n) {
+#pragma omp simd
+    for (Py_ssize_t i = 0; i < n; i++) {
+        union { double value; uint64_t bits; } power = {x[i] * 1.4426950408889634 + 0x1.8p52};
+        const double r = x[i] - (power.value - 0x1.8p52) * 0.6931471805599453;
+        double sum = 1.0 / 362880;
+        sum = ((sum * r + 1.0 / 40320) * r + 1.0 / 5040) * r + 1.0 / 720;
+        sum = ((sum * r + 1.0 / 120) * r + 1.0 / 24) * r + 1.0 / 6;
+        sum = ((sum * r + 0.5) * r + 1) * r + 1;
+        power.bits = (power.bits + 1023) << 52;
+        x[i] = sum * power.value;
+    }
+}
+
+void otree_exponentiate(double *x, Py_ssize_t n) { otree_exponentiate_loop(x, n); }

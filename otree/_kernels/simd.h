@@ -64,6 +64,9 @@ void otree_walsh_transform(double *x, Py_ssize_t n);
 /* Whether no value is infinite or NaN. */
 int otree_all_finite(const double *x, Py_ssize_t n);
 
+/* Replace each value, which lies between -700 and 700, by its exponential to ten digits. */
+void otree_exponentiate(double *x, Py_ssize_t n);
+
 /* Stable sort of at most OTREE_RUN keys by counting the smaller ones, which never branches. */
 void otree_sort_run(double *keys, int32_t *index, Py_ssize_t n);
 

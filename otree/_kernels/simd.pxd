@@ -40,6 +40,7 @@ cdef extern from "simd.h" nogil:
     )
     void walsh_transform "otree_walsh_transform"(float64_t* x, intp_t n)
     bint all_finite "otree_all_finite"(const float64_t* x, intp_t n)
+    void exponentiate "otree_exponentiate"(float64_t* x, intp_t n)
     void sort_run "otree_sort_run"(float64_t* keys, int32_t* index, intp_t n)
     void add_gram "otree_add_gram"(
         const float64_t* tile, intp_t n_rows, intp_t stride, intp_t size, intp_t width,

@@ -1,14 +1,20 @@
-"""A fitted tree or forest without its estimator. Every export starts from this."""
+"""A fitted tree, forest or booster without its estimator. Every export starts from this."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
+from otree._kernels.common import Monitor
 from otree._model.ensemble import Ensemble
 from otree._model.schema import Encoded, Schema
 from otree._model.tree import FlatTree
 from otree._parallel.threads import ThreadPool, count_threads
 from otree._typing import Array, Floats, Ints
+
+Result = TypeVar("Result")
 
 _WORK_FOR_A_THREAD = 20_000  # rows times trees
 
@@ -53,9 +59,13 @@ class FittedModel:
         return not self.is_forest and self.ensembles[0].is_single_tree
 
     @property
+    def is_booster(self) -> bool:
+        return self.ensembles[0].stack is not None
+
+    @property
     def trees(self) -> tuple[FlatTree, ...]:
         """The members of all the ensembles."""
-        return tuple(tree for each in self.ensembles for tree in each.members)
+        return tuple(tree for each in self.ensembles for tree in each.trees)
 
     def output(self, index: int) -> "FittedModel":
         """The same splits as a model of one of the outputs."""
@@ -73,17 +83,24 @@ class FittedModel:
 
     def predict(self, table: Encoded) -> Floats:
         """Each row adds the ensembles in their order, so the sum is the same for any `n_jobs`."""
-        trees = self.trees
-        total = np.zeros((table.n_rows, trees[0].width))
-        n_parts = min(
-            count_threads(self.n_jobs), 1 + table.n_rows * len(trees) // _WORK_FOR_A_THREAD
-        )
-        with ThreadPool(n_parts) as pool:
+        total = np.zeros((table.n_rows, self.ensembles[0].width))
 
-            def add_part(rows: Ints) -> None:
-                monitor = pool.monitor()  # for all trees, since one alone may never reach a check
-                for ensemble in self.ensembles:
-                    ensemble.add_predictions(table, rows, total, monitor)
+        def add_part(rows: Ints, monitor: Monitor) -> None:
+            for ensemble in self.ensembles:
+                ensemble.add_predictions(table, rows, total, monitor)
 
-            pool.map(add_part, np.array_split(np.arange(table.n_rows, dtype=np.int32), n_parts))
+        self._in_parts(add_part, table.n_rows)
         return total / len(self.ensembles)
+
+    def scores(self, table: Encoded) -> Floats:
+        """Those of its only ensemble, before the link."""
+        (ensemble,) = self.ensembles
+        return np.vstack(self._in_parts(partial(ensemble.scores, table), table.n_rows))
+
+    def _in_parts(self, job: Callable[[Ints, Monitor], Result], n_rows: int) -> list[Result]:
+        """A part has one monitor for all trees, since one alone may never reach a check."""
+        work = n_rows * sum(each.n_trees for each in self.ensembles)
+        n_parts = min(count_threads(self.n_jobs), 1 + work // _WORK_FOR_A_THREAD)
+        parts = np.array_split(np.arange(n_rows, dtype=np.int32), n_parts)
+        with ThreadPool(n_parts) as pool:
+            return pool.map(lambda rows: job(rows, pool.monitor()), parts)

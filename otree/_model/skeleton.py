@@ -106,6 +106,15 @@ class Skeleton(Arrays):
         kernel.add_up(self.children_left, self.children_right, sums.reshape(self.node_count, -1))
         return sums
 
+    def share_out(self, by_node: Floats, column_of: Ints, n_columns: int) -> Floats:
+        """Add up by input column. A split's entry is shared among its terms by |weight| * spread."""
+        node = np.repeat(np.arange(self.node_count), self.n_terms)
+        size = np.abs(self.term_weight) * self.term_spread
+        size = np.where(size > 0, size, np.bincount(node, size, self.node_count)[node] == 0)
+        size = np.where((self.n_terms == 1)[node], 1.0, size)
+        share = size / np.bincount(node, size, self.node_count)[node]
+        return np.bincount(column_of[self.term_feature], share * by_node[node], n_columns)
+
     def splits_that_part(self, by_node: Array) -> Mask:
         """The splits at or below which two siblings differ in this array."""
         differs = self.is_split & (by_node[self.children_left] != by_node[self.children_right])

@@ -78,6 +78,13 @@ class FlatTree(Skeleton):
     def of(cls, skeleton: Skeleton, **others: Any) -> Self:
         return cls(*(getattr(skeleton, each.name) for each in fields(Skeleton)), **others)
 
+    @classmethod
+    def of_scores(cls, skeleton: Skeleton, constant: Floats, weight: Floats) -> Self:
+        """A part of a sum, which knows no more of its rows than their weight."""
+        sizes = "weighted_n_node_samples", "n_node_samples", "sample_weight", "evidence"
+        known = dict.fromkeys(sizes, weight) | dict.fromkeys(("impurity", "margin"), 0 * weight)
+        return cls.of(skeleton, compact_value=constant, compact_constant=constant, **known)
+
     @property
     def n_outputs(self) -> int:
         if self.indicators is not None:
@@ -219,10 +226,7 @@ class FlatTree(Skeleton):
         )
 
     def gains(self, column_of: Ints, n_columns: int) -> Floats:
-        """The fall in impurity that each input column brings, through splits and through terms.
-
-        The gain of a split is shared among its columns by |weight| * spread.
-        """
+        """The fall in impurity that each input column brings, through splits and through terms."""
         gain = self.risk - self.risk[self.children_left] - self.risk[self.children_right]
         total, terms = np.zeros(n_columns), self.terms
         if terms is not None:
@@ -232,9 +236,4 @@ class FlatTree(Skeleton):
                 added = np.bincount(terms.node, saved, self.node_count)
                 added = added[self.children_left] + added[self.children_right]
                 gain = np.where(added > 0, added, gain)
-        node = np.repeat(np.arange(self.node_count), self.n_terms)
-        size = np.abs(self.term_weight) * self.term_spread
-        size = np.where((self.n_terms == 1)[node] | ~(size > 0), 1.0, size)
-        share = size / np.bincount(node, size, self.node_count)[node]
-        total += np.bincount(column_of[self.term_feature], share * gain.clip(0)[node], n_columns)
-        return total
+        return total + self.share_out(gain.clip(0), column_of, n_columns)

@@ -109,6 +109,12 @@ class ThreadPool:
         results = dict(self.as_finished(function, items))
         return [results[number] for number in range(len(results))]
 
+    def start(self, function: Callable[[], Any], n_threads: int) -> None:
+        """Call the function on so many threads, without waiting. The caller must make it end."""
+        for _ in range(n_threads):
+            assert self._executor is not None
+            self._executor.submit(function)
+
     def unfold(self, function: Callable[[Any], Iterable[Any]], items: Iterable[Any]) -> None:
         """On several threads, call the function on each item, and on all that the calls return."""
         assert self._executor is not None

@@ -11,7 +11,8 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 
-from otree._fitting.config import make_config
+from otree._fitting.boosting.config import configure_booster
+from otree._fitting.config import configure, table_size
 from otree._fitting.training_set import TrainingSet, table_options
 from otree._input.frames import refuse_dask
 from otree._input.limits import MAX_CLASSES, check_size
@@ -21,10 +22,11 @@ from otree._input.weights import WEIGHT_TYPES, read_weights
 from otree._model.schema import Encoded, Schema
 from otree._parameters import check_choice
 from otree._typing import Floats, Ints, Mask
+from otree.boosting import ObliqueBoostingClassifier
 from otree.forest import ObliqueForestClassifier
 from otree.tree import ObliqueTreeClassifier
 
-NATIVE_TYPES = (ObliqueTreeClassifier, ObliqueForestClassifier)
+NATIVE_TYPES = (ObliqueTreeClassifier, ObliqueForestClassifier, ObliqueBoostingClassifier)
 
 
 def is_native(estimator: Any) -> bool:
@@ -52,7 +54,7 @@ def take_rows(X: Any, rows: Ints) -> Any:
 
 
 class NativeLearner:
-    """Our tree or forest. The table is encoded once, and a subproblem only masks its rows."""
+    """One of our own models. The table is encoded once, and a subproblem only masks its rows."""
 
     prefer: str | None = "threads"
 
@@ -66,7 +68,9 @@ class NativeLearner:
         self.weight = self.weights.weight
         self.table = prepare(raw, table_options(estimator), weights.weight)
         # A bad parameter is reported even if no subproblem needs a fit.
-        make_config(estimator, TrainingSet(None, 2, self.weights, self.table))
+        is_booster = isinstance(estimator, ObliqueBoostingClassifier)
+        size = table_size(TrainingSet(None, 2, self.weights, self.table))
+        (configure_booster if is_booster else configure)(estimator, size)
 
     def fit(self, y: Ints, n_classes: int, is_kept: Mask, seed: int) -> Any:
         check_size("classes in a subproblem", n_classes, MAX_CLASSES, "Try RandomLabelsets.")

@@ -16,6 +16,7 @@ from otree._constants import N_FOLDS
 from otree._typing import Floats, Ints, Mask
 
 _MOST_SUMS = 2**23  # levels times folds times scores; beyond that, rare classes are left out
+_MOST_GROUPS = 200  # with the common levels, they fit in the byte that a booster has for a cell
 _LLOYD_STEPS = 3
 
 
@@ -85,7 +86,7 @@ def _pool(sums: LevelSums, multiple: float) -> Ints | int:
 
     scores = [shrunk(np.arange(N_FOLDS) != fold) for fold in range(N_FOLDS + 1)]
     nat = 2 * within / n_scores * variance.sum() / weight.sum()
-    centres = _centres(scores[-1], weight.sum(axis=1), nat * n_scores, 16 + n_scores)
+    centres = _centres(scores[-1], weight.sum(axis=1), nat * n_scores, min(16 + n_scores, _MOST_GROUPS))
     return np.array([_nearest(each, centres)[0] for each in scores])
 
 

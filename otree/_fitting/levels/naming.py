@@ -5,7 +5,7 @@ intercept, so that a level which training never saw counts as an ordinary one.
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,10 +13,12 @@ import scipy.sparse as sp
 from otree._fitting.levels.pooling import Pooling, many_level_columns
 from otree._fitting.training_set import TrainingSet
 from otree._model.ensemble import Ensemble
-from otree._model.skeleton import ranges
+from otree._model.skeleton import Skeleton, ranges
 from otree._model.terms import TermKind, Terms
 from otree._model.tree import Distribution, FlatTree
 from otree._typing import Array, Floats, Ints, Mask
+
+Splits = TypeVar("Splits", bound=Skeleton)
 
 _FEW_LEVELS = 100  # to name so many in every node costs less than to find those that it saw
 
@@ -41,11 +43,16 @@ def name_levels(
     model: Ensemble, pooling: Pooling, rows: tuple[TrainingSet, Ints] | None
 ) -> Ensemble:
     """With `rows`, the pooled training set and its original codes, the splits of small nodes name
-    only the levels that they saw. A forest would otherwise grow with levels times nodes.
+    only the levels that they saw. A forest would otherwise grow with levels times nodes. For the
+    same reason a booster names one level of each group, and reads the others as that one.
     """
-    (tree,), namer = model.members, _Namer(pooling)
-    tree = namer.splits(tree, None if rows is None else namer.levels_by_node(tree, *rows))
-    return replace(model, members=(tree if tree.terms is None else namer.leaves(tree, tree.terms),))
+    namer, members = _Namer(pooling, names_one_level=model.stack is not None), []
+    for tree in model.members:
+        tree = namer.splits(tree, None if rows is None else namer.levels_by_node(tree, *rows))
+        members.append(tree if tree.terms is None else namer.leaves(tree, tree.terms))
+    if model.stack is not None:
+        model = replace(model, stack=namer.splits(model.stack, None), read_as=namer.read_as())
+    return replace(model, members=tuple(members))
 
 
 def _tidy(values: Floats) -> Floats:
@@ -55,8 +62,9 @@ def _tidy(values: Floats) -> Floats:
 
 
 class _Namer:
-    def __init__(self, pooling: Pooling) -> None:
+    def __init__(self, pooling: Pooling, *, names_one_level: bool) -> None:
         schema, self._pooling = pooling.pooled_schema, pooling
+        self._names_one_level = names_one_level
         self._first, self._group = schema.n_numeric, pooling.group[-1]
         self._start = schema.level_start - self._first  # of each column's groups
         self._column = np.arange(len(self._start) - 1).repeat(np.diff(self._start))  # by group
@@ -64,6 +72,13 @@ class _Namer:
         self._n_levels = np.bincount(self._group, minlength=self._start[-1])
         self._share = np.bincount(self._group, pooling.share, self._start[-1])
         self._by_group = np.argsort(self._group, kind="stable")
+        self._begin = self._n_levels.cumsum() - self._n_levels  # of each group, in `_by_group`
+
+    def read_as(self) -> Ints:
+        """By feature and for an unseen level, the first feature of its group."""
+        features = np.arange(self._pooling.schema.n_features + 1, dtype=np.int32)
+        features[self._first : -1] = self._first + self._by_group[self._begin[self._group]]
+        return features
 
     def _without_default(self, old: _Entries, n_sums: int) -> tuple[_Entries, Floats]:
         """The same sums with no weight on any group 0, and the constant that each has lost."""
@@ -91,11 +106,10 @@ class _Namer:
 
     def _as_levels(self, groups: _Entries, seen: tuple[Mask, Any] | None = None) -> _Entries:
         """`seen` marks the sums of small nodes, and has a CSR matrix of the levels in them."""
-        sizes = self._n_levels[groups.feature]
+        sizes = self._n_levels[groups.feature].clip(0, 1 if self._names_one_level else None)
         if seen is not None:
             sizes = np.where(seen[0][groups.sum], sizes.clip(0, 1), sizes)
-        source = np.arange(len(sizes)).repeat(sizes)
-        begin = self._n_levels.cumsum() - self._n_levels
+        source, begin = np.arange(len(sizes)).repeat(sizes), self._begin
         level = self._by_group[ranges(begin[groups.feature], sizes)[0]]
         if seen is not None and len(sizes):
             node, more = seen[1].nonzero()
@@ -122,7 +136,7 @@ class _Namer:
         paths = sp.csr_array(tree.paths(leaf).T.multiply(is_small[:, None]))
         return is_small, paths @ sp.csr_array(cells, (len(rows), len(self._group)))
 
-    def splits(self, tree: FlatTree, seen: tuple[Mask, Any] | None) -> FlatTree:
+    def splits(self, tree: Splits, seen: tuple[Mask, Any] | None) -> Splits:
         node, n = np.arange(tree.node_count).repeat(tree.n_terms), tree.node_count
         feature = tree.term_feature - self._first
         old = _Entries(node, feature, tree.term_weight, tree.term_mean, tree.term_spread)
@@ -130,8 +144,9 @@ class _Namer:
         new = old.take(feature < 0).joined(self._as_levels(groups, seen))
         new, threshold = new.take(np.lexsort((new.feature, new.sum))), tree.threshold - lost
         threshold[lost != 0] = _tidy(threshold[lost != 0])
-        # The training rows were routed by other groups, so their margin is no longer known.
-        is_moved = np.bincount(groups.sum, self._n_levels[groups.feature] > 1, n) > 0
+        if isinstance(tree, FlatTree):  # its rows were routed by other groups, to other margins
+            is_moved = np.bincount(groups.sum, self._n_levels[groups.feature] > 1, n) > 0
+            tree = replace(tree, margin=np.where(is_moved, 0.0, tree.margin))
         return replace(
             tree,
             threshold=threshold,
@@ -140,7 +155,6 @@ class _Namer:
             term_weight=new.weight,
             term_mean=new.mean,
             term_spread=new.size,
-            margin=np.where(is_moved, 0.0, tree.margin),
         )
 
     def leaves(self, tree: FlatTree, terms: Terms) -> FlatTree:

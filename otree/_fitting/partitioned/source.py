@@ -1,13 +1,13 @@
 """A surveyed Dask table, and the passes that add up its rows by leaf."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from otree._fitting.config import TableSize, configure
+from otree._fitting.config import FitConfig, TableSize, configure
 from otree._fitting.contrasts import squared_weight
 from otree._fitting.guards import learn_guard, needs_guard, warn_of_mistyped
 from otree._fitting.levels.pooling import bulk_of
@@ -83,9 +83,19 @@ class Source:
         return totals
 
 
-def open_source(X: Any, y: Any, sample_weight: Any, estimator: Any, *, has_classes: bool) -> Source:
+def open_source(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    estimator: Any,
+    *,
+    has_classes: bool,
+    check: Callable[[Any, TableSize], FitConfig] = configure,
+) -> Source:
+    """`check` reads the estimator's parameters."""
     for name, value in estimator.get_params(deep=False).items():
         is_refused = isinstance(value, str) and value in _REFUSED.get(name, ())
+        is_refused &= check is configure  # a booster sees only samples
         if is_refused or (name in _ONLY and value != _ONLY[name]):
             raise ValueError(
                 f"{name}={value!r} needs all the rows in one place, and X is a Dask collection. "
@@ -97,12 +107,12 @@ def open_source(X: Any, y: Any, sample_weight: Any, estimator: Any, *, has_class
     loss = find_loss(estimator.criterion, has_classes=has_classes)
     partitions = Partitions.of(X, y, sample_weight, check_verbose(estimator.verbose))
     seed, piece_rows = draw_seed(estimator.random_state), count_piece_rows(X.shape[1])
-    check = None if has_classes else loss.check_targets
-    reading = Reading(estimator.categorical_features, estimator.weight_type, check, seed)
+    check_y = None if has_classes else loss.check_targets
+    reading = Reading(estimator.categorical_features, estimator.weight_type, check_y, seed)
     found, sample = survey(partitions, reading, piece_rows)
     n_rows = found.totals.n_rows
     size = TableSize(found.schema, has_classes, len(found.classes), 1, n_rows, n_rows)
-    config = configure(estimator, size)  # report a bad parameter before any further pass
+    config = check(estimator, size)  # report a bad parameter before any further pass
     found, sample = weighed(partitions, found, sample, piece_rows)
     if needs_guard(config):
         found = _guarded(found, sample, found.evidence)

@@ -40,6 +40,14 @@ cdef class AbsoluteError(Quadratic):
     cdef float64_t loss(self, float64_t target, float64_t prediction) noexcept nogil:
         return fabs(prediction - target)
 
+    cdef float64_t differentiate(
+        self, float64_t target, const float64_t* score, intp_t n_scores, float64_t* gradient,
+        float64_t* hessian,
+    ) noexcept nogil:
+        """The loss does not curve, so a Hessian of 1 only weighs the rows of a booster's split."""
+        gradient[0], hessian[0] = <int>(score[0] > target) - <int>(score[0] < target), 1
+        return fabs(score[0] - target)
+
     cdef float64_t _median(self, intp_t n, float64_t half) noexcept nogil:
         """The weighted median of `values[:n]` by quickselect, which reorders them.
 

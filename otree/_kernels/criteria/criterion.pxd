@@ -26,12 +26,16 @@ cdef class Criterion:
         self, const float64_t* sums, intp_t n_classes, float64_t weight
     ) noexcept nogil
     cdef float64_t loss(self, float64_t target, float64_t prediction) noexcept nogil
-    # One that leaf models can be fitted by also writes this.
+    # And this, for leaf models and boosting.
     cdef float64_t differentiate(
         self, float64_t target, const float64_t* score, intp_t n_scores, float64_t* gradient,
         float64_t* hessian,
     ) noexcept nogil
-    # These follow from `purity`. A criterion may write quicker ones.
+    # These follow from the others. A criterion may write quicker ones.
+    cdef void differentiate_rows(
+        self, const float64_t* target, const float64_t* score, intp_t n, intp_t n_scores,
+        float64_t* gradient, float64_t* hessian,
+    ) noexcept nogil
     cdef void score_cuts(
         self, Sample sample, const int32_t[::1] order, intp_t n, float64_t[::1] left,
         float64_t left_weight, float64_t[::1] scores,

@@ -69,6 +69,16 @@ cdef class Criterion:
         """
         return 0
 
+    cdef void differentiate_rows(
+        self, const float64_t* target, const float64_t* score, intp_t n, intp_t n_scores,
+        float64_t* gradient, float64_t* hessian,
+    ) noexcept nogil:
+        """The derivatives of n rows, without their loss. Threads may call it at the same time."""
+        cdef intp_t i, at
+        for i in range(n):
+            at = i * n_scores
+            self.differentiate(target[i], score + at, n_scores, gradient + at, hessian + at)
+
     def derivatives(self, Targets targets, const int32_t[::1] rows, const float64_t[:, ::1] scores):
         """The fields of `otree._loss.base.Derivatives`, where `rows[i]` has `scores[i]`."""
         cdef intp_t i, k, row, n_scores = scores.shape[1]

@@ -46,6 +46,38 @@ cdef class Entropy(Criterion):
             gradient[k], hessian[k] = share - (k == target), share * (1 - share)
         return log(total) - (score[<intp_t>target] - top)
 
+    cdef void differentiate_rows(
+        self, const float64_t* target, const float64_t* score, intp_t n, intp_t n_scores,
+        float64_t* gradient, float64_t* hessian,
+    ) noexcept nogil:
+        cdef intp_t i, k
+        cdef float64_t top, share
+        if n_scores == 1:
+            for i in range(n):
+                hessian[i] = clip(-score[i], -60, 60)  # smaller derivatives would be denormal
+            exponentiate(hessian, n)
+            for i in range(n):
+                share = 1 / (1 + hessian[i])
+                gradient[i] = share * (1 - target[i] - target[i] * hessian[i])
+                hessian[i] *= share * share
+            return
+        for i in range(n):
+            top = score[i * n_scores]
+            for k in range(i * n_scores, (i + 1) * n_scores):
+                top = max(top, score[k])
+            for k in range(i * n_scores, (i + 1) * n_scores):
+                gradient[k] = max(score[k] - top, -60)
+        exponentiate(gradient, n * n_scores)
+        for i in range(n):
+            top = 0
+            for k in range(i * n_scores, (i + 1) * n_scores):
+                top += gradient[k]
+            top = 1 / top
+            for k in range(i * n_scores, (i + 1) * n_scores):
+                gradient[k] *= top
+                hessian[k] = gradient[k] * (1 - gradient[k])
+            gradient[i * n_scores + <intp_t>target[i]] -= 1
+
     cdef void score_cuts(
         self, Sample sample, const int32_t[::1] order, intp_t n, float64_t[::1] left,
         float64_t left_weight, float64_t[::1] scores,

@@ -29,6 +29,31 @@ cdef class Planes:
 
 
 @cython.final
+cdef class Batch:
+    """The working memory of one call, for as many rows as stay in the cache."""
+
+    cdef Projector projector
+    cdef intp_t size
+    cdef float64_t* projection
+    cdef int32_t* order  # the rows, and as many again to partition them in
+    cdef Visit* stack
+
+    def __cinit__(self, Table table, intp_t n_rows):
+        self.projector = Projector(table)
+        self.size = min(n_rows, max(BATCH_NUMBERS // table.row_cost, 512), 8192)
+        self.projection = <float64_t*>malloc((self.size + 1) * sizeof(float64_t))
+        self.order = <int32_t*>malloc(2 * (self.size + 1) * sizeof(int32_t))
+        self.stack = <Visit*>malloc((self.size + 1) * sizeof(Visit))
+        if self.projection == NULL or self.order == NULL or self.stack == NULL:
+            raise MemoryError()
+
+    def __dealloc__(self):
+        free(self.projection)
+        free(self.order)
+        free(self.stack)
+
+
+@cython.final
 cdef class Router:
     """Sends batches of rows down together, so that each split is read once for many rows.
 
@@ -50,44 +75,60 @@ cdef class Router:
         `gap`, if given, has two numbers for each node: the nearest sums below and above its
         threshold. They are updated with those of these rows.
         """
-        cdef intp_t n = rows.shape[0], first = 0, i, size
-        cdef intp_t batch = min(n, max(BATCH_NUMBERS // table.row_cost, 512), 8192)
-        cdef bint holds = self.planes.feature.shape[0] > TERMS_TO_HOLD * table.n_numeric
-        cdef Projector projector = Projector(table)
+        cdef Batch batch = Batch(table, rows.shape[0])
         cdef float64_t* gaps = NULL if gap is None else &gap[0, 0]
-        cdef float64_t* projection = <float64_t*>malloc((batch + 1) * sizeof(float64_t))
-        cdef int32_t* order = <int32_t*>malloc(2 * (batch + 1) * sizeof(int32_t))
-        cdef Visit* stack = <Visit*>malloc((batch + 1) * sizeof(Visit))
-        try:
-            if projection == NULL or order == NULL or stack == NULL:
-                raise MemoryError()
-            with nogil:
-                while first < n:
-                    size = min(batch, n - first)
-                    for i in range(size):
-                        order[i] = rows[first + i]
-                    if holds:
-                        table.hold(rows[first:first + size])
+        cdef intp_t first = 0, size
+        with nogil:
+            while first < rows.shape[0]:
+                size = self._hold(table, rows, first, batch)
+                monitor.tick(self._route_batch(batch, 0, &rows[first], size, leaf, gaps))
+                first += size
+            table.hold(rows[:0])
+
+    def add_leaves(
+        self, Table table, const int32_t[::1] rows, const int32_t[::1] roots,
+        const float64_t[:, ::1] value, float64_t[:, ::1] total, Monitor monitor,
+    ):
+        """For the tree below each root in turn, add the value of `rows[i]`'s leaf to `total[i]`."""
+        cdef Batch batch = Batch(table, rows.shape[0])
+        cdef int32_t[::1] leaf = np.empty(table.n_rows, np.int32)
+        cdef intp_t first = 0, size, tree, i, k
+        with nogil:
+            while first < rows.shape[0]:
+                size = self._hold(table, rows, first, batch)
+                for tree in range(roots.shape[0]):
                     monitor.tick(
-                        self._route_batch(projector, order, size, projection, stack, leaf, gaps)
+                        self._route_batch(batch, roots[tree], &rows[first], size, leaf, NULL)
                     )
-                    first += size
-                table.hold(rows[:0])
-        finally:
-            free(projection)
-            free(order)
-            free(stack)
+                    for k in range(value.shape[1]):
+                        for i in range(first, first + size):
+                            total[i, k] += value[leaf[rows[i]], k]
+                first += size
+            table.hold(rows[:0])
+
+    cdef intp_t _hold(
+        self, Table table, const int32_t[::1] rows, intp_t first, Batch batch
+    ) except -1 nogil:
+        """Return the size of the batch that begins here, and copy its rows if that pays."""
+        cdef intp_t size = min(batch.size, rows.shape[0] - first)
+        if self.planes.feature.shape[0] > TERMS_TO_HOLD * table.n_numeric:
+            table.hold(rows[first:first + size])
+        return size
 
     cdef intp_t _route_batch(
-        self, Projector projector, int32_t* order, intp_t size, float64_t* projection,
-        Visit* stack, int32_t[::1] leaf, float64_t* gaps,
+        self, Batch batch, int32_t root, const int32_t* rows, intp_t size, int32_t[::1] leaf,
+        float64_t* gaps,
     ) noexcept nogil:
         """Return the work done. The stack holds disjoint, non-empty slices of the batch."""
         cdef intp_t height = 1, i, n, middle, work = 0
         cdef float64_t below, above
         cdef Visit visit
         cdef Plane plane
-        stack[0] = Visit(0, 0, size)
+        cdef Visit* stack = batch.stack
+        cdef int32_t* order = batch.order
+        cdef float64_t* projection = batch.projection
+        memcpy(order, rows, size * sizeof(int32_t))
+        stack[0] = Visit(root, 0, size)
         while height:
             height -= 1
             visit = stack[height]
@@ -96,7 +137,7 @@ cdef class Router:
                     leaf[order[i]] = visit.node
                 continue
             plane, n = self.planes.of(visit.node), visit.end - visit.start
-            projector.project(plane, order + visit.start, n, projection)
+            batch.projector.project(plane, order + visit.start, n, projection)
             if gaps != NULL:
                 neighbours(projection, n, plane.threshold, &below, &above)
                 gaps[2 * visit.node] = max(gaps[2 * visit.node], below)

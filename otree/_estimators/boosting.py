@@ -1,0 +1,119 @@
+"""What the two boosters share."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+
+from otree._estimators.base import TableEstimator
+from otree._fitting.boosting.boosted import Boosted
+from otree._fitting.boosting.config import BoostingConfig, configure_booster
+from otree._fitting.boosting.fit import fit_booster
+from otree._fitting.boosting.validation import NOT_GIVEN, Given, read_validation
+from otree._fitting.config import FitConfig, TableSize, default_tree, table_size
+from otree._fitting.guards import guard_targets
+from otree._fitting.partitioned.boosters import fit_partitioned_booster
+from otree._fitting.partitioned.source import open_source
+from otree._fitting.training_set import TrainingSet, read_training_set
+from otree._input.frames import is_dask, refuse_dask
+from otree._input.weights import factors_by_class
+from otree._kernels.common import Monitor
+from otree._model.ensemble import Ensemble
+from otree._model.fitted import FittedModel
+from otree._model.schema import Schema
+from otree._parallel.threads import ThreadPool, count_threads
+from otree._parameters import draw_seed
+from otree._typing import Array, Floats, Ints
+
+
+def _check(booster: Any, size: TableSize) -> FitConfig:
+    return configure_booster(booster, size).scorecard
+
+
+class BaseBooster(TableEstimator, BaseEstimator):
+    _ensemble: Ensemble
+    _stages: Ints
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Boost on a table X and its target y. Rows of zero weight are dropped.
+
+        `X_val` and `y_val` are rows to validate on, such as those of a later period, in place of a
+        part of X. No tree is fitted on them.
+        """
+        has_classes, given = is_classifier(self), Given(X_val, y_val, sample_weight_val)
+        if is_dask(X):
+            source = open_source(X, y, sample_weight, self, has_classes=has_classes, check=_check)
+            found = fit_partitioned_booster(source, self, given)
+            return self._set_fitted(found, source.survey.schema, source.survey.classes)
+        training, classes, is_used = read_training_set(
+            X, y, sample_weight, self, has_classes=has_classes
+        )
+        self._configure(training)
+        training = guard_targets(training, default_tree(criterion=self.criterion), is_used)
+        return self._fit_prepared(training, classes, given)
+
+    def _configure(self, training: TrainingSet) -> BoostingConfig:
+        return configure_booster(self, table_size(training))
+
+    def _fit_prepared(self, training: TrainingSet, classes: Array, given: Given = NOT_GIVEN) -> Self:
+        """Fit on a table that has been read already, as a multilabel wrapper does for all."""
+        factors, schema = None, training.table.schema
+        if (class_weight := getattr(self, "class_weight", None)) is not None:
+            totals = np.bincount(training.y, training.weights.weight, len(classes))
+            factors = factors_by_class(class_weight, classes, totals)
+            training = training.with_class_weight(class_weight, classes)
+        config, seed = self._configure(training), draw_seed(self.random_state)
+        validation = read_validation(given, schema, classes, factors, config.loss, self)
+        with ThreadPool(count_threads(self.n_jobs)) as pool:
+            found = fit_booster(training, config, seed, pool, validation)
+        return self._set_fitted(found, schema, classes)
+
+    def _set_fitted(self, found: Boosted, schema: Schema, classes: Array) -> Self:
+        self._ensemble, self._stages = found.ensemble, found.stages
+        self._criterion, self.validation_score_ = self.criterion, -found.validation_loss
+        if len(classes):
+            self.classes_, self.n_classes_ = classes, len(classes)
+        self._set_schema(schema)
+        return self
+
+    def _as_model(self) -> FittedModel:
+        self._check_fitted()
+        classes = getattr(self, "classes_", None)
+        options = False, self.n_jobs, self._criterion
+        return FittedModel(type(self).__name__, self._schema, (self._ensemble,), classes, *options)
+
+    def _staged(self, X: Any) -> Iterator[Floats]:
+        """The predictions after each round. X is checked at once, before the first is asked for."""
+        refuse_dask(X, "X")
+        table, ensemble = self._encode(X), self._ensemble
+        rows = np.arange(table.n_rows, dtype=np.int32)
+        stages = ensemble.staged_scores(table, rows, self._stages.tolist(), Monitor())
+        return map(ensemble.link.inverse, stages)
+
+    @property
+    def n_outputs_(self) -> int:
+        """A booster has one output."""
+        self._check_fitted()
+        return 1
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of rounds in the model."""
+        self._check_fitted()
+        return len(self._stages)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each input column's share of the fall in training loss."""
+        self._check_fitted()
+        return self._ensemble.importances(self._schema.column_of, self._schema.n_columns)
