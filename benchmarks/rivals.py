@@ -37,37 +37,42 @@ def _is_quantity(X: Any) -> Any:
     return np.asarray((X != 0).sum(axis=0) != (X == 1).sum(axis=0)).ravel()
 
 
+def fit_lightgbm(X: Any, y: Any, seed: int, **task: Any) -> Any:
+    """Boost until the loss on a part of the rows ceases to fall."""
+    import lightgbm
+
+    settings = {
+        "learning_rate": 0.1,
+        "lambda_l2": 1,
+        "feature_fraction": 0.7,
+        # The default of 20 rows leaves a table of a hundred rows hardly any split.
+        "min_data_in_leaf": int(np.clip(len(y) // 25, 2, 20)),
+        "early_stopping_round": PATIENCE,
+        "num_threads": 1,
+        # Otherwise the layout is chosen by a race, and two runs can differ.
+        "force_col_wise": True,
+        "seed": seed,
+        "verbosity": -1,
+    }
+    folds = deal(np.zeros(len(y), int) if y.dtype.kind == "f" else y, HELD_OUT_ONE_IN, seed)
+    train, held_out = (
+        lightgbm.Dataset(X[rows], y[rows]) for rows in map(np.flatnonzero, (folds, folds == 0))
+    )
+    return lightgbm.train(settings | task, train, MAX_ROUNDS, valid_sets=[held_out])
+
+
 class LightGBM(ClassifierMixin, BaseEstimator):
-    """Boosted trees, stopped when the log loss on a part of the training rows ceases to fall."""
+    """`fit_lightgbm` for classes."""
 
     def __init__(self, random_state: int = 0) -> None:
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        import lightgbm
-
         self.classes_, y = np.unique(y, return_inverse=True)
-        settings = {
-            "objective": "binary",
-            "learning_rate": 0.1,
-            "lambda_l2": 1,
-            "feature_fraction": 0.7,
-            # The default of 20 rows leaves a table of a hundred rows hardly any split.
-            "min_data_in_leaf": int(np.clip(len(y) // 25, 2, 20)),
-            "early_stopping_round": PATIENCE,
-            "num_threads": 1,
-            # Otherwise the layout is chosen by a race, and two runs can differ.
-            "force_col_wise": True,
-            "seed": self.random_state,
-            "verbosity": -1,
-        }
+        task: dict[str, Any] = {"objective": "binary"}
         if len(self.classes_) > 2:
-            settings |= {"objective": "multiclass", "num_class": len(self.classes_)}
-        folds = deal(y, HELD_OUT_ONE_IN, self.random_state)
-        train, held_out = (
-            lightgbm.Dataset(X[rows], y[rows]) for rows in map(np.flatnonzero, (folds, folds == 0))
-        )
-        self.booster_ = lightgbm.train(settings, train, MAX_ROUNDS, valid_sets=[held_out])
+            task = {"objective": "multiclass", "num_class": len(self.classes_)}
+        self.booster_ = fit_lightgbm(X, y, self.random_state, **task)
         return self
 
     def predict_proba(self, X: Any) -> Any:

@@ -270,8 +270,6 @@ SCORECARD_SHARE = 0.5
 GAIN_NOISE = 0.3
 # A node draws at least so many columns, or a narrow table would leave its sums none to choose from.
 FEWEST_DRAWN = 8
-# A column has a bin for so many rows, and between 64 and 255 in all. Finer ones only cost time.
-ROWS_IN_A_BIN = 128
 # A ridge that stays in large nodes, whose correlations come from a sample.
 BOOSTED_RIDGE = 0.01
 # A cut of levels pays this share of a fitted number's chance gain for each level after the second.
@@ -282,8 +280,8 @@ LEVEL_SHRINKAGE = 3.0
 FORGOTTEN_SHARE = 0.02
 # So many rows tell how long to boost. A table of this size is half trusted on which columns matter.
 ROWS_TO_JUDGE = 1000
-# A fall in validation loss counts as a change if it adds this share to all the fall so far.
-LEAST_PROGRESS = 1e-4
+# A fall in validation loss counts as a change if it is so many nats.
+LEAST_PROGRESS = 0.2
 # All the rows bear so many more rounds than the rest did, and an average bears more than one alone.
 MORE_ROUNDS = 1.2
 # The share of the booster that was validated, in its average with the one on all rows.

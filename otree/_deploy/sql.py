@@ -115,7 +115,9 @@ def _check_outputs(given: Any, plan: Plan) -> list[str]:
     if "probabilities" in outputs and not plan.fitted.has_classes:
         raise ValueError(f"outputs has 'probabilities', which {plan.fitted.name} does not predict.")
     if "leaf" in outputs and plan.fitted.is_booster:
-        raise ValueError(f"outputs has 'leaf', which is for trees and forests, not {plan.fitted.name}.")
+        raise ValueError(
+            f"outputs has 'leaf', which is for trees and forests, not {plan.fitted.name}."
+        )
     return outputs
 
 

@@ -12,7 +12,7 @@ from otree._model.indicators import with_first_class
 from otree._model.links import LARGEST_LOG, Link
 from otree._model.tree import FlatTree
 
-_TREES_IN_A_STEP = 100
+_COLUMNS_IN_A_STEP = 400
 
 
 class Scoring:
@@ -83,20 +83,28 @@ class Scoring:
         return results
 
     def _add_stack(self, totals: list[str], ensemble: Ensemble) -> list[str]:
-        """A few trees in each step, because a step can have only so many columns and terms."""
+        """A few trees in each step, because a step can have only so many columns.
+
+        Each tree has its own, since DuckDB takes long to plan a sum of large expressions.
+        """
+        size = max(_COLUMNS_IN_A_STEP // ensemble.n_scores, 1)
         trees = list(enumerate(ensemble.trees))[len(ensemble.members) :]
-        for first in range(0, len(trees), _TREES_IN_A_STEP):
+        for first in range(0, len(trees), size):
             parts = [totals] if totals else []
-            for number, tree in trees[first : first + _TREES_IN_A_STEP]:
+            for number, tree in trees[first : first + size]:
                 writer = self._writer(tree)
                 values = [partial(writer.leaf_score, None, k) for k in range(ensemble.n_scores)]
                 if len(values) == 1:
-                    parts.append([writer.cases(values[0], "    ")])
+                    cases = [writer.cases(values[0], "    ")]
                 else:
                     leaf = self._leaf(f"leaves_from{first}", number, writer)
-                    parts.append([writer.by_leaf(leaf, value) for value in values])
+                    cases = [writer.by_leaf(leaf, value) for value in values]
+                step = f"trees_from{first}"
+                parts.append(
+                    [self._define(step, f"tree{number}_{k}", x) for k, x in enumerate(cases)]
+                )
             totals = [
-                self._define(f"trees_from{first}", f"sum{k}_from{first}", "\n    + ".join(terms))
+                self._define(f"sums_from{first}", f"sum{k}_from{first}", " + ".join(terms))
                 for k, terms in enumerate(zip(*parts, strict=True))
             ]
         return totals

@@ -72,7 +72,9 @@ class Explanation:
     def path(self, row: int) -> list[Step]:
         """Return the splits that the row at this position passed, from the root down."""
         if self._single is None:
-            raise TypeError("A model of many trees has no single path. For a forest, explain one of its estimators_.")
+            raise TypeError(
+                "Many trees have no single path. Explain one of a forest's estimators_."
+            )
         attribution, rules = self._single
         _, children, columns, shares = attribution.shares(np.array([self._row(row)]))
         by_child: dict[int, dict[str, float]] = {}

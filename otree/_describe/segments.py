@@ -208,8 +208,7 @@ def _add_up(
     targets = _targets(fitted, views, part.y, table.n_rows)
     for suffix, view in views.items():
         if tree.terms is not None:
-            (ensemble,) = view.ensembles
-            expected = ensemble.link.inverse(ensemble.scores(table, rows, [reached]))
+            expected = view.ensembles[0].link.inverse(tree.scores(table, rows, reached))
             sums[suffix, "expected"] = weighted(ClassWeighting(view).undo(expected).T)
         if part.y is not None:
             target = next(targets)

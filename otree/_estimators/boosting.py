@@ -65,11 +65,13 @@ class BaseBooster(TableEstimator, BaseEstimator):
     def _configure(self, training: TrainingSet) -> BoostingConfig:
         return configure_booster(self, table_size(training))
 
-    def _fit_prepared(self, training: TrainingSet, classes: Array, given: Given = NOT_GIVEN) -> Self:
+    def _fit_prepared(
+        self, training: TrainingSet, classes: Array, given: Given = NOT_GIVEN
+    ) -> Self:
         """Fit on a table that has been read already, as a multilabel wrapper does for all."""
         factors, schema = None, training.table.schema
         if (class_weight := getattr(self, "class_weight", None)) is not None:
-            totals = np.bincount(training.y, training.weights.weight, len(classes))
+            totals = np.bincount(training.y, training.weights.weight, len(classes)).astype(float)
             factors = factors_by_class(class_weight, classes, totals)
             training = training.with_class_weight(class_weight, classes)
         config, seed = self._configure(training), draw_seed(self.random_state)

@@ -122,7 +122,7 @@ class FitConfig:
 
 
 def default_tree(**changed: Any) -> Any:
-    """The parameters of a tree that a fit grows for its own ends. Nobody reads it, so none rounds."""
+    """The parameters of a tree that a fit grows for its own ends, with no rounded weights."""
     none = "splitter_params", "max_depth", "max_leaf_nodes", "max_features", "monotonic_cst"
     zero = "ccp_alpha", "refine", "min_weight_fraction_leaf", "min_impurity_decrease"
     usual = {

@@ -54,7 +54,7 @@ def needs_guard(config: FitConfig) -> bool:
     return config.loss.is_smooth and not (config.loss.has_classes or is_isolated)
 
 
-def guard_targets(training: TrainingSet, tree: Any, is_used: Mask) -> TrainingSet:
+def guard_targets(training: TrainingSet, tree: Any, is_used: Mask, name: str = "y") -> TrainingSet:
     """`tree` has the parameters. `is_used` marks the user's rows that the training set has."""
     if training.has_classes or not needs_guard(make_config(tree, training)):
         return training
@@ -64,7 +64,7 @@ def guard_targets(training: TrainingSet, tree: Any, is_used: Mask) -> TrainingSe
         if guard is not None:
             numbers = np.flatnonzero(is_used)
             rows = np.flatnonzero(guard.mistyped(own.y, evidence))
-            name = "y" if outputs is None else f"Output {outputs.name(index)}"
+            name = name if outputs is None else f"Output {outputs.name(index)}"
             warn_of_mistyped(name, [f"{own.y[row]:g} in row {numbers[row]}" for row in rows])
         columns.append(own.y if guard is None else guard.apply(own.y, evidence))
     if outputs is None:

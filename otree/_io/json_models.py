@@ -23,7 +23,18 @@ from otree._io.json_values import (
     write_value,
 )
 from otree._io.json_wrappers import read_wrapper, wrapper_keys, write_wrapper
-from otree._io.layout import BOOSTERS, FORESTS, LINK, MEMBERS, OUTPUT, SCHEMA, TREE, TREES, WRAPPERS, State
+from otree._io.layout import (
+    BOOSTERS,
+    FORESTS,
+    LINK,
+    MEMBERS,
+    OUTPUT,
+    SCHEMA,
+    TREE,
+    TREES,
+    WRAPPERS,
+    State,
+)
 from otree._loss.losses import LOSSES
 
 Names: TypeAlias = Mapping[str, Collection[str]]  # of the parameters, by class

@@ -25,7 +25,11 @@ from otree._model.terms import Terms
 from otree._model.tree import Distribution, FlatTree, Shrinkage
 
 _FROM_SCHEMA = ("_schema", "n_features_in_", "feature_names_in_")
-_OF_A_BOOSTER = {"stages": "_stages", "criterion": "_criterion", "validation_score": "validation_score_"}
+_OF_A_BOOSTER = {
+    "stages": "_stages",
+    "criterion": "_criterion",
+    "validation_score": "validation_score_",
+}
 _RECORDS: dict[str, type] = {"terms": Terms, "distribution": Distribution, "indicators": Indicators}
 
 
@@ -122,7 +126,9 @@ def _describe(model: Any, *, is_member: bool) -> State:
         state[BOOSTER] = _describe_booster(state)
     elif ensemble := state.pop("_ensemble", None):
         if not ensemble.is_single_tree:
-            raise ValueError("A tree is stored with no base, offset, scale or other members.")
+            raise ValueError(
+                "The stored format holds a single tree, with no base, offset or scale."
+            )
         state |= {TREE: _describe_tree(ensemble.members[0]), LINK: ensemble.link.value}
     if _own_class(model).__name__ == "SymbolicEncoder":
         state[OUTPUT] = state.pop("_output", None)

@@ -11,7 +11,8 @@ import numpy as np
 import otree._constants as constants
 
 from otree._kernels.common cimport (
-    LEAF, ROUNDING, TIE, Monitor, between, clip, float64_t, goes_left, intp_t, mix, unit_interval,
+    COARSE, LEAF, ROUNDING, TIE, Monitor, between, clip, float64_t, goes_left, intp_t, mix,
+    unit_interval,
 )
 from otree._kernels.criteria cimport Criterion
 from otree._kernels.data cimport Table

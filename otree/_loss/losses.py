@@ -9,6 +9,7 @@ from scipy.special import entr
 from otree._constants import PSEUDO_COUNT, ROUNDING
 from otree._input.limits import MAX_MAGNITUDE
 from otree._kernels import criteria
+from otree._kernels.common import Monitor
 from otree._kernels.data import Targets
 from otree._loss.base import Derivatives, Loss
 from otree._model.links import Link
@@ -24,6 +25,11 @@ class SquaredLoss(Loss):
 class AbsoluteLoss(Loss):
     name, kernel = "absolute_error", criteria.AbsoluteError
     is_smooth = False
+
+    def best_scores(self, y: Array, weight: Floats) -> Floats:
+        rows, targets = np.arange(len(y), dtype=np.int32), Targets(weight, weight, weight, value=y)
+        whole = rows, rows[:1], rows[-1:] + 1, Monitor()
+        return self.criterion().describe_slices(targets, *whole)[0]  # type: ignore[no-any-return]
 
     def spread(self, impurity: Floats, value: Floats) -> Floats:
         return impurity

@@ -98,7 +98,7 @@ class Ensemble(Arrays):
         return next(self.staged_scores(table, rows, [None], monitor))
 
     def predict(self, table: Encoded, n_jobs: int | None = 1) -> Floats:
-        """Rows by classes, numeric outputs or indicator columns. Only a single tree uses threads."""
+        """Rows by classes, numeric outputs or indicator columns. Threads serve one tree."""
         if self.is_plain:
             return self.members[0].constants(self.members[0].apply(table, n_jobs))
         rows = np.arange(table.n_rows, dtype=np.int32)

@@ -107,13 +107,14 @@ class Skeleton(Arrays):
         return sums
 
     def share_out(self, by_node: Floats, column_of: Ints, n_columns: int) -> Floats:
-        """Add up by input column. A split's entry is shared among its terms by |weight| * spread."""
+        """Add up by input column. A split's terms share its entry by |weight| * spread."""
         node = np.repeat(np.arange(self.node_count), self.n_terms)
         size = np.abs(self.term_weight) * self.term_spread
         size = np.where(size > 0, size, np.bincount(node, size, self.node_count)[node] == 0)
         size = np.where((self.n_terms == 1)[node], 1.0, size)
         share = size / np.bincount(node, size, self.node_count)[node]
-        return np.bincount(column_of[self.term_feature], share * by_node[node], n_columns)
+        totals = np.bincount(column_of[self.term_feature], share * by_node[node], n_columns)
+        return totals.astype(float)
 
     def splits_that_part(self, by_node: Array) -> Mask:
         """The splits at or below which two siblings differ in this array."""

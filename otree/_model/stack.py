@@ -1,4 +1,4 @@
-"""Many trees with constant leaves in one set of arrays, so that one call takes a row through all."""
+"""Many trees with constant leaves in one set of arrays, which one call evaluates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -17,7 +17,7 @@ _BY_TERM = "term_feature", "term_weight", "term_mean", "term_spread"
 
 @dataclass(frozen=True, eq=False)
 class Stack(Skeleton):
-    """The nodes of one tree follow those of the one before, and are numbered through all of them."""
+    """The nodes of a tree follow those of the one before, and are numbered on from them."""
 
     root: Ints  # int32, of each tree
     constant: Floats  # nodes by scores. A split has the mean over its training rows
@@ -45,7 +45,9 @@ class Stack(Skeleton):
         nodes, edges = ranges(self.root[trees], sizes)
         terms, start = ranges(self.term_start[nodes], self.n_terms[nodes])
         shift = (np.arange(len(nodes)) - nodes).astype(np.int32) * self.is_split[nodes]
-        return type(self)(
+        return type(
+            self
+        )(
             self.children_left[nodes] + shift,
             self.children_right[nodes] + shift,
             self.threshold[nodes],

@@ -10,6 +10,8 @@ import pandas as pd
 from export_cases import classes_of, mixed_table, segmented_table
 
 from otree import (
+    ObliqueBoostingClassifier,
+    ObliqueBoostingRegressor,
     ObliqueForestClassifier,
     ObliqueForestRegressor,
     ObliqueTreeClassifier,
@@ -63,11 +65,23 @@ RECIPES_2 = {
     "several-numbers": lambda: ObliqueTreeRegressor(max_depth=2, max_terms=2),
     "several-forest-labels": lambda: ObliqueForestClassifier(2, random_state=0, **STUMP),
 }
-RECIPES = RECIPES_1 | RECIPES_2
+BOOSTED = {"n_estimators": 2, "max_depth": 2, "validation_fraction": 0.5, "random_state": 0}
+RECIPES_3 = {
+    "boosting-binary": lambda: ObliqueBoostingClassifier(
+        **BOOSTED, categorical_features=["age", "colour"]
+    ),
+    "boosting-classifier": lambda: ObliqueBoostingClassifier(**BOOSTED),
+    "boosting-positive": lambda: ObliqueBoostingRegressor(criterion="gamma", **BOOSTED),
+    "boosting-relevance": lambda: BinaryRelevance(
+        ObliqueBoostingClassifier(**BOOSTED, init="constant"), random_state=0
+    ),
+}
+RECIPES = RECIPES_1 | RECIPES_2 | RECIPES_3
 # The samples of today's format: each class, each link, and each optional part of a tree.
 NAMES_3 = [name for name in RECIPES_1 if name != "tree-regressor"]
 NAMES_3 += ["linear-binary", "additive-classifier", "gamma-positive", "monotone-binary"]
 NAMES_3 += ["several-classes", "several-numbers", "sparse-counts", "changed-parameters"]
+NAMES_3 += RECIPES_3
 # Written by the release of format 2, for steps of the migration that RECIPES_2 does not reach. The
 # first four have unshrunk probabilities. For the sparse ones its limits on dense counts were zero.
 MORE_NAMES_2 = [

@@ -261,7 +261,7 @@ def test_a_forked_process_can_fit_on_threads_after_its_parent_did():
 INTERRUPT = """
 import itertools, signal, threading
 import numpy as np
-from otree import ObliqueForestClassifier, ObliqueTreeClassifier
+from otree import ObliqueBoostingClassifier, ObliqueForestClassifier, ObliqueTreeClassifier
 from otree._parallel.threads import ThreadPool
 from otree.multilabel import BinaryRelevance
 
@@ -283,6 +283,7 @@ for model, target in [
     (ObliqueForestClassifier(**slow), Y[:, 0]),
     (ObliqueForestClassifier(n_jobs=2, **slow), Y[:, 0]),
     (BinaryRelevance(ObliqueTreeClassifier(**slow), n_jobs=2), Y),
+    (ObliqueBoostingClassifier(10**7, early_stopping=False, init="constant", n_jobs=2), Y[:, 0]),
 ]:
     calls = itertools.count()
     try:
@@ -299,7 +300,7 @@ def test_ctrl_c_ends_a_fit_and_leaves_no_model_and_no_threads():
         watchdog = threading.Timer(PATIENCE, process.kill)
         watchdog.start()
         try:
-            for case in ("tree", "tree on threads", "forest", "forest on threads", "wrapper"):
+            for case in ("tree", "on threads", "forest", "on threads", "wrapper", "booster"):
                 assert process.stdout.readline() == "growing\n", case
                 process.send_signal(signal.SIGINT)
                 assert process.stdout.readline() == "interrupted [] 1\n", case

@@ -8,6 +8,8 @@ from made_up import draw, mean_of, turning_slope
 from sklearn.base import clone
 
 from otree import (
+    ObliqueBoostingClassifier,
+    ObliqueBoostingRegressor,
     ObliqueForestClassifier,
     ObliqueForestRegressor,
     ObliqueTreeClassifier,
@@ -35,6 +37,16 @@ MODELS = [
     for classifier, regressor in KINDS
     for loss, leaf in LOSSES
 ]
+MODELS += [ObliqueBoostingClassifier(random_state=0)]
+MODELS += [
+    ObliqueBoostingRegressor(criterion=loss, random_state=0)
+    for loss, leaf in LOSSES
+    if leaf == "constant" and loss != "log_loss"
+]
+
+
+def leaves(model):
+    return getattr(model, "leaf_model", "constant")
 
 
 def samples_rows(model):
@@ -43,7 +55,7 @@ def samples_rows(model):
 
 def every(has_it=lambda model: True):
     chosen = list(filter(has_it, MODELS))
-    names = [f"{type(each).__name__}-{each.criterion}-{each.leaf_model}" for each in chosen]
+    names = [f"{type(each).__name__}-{each.criterion}-{leaves(each)}" for each in chosen]
     return pytest.mark.parametrize("model", chosen, ids=names)
 
 
@@ -90,7 +102,7 @@ def test_the_unit_of_the_weights_does_not_matter(model):
     np.testing.assert_allclose(found[1:], [found[0]] * 2, rtol=1e-6)
 
 
-@every(lambda model: model.leaf_model != "constant" and not samples_rows(model))
+@every(lambda model: leaves(model) != "constant" and not samples_rows(model))
 @pytest.mark.parametrize("max_dense_terms", [0, 1200])
 def test_the_penalised_gradient_vanishes(monkeypatch, model, max_dense_terms):
     X, y = turning_slope(loss := model.criterion)

@@ -13,6 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from otree import (
+    ObliqueBoostingClassifier,
+    ObliqueBoostingRegressor,
     ObliqueForestClassifier,
     ObliqueForestRegressor,
     ObliqueTreeClassifier,
@@ -25,9 +27,9 @@ NEW, NEW_Y, _ = mixed(seed=1)
 
 
 def expected_failures(estimator):
-    if not getattr(estimator, "bootstrap", False):
+    if not (getattr(estimator, "bootstrap", False) or hasattr(estimator, "subsample")):
         return {}
-    reason = "A bootstrap draws a weighted row as one, and repeated rows one by one."
+    reason = "A sample draws a weighted row as one, and repeated rows one by one."
     return {
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }
@@ -45,6 +47,8 @@ def expected_failures(estimator):
         ObliqueForestClassifier(5),
         ObliqueForestRegressor(5),
         ObliqueForestClassifier(5, bootstrap=False),
+        ObliqueBoostingClassifier(30),
+        ObliqueBoostingRegressor(30),
         SymbolicEncoder(),
     ],
     expected_failed_checks=expected_failures,

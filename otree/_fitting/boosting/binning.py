@@ -8,39 +8,43 @@ import scipy.sparse as sp
 
 import otree._constants as constants
 from otree._fitting.boosting.config import BoostingConfig
+from otree._fitting.boosting.pairs import Pair, close_pairs
 from otree._input.training import TrainingTable
-from otree._kernels.boosting import COLUMN, ERROR, HIGH, LOW, MEAN, STANDARD
-from otree._kernels.boosting import Bins, Team, group_values
+from otree._kernels.boosting import COLUMN, HIGH, LOW, MEAN, STANDARD, ByteTable, Team, group_values
 from otree._model.columns import as_columns
 from otree._model.schema import Encoded
 from otree._parallel.threads import ThreadPool
 from otree._typing import Floats, Ints
 
-_FEWEST_BINS, _MAX_BINS = 64, 255  # and one for missing values
+_MAX_BINS = 255  # and one for missing values
 _SPARSE_SHARE = 1 / 8  # a column with fewer entries is listed by row
 _COLUMNS_AT_ONCE = 4
-_ROWS_TO_PAIR, _COLUMNS_TO_PAIR = 1000, 256
 
 
 class _Column(NamedTuple):
-    """`fields` are those of the kernel's `Column`."""
+    """`fields` are those of the kernel's `Binning`."""
 
     fields: dict[str, Any]
     facts: Floats  # LOW to STANDARD, by bin
     entries: tuple[Ints, Ints] | None = None  # of a sparse column: its rows, and their bins
 
+    @property
+    def may_pair(self) -> bool:
+        is_fine = self.facts.shape[1] > constants.FEW_VALUES
+        return is_fine and self.entries is None and bool(self.fields["scale"])
+
 
 def make_bins(table: TrainingTable, config: BoostingConfig, pool: ThreadPool) -> "BinnedColumns":
     """Constant columns are left out."""
-    n_values, rows, n_bins = len(table.schema.fill), table.raw, _MAX_BINS
-    if config.is_random:
-        n_bins = min(max(rows.n_rows // constants.ROWS_IN_A_BIN, _FEWEST_BINS), _MAX_BINS)
-    reader = _Reader(table, config.scorecard.sign, n_bins)
+    n_values, rows = len(table.schema.fill), table.raw
+    reader = _Reader(table, config.scorecard.sign)
     starts = range(0, n_values, _COLUMNS_AT_ONCE)
     parts = pool.map(lambda x: list(reader.values(x, min(x + _COLUMNS_AT_ONCE, n_values))), starts)
     columns = [each for part in parts for each in part]
-    pairs = _close_pairs(table, columns) if config.max_terms > 1 else []
-    columns += [reader.difference(*pair) for pair in pairs]
+    if config.max_terms > 1:
+        usable = (x.fields["feature"] for x in columns if x.may_pair)
+        pairs = close_pairs(table, list(usable), config.scorecard.sign)
+        columns += pool.map(reader.difference, pairs)
     columns += map(reader.levels, range(0 if rows.codes is None else rows.codes.shape[1]))
     columns = [each for each in columns if each.facts.shape[1] > 1]
     return BinnedColumns(rows, sorted(columns, key=lambda each: each.entries is not None))
@@ -57,11 +61,15 @@ class BinnedColumns:
         self._records["n_bins"], self._records["first_bin"] = sizes, sizes.cumsum() - sizes
         source = self._records["feature"] * 2 + self._records["has_levels"]
         _, first, index = np.unique(source, return_index=True, return_inverse=True)
+        # What chance decides must not follow a column's place, which depends on its storage.
+        self._records["key"] = np.where(
+            self._records["partner"] < 0, source, ~self._records["partner"]
+        )
         self._records["drawn_with"], self.n_sources = first[index], len(first)
         self._facts = np.hstack([np.empty((STANDARD + 1, 0)), *(each.facts for each in columns)])
         self._sparse = [each.entries for each in columns if each.entries is not None]
 
-    def kernel(self, team: Team) -> Bins:
+    def kernel(self, team: Team) -> ByteTable:
         n_dense, start, entries = len(self._records) - len(self._sparse), None, None
         if self._sparse:
             first = self._records["first_bin"][n_dense:]
@@ -69,15 +77,17 @@ class BinnedColumns:
             bins = np.concatenate([x + y for (_, x), y in zip(self._sparse, first, strict=True)])
             start = np.r_[0, np.bincount(row, minlength=self.rows.n_rows).cumsum()]
             entries = bins[row.argsort(kind="stable")].astype(np.int32)
-        return Bins(self.rows.kernel(), self._records, self._facts, n_dense, start, entries, team)
+        return ByteTable(
+            self.rows.kernel(), self._records, self._facts, n_dense, start, entries, team
+        )
 
 
 class _Reader:
-    def __init__(self, table: TrainingTable, sign: Ints, n_bins: int) -> None:
-        rows, self._n_bins = table.raw, n_bins
+    def __init__(self, table: TrainingTable, sign: Ints) -> None:
+        rows = table.raw
         self._schema, self._bulk, self._rows, self._sign = table.schema, table.bulk, rows, sign
         self._is_sparse = sp.issparse(rows.numeric)
-        self._block = rows.numeric.tocsc() if self._is_sparse else as_columns(rows.numeric)
+        self._block: Any = rows.numeric.tocsc() if self._is_sparse else as_columns(rows.numeric)
         flags = enumerate(self._schema.with_missing.tolist(), len(self._schema.fill))
         self._flag = {feature: flag for flag, feature in flags}
 
@@ -104,20 +114,20 @@ class _Reader:
                 fields["flag"], fill = flag, self._schema.fill[feature]
                 values = values[self._read(flag)[0] == 0]
             if len(values):
-                yield _describe(self._n_bins, fields, values, 0, self._bulk[:, feature], fill)
+                yield _describe(fields, values, 0, self._bulk[:, feature], fill)
 
     def _sparse(self, fields: dict[str, Any], rows: Ints, values: Floats) -> _Column:
         n_more, bulk = self._rows.n_rows - len(values) - 1, self._bulk[:, fields["feature"]]
-        fields, facts, _ = _describe(self._n_bins, fields, np.r_[values, 0], n_more, bulk)
+        fields, facts, _ = _describe(fields, np.r_[values, 0], n_more, bulk)
         bins, fields["zero_bin"] = facts[HIGH].searchsorted(values), facts[HIGH].searchsorted(0)
         is_listed = bins != fields["zero_bin"]
         return _Column(fields, facts, (rows[is_listed], bins[is_listed]))
 
-    def difference(self, first: int, second: int, factor: float) -> _Column:
-        own, other = self._read(first)[0], self._read(second)[0]
-        fields = {"feature": first, "partner": second, "factor": factor}
+    def difference(self, pair: Pair) -> _Column:
+        own, other, factor = self._read(pair.feature)[0], self._read(pair.partner)[0], pair.factor
+        fields = pair._asdict()
         size = float(abs(own).max() + abs(factor * other).max())
-        return _describe(self._n_bins, fields, own + factor * other, 0, (-np.inf, np.inf), size=size)
+        return _describe(fields, own + factor * other, 0, (-np.inf, np.inf), size=size)
 
     def levels(self, index: int) -> _Column:
         assert self._rows.codes is not None
@@ -129,7 +139,6 @@ class _Reader:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _describe(
-    n_bins: int,
     fields: dict[str, Any],
     values: Floats,
     n_more_zeros: int,
@@ -139,13 +148,16 @@ def _describe(
 ) -> _Column:
     """Sorts the values. `size` bounds the terms that cancel in them. A `fill` gets a last bin."""
     values.sort()
-    low, high, mean, count = group_values(values, n_more_zeros, *bulk, n_bins)
+    low, high, mean, count = group_values(values, n_more_zeros, bulk[0], bulk[1], _MAX_BINS)
     is_usual = (bulk[0] <= low) & (high <= bulk[1])
     counted = (count * (is_usual | ~is_usual.any())).cumsum()
     shares = constants.TAIL_SHARE, 0.5, 1 - constants.TAIL_SHARE
     least, centre, most = mean[counted.searchsorted(counted[-1] * np.array(shares))]
     if fill is not None:
-        low, high, mean, is_usual = *(np.r_[x, fill] for x in (low, high, mean)), np.r_[is_usual, True]
+        low, high, mean, is_usual = (
+            *(np.r_[x, fill] for x in (low, high, mean)),
+            np.r_[is_usual, True],
+        )
     held = np.where(is_usual, mean.clip(least, most), centre) if least < most else mean
     scale = np.ptp(held)
     if not 2.0**-500 < scale < 2.0**500:
@@ -154,32 +166,3 @@ def _describe(
     error = np.maximum(high - mean, mean - low) + constants.ROUNDING / 100 * size
     facts = np.array([low, high, mean, error.clip(0, 1e300), (held - centre) / (scale or 1)])
     return _Column(fields | {"centre": centre, "scale": scale}, facts)
-
-
-def _close_pairs(table: TrainingTable, columns: list[_Column]) -> list[tuple[int, int, float]]:
-    """Each feature that an earlier one nearly explains, and the factor that cancels them.
-
-    The difference of two timestamps is far finer than their bins, so it needs bins of its own.
-    """
-    features = [
-        each.fields["feature"]
-        for each in columns
-        if each.entries is None and each.facts.shape[1] > constants.FEW_VALUES
-        if each.fields["scale"] and not each.fields["sign"]
-        if table.scale[each.fields["feature"]] == 1
-    ][:_COLUMNS_TO_PAIR]
-    if len(features) < 2:
-        return []
-    rows = np.arange(0, table.raw.n_rows, -(-table.raw.n_rows // _ROWS_TO_PAIR))
-    sample = table.cleaned.numeric[rows][:, features]
-    sample = sample.toarray() if sp.issparse(sample) else sample
-    sample = sample - sample.mean(axis=0)
-    products = np.einsum("ri,rj->ij", sample, sample)
-    norm = np.sqrt(products.diagonal()).clip(1e-150)
-    unexplained = 1 - np.tril(products / norm / norm[:, None], -1) ** 2
-    pairs = []
-    for second, first in enumerate(unexplained.argmin(axis=1).tolist()):
-        if constants.ROUNDING < unexplained[second, first] < constants.CLOSE_SHARE:
-            factor = -products[first, second] / products[second, second]
-            pairs.append((features[first], features[second], float(factor)))
-    return pairs

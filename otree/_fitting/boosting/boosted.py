@@ -29,7 +29,7 @@ def interleave(stacks: Sequence[tuple[Stack, Ints]]) -> tuple[Stack, Ints]:
 
 
 def mean_of(boosters: Sequence[Boosted]) -> Boosted:
-    """Of their scores. Its validation loss is their mean, over the rounds that all of them tried."""
+    """Of their scores. Its validation loss is their mean, over the rounds that all tried."""
     ensembles = [each.ensemble for each in boosters]
     stack, stages = interleave([(x.ensemble.stack, x.stages) for x in boosters if x.ensemble.stack])
     ensemble = replace(

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 import otree._constants as constants
 from otree._fitting.config import FitConfig, TableSize, configure, default_tree
 from otree._kernels.boosting import MAX_TERMS
@@ -44,7 +46,7 @@ class BoostingConfig:
 
     @property
     def is_random(self) -> bool:
-        """Without sampling, splits are chosen by their gains alone, on the usual 255 bins."""
+        """Without sampling, splits are chosen by their gains alone."""
         return self.subsample < 1 or self.column_share != 1
 
     def count_drawn(self, n_columns: int) -> int:
@@ -54,8 +56,12 @@ class BoostingConfig:
         return max(round(self.column_share * n_columns), 1)
 
 
-def _is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
+def _column_share(value: Any, n_columns: int) -> float | None:
+    if isinstance(value, str):
+        check_choice("max_features", value, ("auto", "sqrt", "2sqrt", "log2"))
+        if value == "auto":
+            return None
+    return check_max_features(value, n_columns) / n_columns
 
 
 def configure_booster(booster: Any, size: TableSize) -> BoostingConfig:
@@ -78,10 +84,9 @@ def configure_booster(booster: Any, size: TableSize) -> BoostingConfig:
     is_usual = booster.init == "auto" and tree.loss.is_smooth and size.n_classes <= 2
     if has_scorecard := (booster.init == "scorecard" or is_usual) and size.n_classes != 1:
         tree = configure(default_tree(**shared, leaf_model="additive", max_depth=0), size)
-    fraction = check_real("validation_fraction", booster.validation_fraction, 0, 1, above_low=True)
-    if fraction == 1:
+    fraction = booster.validation_fraction
+    if not (isinstance(fraction, float | np.floating) and 0 < fraction < 1):
         raise refuse("validation_fraction", fraction, "a number above 0 and below 1")
-    n_columns, is_auto = size.schema.n_columns, _is_auto(booster.max_features)
     least = check_count_or_share("min_samples_leaf", booster.min_samples_leaf, 1, size.n_rows)
     return BoostingConfig(
         tree,
@@ -92,11 +97,11 @@ def configure_booster(booster: Any, size: TableSize) -> BoostingConfig:
         check_whole("max_leaf_nodes", booster.max_leaf_nodes, 2, if_none=_UNLIMITED),
         min(check_whole("max_terms", booster.max_terms, 1, if_none=MAX_TERMS), MAX_TERMS),
         least * (1 - constants.ROUNDING) if least > 1 else 0,
-        None if is_auto else check_max_features(booster.max_features, n_columns) / n_columns,
+        _column_share(booster.max_features, size.schema.n_columns),
         check_real("subsample", booster.subsample, 0, 1, above_low=True),
         check_real("l2_regularization", booster.l2_regularization, 0),
         bool(booster.early_stopping),
-        fraction,
+        float(fraction),
         check_whole("n_iter_no_change", booster.n_iter_no_change, 1),
         check_verbose(booster.verbose),
     )

@@ -17,7 +17,13 @@ from otree._fitting.boosting.boosted import Boosted, interleave
 from otree._fitting.boosting.config import BoostingConfig
 from otree._fitting.boosting.rounds import Run, Shared, stack_trees, start_team
 from otree._fitting.boosting.start import Start, balancing_shift, fit_scorecard, scaled
-from otree._fitting.boosting.stopping import HeldOut, hold_out, likely_rounds, nat
+from otree._fitting.boosting.stopping import (
+    HeldOut,
+    hold_out,
+    likely_rounds,
+    nat,
+    without_far_targets,
+)
 from otree._fitting.levels.naming import name_levels
 from otree._fitting.levels.pooling import Pooling, needs_pooling, pool_levels
 from otree._fitting.training_set import TrainingSet
@@ -29,6 +35,7 @@ from otree._parallel.threads import ThreadPool
 from otree._typing import Floats
 
 _MAX_SCORES = 2**29  # 4 GiB
+_ROUNDS_FOR_A_NAT = 10  # its size follows the loss, which changes slowly
 
 
 class _Trial(NamedTuple):
@@ -39,7 +46,7 @@ class _Trial(NamedTuple):
     held_out: HeldOut
 
 
-class _Part(NamedTuple):
+class _Averaged(NamedTuple):
     """One of the boosters whose scores are averaged: the first few rounds of a run."""
 
     start: Start
@@ -69,7 +76,9 @@ def fit_booster(
     if config.early_stopping and validation is None:
         splits = list(hold_out(training, config.validation_fraction, seed))
     trials = [_Trial(rest, _start(rest, config, seed, pool), held) for rest, held in splits]
-    start = _mean_start(trials, training, config) if trials else _start(training, config, seed, pool)
+    start = (
+        _mean_start(trials, training, config) if trials else _start(training, config, seed, pool)
+    )
     # With a single row, nothing can be held out, and nothing is to be learnt.
     n_rounds, parts, losses = 1 if config.early_stopping else config.n_estimators, [], np.empty(0)
     with start_team(columns, config, pool) as shared:
@@ -77,16 +86,17 @@ def fit_booster(
             run, losses, likely = _validate(trials, shared, seed)
             if validation is not None:
                 n_rounds = max(int(losses.argmin()), 1) if config.early_stopping else n_rounds
-                return _average([_Part(start, run, n_rounds, 1)], training, config, losses)
+                return _average([_Averaged(start, run, n_rounds, 1)], training, config, losses)
             n_rounds = min(max(round(likely * constants.MORE_ROUNDS), 1), config.n_estimators)
-            parts.append(_Part(trials[0].start, run, n_rounds, constants.VALIDATED_SHARE))
-        del splits, trials
+            parts.append(_Averaged(trials[0].start, run, n_rounds, constants.VALIDATED_SHARE))
+        del splits, trials  # their weights take memory
         run = Run(shared, training, start.scores(training.table.raw), (seed, 0))
         with _progress(config, "Boosting on all rows", n_rounds) as report:
             for _ in range(n_rounds):
                 run.add_tree()
                 report(None)
-        parts.append(_Part(start, run, n_rounds, 1 - sum(each.share for each in parts)))
+        run.finish()
+        parts.append(_Averaged(start, run, n_rounds, 1 - sum(each.share for each in parts)))
         return _average(parts, training, config, losses)
 
 
@@ -109,14 +119,13 @@ def _mean_start(trials: list[_Trial], training: TrainingSet, config: BoostingCon
     return Start.of(cards, training, config.loss)
 
 
-def _validate(
-    trials: list[_Trial], shared: Shared, seed: int
-) -> tuple[Run, Floats, float]:
+def _validate(trials: list[_Trial], shared: Shared, seed: int) -> tuple[Run, Floats, float]:
     """Boost all the trials in step, until their held-out loss stops falling.
 
-    Returns the first run, the mean loss from the start on, and the number of rounds that it suggests.
+    Returns the first run, the mean loss from the start on, and the rounds that it suggests.
     """
     config, held_out = shared.config, [each.held_out for each in trials]
+    held_out = held_out if config.loss.is_smooth else list(map(without_far_targets, held_out))
     runs = [
         Run(shared, each.training, each.start.scores(each.training.table.raw), (seed, number))
         for number, each in enumerate(trials, 1)
@@ -128,7 +137,9 @@ def _validate(
     weight = sum(each.labelled.weights.weight.sum() for each in held_out)
 
     def mean_loss() -> float:
-        return float(sum(x.loss(config.loss, y) for x, y in zip(held_out, scores, strict=True)) / weight)
+        return float(
+            sum(x.loss(config.loss, y) for x, y in zip(held_out, scores, strict=True)) / weight
+        )
 
     losses, best = [mean_loss()], 0
     patience = config.patience if config.early_stopping else math.inf
@@ -138,15 +149,19 @@ def _validate(
                 run.add_tree()
                 own += run.last_values(each.rows)
             losses.append(mean_loss())
-            if losses[-1] < losses[best] - constants.LEAST_PROGRESS * (losses[0] - losses[-1]):
+            if len(losses) % _ROUNDS_FOR_A_NAT == 2:
+                unit = nat(held_out, scores, config.loss) / weight
+            if losses[-1] < losses[best] - constants.LEAST_PROGRESS * unit:
                 best = len(losses) - 1
             report(losses[-1])
-    curve, unit = np.array(losses), nat(held_out, scores, config.loss) / weight
+    curve = np.array(losses)
     runs[0].finish()
     return runs[0], curve, likely_rounds(curve, unit)
 
 
-def _average(parts: list[_Part], training: TrainingSet, config: BoostingConfig, losses: Floats) -> Boosted:
+def _average(
+    parts: list[_Averaged], training: TrainingSet, config: BoostingConfig, losses: Floats
+) -> Boosted:
     cards: defaultdict[FlatTree, float] = defaultdict(float)
     for part in parts:
         for card, share in part.start.cards.items():

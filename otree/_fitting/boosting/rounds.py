@@ -12,7 +12,7 @@ from otree._fitting.boosting.binning import BinnedColumns
 from otree._fitting.boosting.config import BoostingConfig
 from otree._fitting.training_set import Labelled
 from otree._kernels import predict
-from otree._kernels.boosting import Bins, Gradients, Grower, Leaves, Team
+from otree._kernels.boosting import ByteTable, Gradients, Leaves, NewtonGrower, Team
 from otree._kernels.common import LEAF, Monitor
 from otree._kernels.data import Targets
 from otree._kernels.pruning import order_leaves
@@ -30,14 +30,16 @@ class Shared(NamedTuple):
     """What all the runs of one fit have in common."""
 
     config: BoostingConfig
-    bins: Bins
+    bins: ByteTable
     n_drawn: int  # columns for a node
     team: Team
     monitor: Monitor
 
 
 @contextmanager
-def start_team(columns: BinnedColumns, config: BoostingConfig, pool: ThreadPool) -> Iterator[Shared]:
+def start_team(
+    columns: BinnedColumns, config: BoostingConfig, pool: ThreadPool
+) -> Iterator[Shared]:
     """The pool's threads wait for the grower's jobs, and can do nothing else until the end."""
     n_threads = min(pool.n_threads, 1 + columns.rows.n_rows // _ROWS_FOR_A_THREAD)
     team = Team(min(n_threads, count_threads(-1)) if n_threads > 1 else 1)
@@ -87,7 +89,7 @@ class Run:
         by_row = self._y, self._weight, weights.count, weights.key, scores
         gradients = Gradients(self._loss.criterion(), *by_row, options, shared.team)
         noise = np.exp(constants.GAIN_NOISE * config.is_random * ndtri(np.arange(0.5, 256) / 256))
-        self._grower = Grower(shared.bins, gradients, noise, shared.monitor)
+        self._grower = NewtonGrower(shared.bins, gradients, noise, shared.monitor)
         self._leaves = Leaves(self._grower)
 
     def add_tree(self) -> None:
@@ -119,9 +121,14 @@ class Run:
         """Of the training table, without any later trees."""
         if n_rounds >= len(self.trees):
             return self.scores
-        later, rows = stack_trees(self.trees[n_rounds:], self._config), np.arange(table.n_rows, dtype=np.int32)
+        later, rows = (
+            stack_trees(self.trees[n_rounds:], self._config),
+            np.arange(table.n_rows, dtype=np.int32),
+        )
         scores = self.scores.copy()
-        later.router.add_leaves(table.kernel(), rows, later.root, -later.constant, scores, self._monitor)
+        later.router.add_leaves(
+            table.kernel(), rows, later.root, -later.constant, scores, self._monitor
+        )
         return scores
 
     def _values(self, sums: Floats) -> Floats:
@@ -129,7 +136,9 @@ class Run:
         rate, gradient, hessian = self._config.learning_rate, sums[:, :-1:2], sums[:, 1::2]
         if not self._loss.is_smooth:
             gradient = -hessian * self._best_constants(len(sums))
-        step = np.divide(-gradient, hessian + self._l2, out=np.zeros(hessian.shape), where=hessian > 0)
+        step = np.divide(
+            -gradient, hessian + self._l2, out=np.zeros(hessian.shape), where=hessian > 0
+        )
         if self._loss.link is Link.IDENTITY:
             return rate * step
         # Where the prediction is far too small, Newton's step is about the exponential of the best.
@@ -141,9 +150,11 @@ class Run:
         leaf = np.asarray(self._leaves.of_row)[rows].astype(np.min_scalar_type(n_nodes))
         size = np.bincount(leaf, minlength=n_nodes).astype(np.int32)
         end, is_used, best = size.cumsum(dtype=np.int32), size > 0, np.zeros((n_nodes, 1))
-        residuals = Targets(*[self._weight] * 3, value=self._y - self.scores[:, 0])
+        residuals = Targets(self._weight, self._weight, self._weight, value=self._y - self.scores[:, 0])
         slices = rows[leaf.argsort(kind="stable")], (end - size)[is_used], end[is_used]
-        best[is_used, 0] = self._loss.criterion().describe_slices(residuals, *slices, self._monitor)[0]
+        best[is_used, 0] = self._loss.criterion().describe_slices(
+            residuals, *slices, self._monitor
+        )[0]
         return best
 
 

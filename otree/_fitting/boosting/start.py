@@ -44,11 +44,15 @@ def balancing_shift(scores: Floats, rows: Labelled, loss: Loss) -> Floats:
     """
     shift, link, weight = np.zeros(scores.shape[1]), loss.link, rows.weights.weight
     if link is Link.IDENTITY:  # medians do not add up
-        return shift + loss.is_smooth * np.average(rows.y - scores[:, 0], weights=weight)
-    wanted = np.bincount(rows.y, weight, rows.n_classes) if rows.n_classes else (weight * rows.y).sum()
+        return shift + loss.is_smooth * float(np.average(rows.y - scores[:, 0], weights=weight))
+    wanted = (
+        np.bincount(rows.y, weight, rows.n_classes) if rows.n_classes else (weight * rows.y).sum()
+    )
     for _ in range(_BALANCING_STEPS if rows.n_classes else 1):
         found = np.einsum("r,rk->k", weight, link.inverse(scores + shift))
-        step = np.log(np.divide(wanted, found, out=np.ones(len(found)), where=(wanted > 0) & (found > 0)))
+        step = np.log(
+            np.divide(wanted, found, out=np.ones(len(found)), where=(wanted > 0) & (found > 0))
+        )
         shift += np.diff(step) if link is Link.LOGIT else step
     return shift
 

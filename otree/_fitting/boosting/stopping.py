@@ -15,6 +15,8 @@ from otree._model.links import Link
 from otree._model.schema import Encoded
 from otree._typing import Floats, Ints
 
+_MOST_PARTS = 6
+
 
 class HeldOut(NamedTuple):
     """Rows to validate on: a table of their own, or some rows of the training table."""
@@ -28,16 +30,19 @@ class HeldOut(NamedTuple):
         return float((self.labelled.weights.weight * losses).sum())
 
 
-def hold_out(training: TrainingSet, share: float, seed: int) -> Iterator[tuple[TrainingSet, HeldOut]]:
+def hold_out(
+    training: TrainingSet, share: float, seed: int
+) -> Iterator[tuple[TrainingSet, HeldOut]]:
     """Disjoint parts to hold out, each with the rest. A small table needs several.
 
     Classes and targets are spread evenly. A row that counts several observations is split.
     """
     weights, random = training.weights, np.random.default_rng(seed)
-    total, n_parts = training.of_rows(weights.evidence).sum(), int(1 / share + constants.COARSE)
-    n_wanted = min(math.ceil(constants.ROWS_TO_JUDGE / (share * total)), n_parts)
+    share, total = max(share, 1 / len(training.rows)), training.of_rows(weights.evidence).sum()
+    n_parts = min(int(1 / share + constants.COARSE), _MOST_PARTS)
+    n_wanted = math.ceil(min(constants.ROWS_TO_JUDGE / (share * total), n_parts))
     place = (deal(training, seed) * share + random.random()) % 1
-    counted = np.flatnonzero(weights.count >= 2)
+    counted = _counted_rows(training)
     n_units = weights.count[counted].clip(0, 2.0**53).astype(np.int64)
     chances = [*[min(share, 1 / n_wanted)] * n_wanted, 0]  # the last gets what is left
     drawn = random.multinomial(n_units, chances) / n_units[:, None]
@@ -45,7 +50,7 @@ def hold_out(training: TrainingSet, share: float, seed: int) -> Iterator[tuple[T
         held = (place // share == part).astype(float)
         held[counted] = drawn[:, part]
         rest, rows = training.only(1 - held), np.flatnonzero(held * weights.weight)
-        if len(counted):
+        if len(counted):  # the rest of a row counts for less
             count = np.where(held < 1, weights.count * (1 - held), weights.count)
             rest = replace(rest, weights=replace(rest.weights, count=count))
         if len(rows) and len(rest.rows):
@@ -53,16 +58,37 @@ def hold_out(training: TrainingSet, share: float, seed: int) -> Iterator[tuple[T
             yield rest, HeldOut(rows, Labelled(training.y[rows], training.n_classes, own))
 
 
+def _counted_rows(training: TrainingSet) -> Ints:
+    """The rows to split. Small counts of rows that share no X would only reward memorising."""
+    counted, n_rows = np.flatnonzero(training.weights.count >= 2), len(training.y)
+    if not len(counted) or training.weights.count.mean() >= constants.FEW_CASES:
+        return counted
+    share = 1 - len(np.unique(training.table.row_keys)) / n_rows
+    return counted if share > constants.NEGLIGIBLE_DESIGN_EFFECT else counted[:0]
+
+
+def without_far_targets(held_out: HeldOut) -> HeldOut:
+    """For absolute error. A far target adds a constant to it, which could drown all its digits."""
+    y = held_out.labelled.y
+    centre = np.median(y)
+    distance = abs(y - centre)
+    reach = np.median(distance[distance > 0]) / constants.COARSE if distance.any() else 0
+    return held_out._replace(
+        labelled=replace(held_out.labelled, y=y.clip(centre - reach, centre + reach))
+    )
+
+
 def nat(parts: list[HeldOut], scores: list[Floats], loss: Loss) -> float:
     """How much of the held-out loss is one nat of evidence, given the scores of each part."""
-    found = [
-        (loss.derivatives(each.labelled.targets(), each.labelled.rows, own), each.labelled.weights)
-        for each, own in zip(parts, scores, strict=True)
-    ]
-    if not loss.is_smooth:  # as if the errors had Laplace's distribution
-        return float(np.mean([x.loss / weights.evidence.sum() for x, weights in found]))
-    dispersion = float(np.mean([x.dispersion for x, _ in found]))
-    return dispersion / loss.loss_per_impurity if loss.link is Link.IDENTITY else dispersion
+    sizes = []
+    for (_, rows), own in zip(parts, scores, strict=True):
+        if loss.is_smooth:
+            size = loss.derivatives(rows.targets(), rows.rows, own).dispersion
+            sizes.append(size / loss.loss_per_impurity if loss.link is Link.IDENTITY else size)
+        else:  # the scale of Laplace's distribution, by a median that one far target cannot move
+            size = float(np.median(abs(rows.y - own[:, 0]))) / math.log(2)
+            sizes.append(size * rows.weights.weight.sum() / rows.weights.evidence.sum())
+    return float(np.mean(sizes))
 
 
 def likely_rounds(losses: Floats, nat: float) -> float:
@@ -75,4 +101,6 @@ def likely_rounds(losses: Floats, nat: float) -> float:
         return float(losses.argmin())
     rounds = np.arange(len(losses))
     with np.errstate(over="ignore"):
-        return float(np.average(rounds, weights=np.exp((losses.min() - losses) / nat) / (1 + rounds)))
+        return float(
+            np.average(rounds, weights=np.exp((losses.min() - losses) / nat) / (1 + rounds))
+        )

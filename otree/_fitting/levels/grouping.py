@@ -86,7 +86,9 @@ def _pool(sums: LevelSums, multiple: float) -> Ints | int:
 
     scores = [shrunk(np.arange(N_FOLDS) != fold) for fold in range(N_FOLDS + 1)]
     nat = 2 * within / n_scores * variance.sum() / weight.sum()
-    centres = _centres(scores[-1], weight.sum(axis=1), nat * n_scores, min(16 + n_scores, _MOST_GROUPS))
+    centres = _centres(
+        scores[-1], weight.sum(axis=1), nat * n_scores, min(16 + n_scores, _MOST_GROUPS)
+    )
     return np.array([_nearest(each, centres)[0] for each in scores])
 
 

@@ -69,12 +69,14 @@ class Pooling:
         return Encoded(table.numeric, codes, self.pooled_schema.level_start)
 
     def new_table(self, table: Encoded) -> Encoded:
-        """Of other rows than those of training. An unseen level joins any group of ordinary ones."""
+        """For rows that were not trained on. An unseen level joins the ordinary ones."""
         assert table.codes is not None
         start, schema = self.pooled_schema.level_start, self.schema
         if_unseen = np.where(many_level_columns(schema), start[:-1], start[-1])
         known = self._features[-1].take(table.codes - schema.n_numeric, mode="clip")
-        return Encoded(table.numeric, np.where(table.codes < schema.n_features, known, if_unseen), start)
+        return Encoded(
+            table.numeric, np.where(table.codes < schema.n_features, known, if_unseen), start
+        )
 
     def config(self, config: FitConfig) -> FitConfig:
         schema = self.pooled_schema

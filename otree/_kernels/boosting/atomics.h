@@ -4,7 +4,7 @@
 #define otree_load(counter) InterlockedOr(counter, 0)
 #define otree_store(counter, value) InterlockedExchange(counter, value)
 #define otree_increment(counter) InterlockedIncrement(counter)
-#define otree_replace(counter, old, value) (InterlockedCompareExchange(counter, value, old) == (old))
+#define otree_replace(counter, old, value) (InterlockedCompareExchange(counter, value, old) == old)
 #define otree_yield() SwitchToThread()
 #define otree_nap() Sleep(1)
 #else

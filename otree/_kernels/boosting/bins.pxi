@@ -1,6 +1,6 @@
 """The training table with a byte for each cell."""
 
-cdef struct Column:
+cdef struct Binning:
     int32_t first_bin, n_bins
     int32_t feature  # its value, or for levels the index among the categorical columns
     int32_t flag  # its missing indicator, whose rows have the last bin; or -1
@@ -8,13 +8,14 @@ cdef struct Column:
     int32_t sign  # of its monotone constraint
     int32_t zero_bin  # of a sparse column
     int32_t drawn_with  # the column whose draw decides whether a node looks at this one
+    int32_t key  # for random draws. That of a difference is negative
     int32_t has_levels
     float64_t factor
     float64_t centre, scale  # of `standard`. A scale of 0 keeps the column out of sums
 
 
-cdef Column _column
-COLUMN = np.asarray(<Column[:1]>&_column).dtype
+cdef Binning _column
+COLUMN = np.asarray(<Binning[:1]>&_column).dtype
 
 cpdef enum:  # what is known of the values in a bin. For a level, the first three are its feature
     LOW
@@ -25,7 +26,7 @@ cpdef enum:  # what is known of the values in a bin. For a level, the first thre
 
 
 @cython.final
-cdef class Bins(Job):
+cdef class ByteTable(Job):
     """The first `n_dense` columns have a byte in each row of `cells`.
 
     The others are mostly zero. Row i lists its bins for the rest in `entries[start[i]:start[i+1]]`,
@@ -33,7 +34,7 @@ cdef class Bins(Job):
     """
 
     cdef Table table
-    cdef const Column[::1] columns
+    cdef const Binning[::1] columns
     cdef const float64_t[:, ::1] facts  # LOW to STANDARD, by bin
     cdef uint8_t[::1] cells
     cdef const int64_t[::1] start
@@ -45,15 +46,16 @@ cdef class Bins(Job):
         self.table, self.columns, self.facts, self.n_dense = table, columns, facts, n_dense
         self.n_rows, self.n_columns, self.n_bins = table.n_rows, len(columns), facts.shape[1]
         self.start, self.entries, self.stride = start, entries, 1
-        while self.stride < n_dense:  # a short row lies in one cache line
+        while self.stride < n_dense:  # so that a row crosses no more cache lines than it must
             self.stride += min(self.stride, 64)
+        self.stride = n_dense if 3 * self.stride > 4 * n_dense > 0 else self.stride
         self.cells = aligned_zeros(self.n_rows * self.stride, np.uint8)
         self.n_parts = count_parts(self.n_rows, 4 * team.size)
         with nogil:
             team.run(self, 0, self.n_parts)
 
     cdef void run(self, int step, intp_t part) noexcept nogil:
-        cdef Slice own = part_of(Slice(0, self.n_rows), part, self.n_parts)
+        cdef Span own = part_of(Span(0, self.n_rows), part, self.n_parts)
         cdef int32_t rows[CHUNK]
         cdef intp_t i, j, n
         while own.start < own.end:
@@ -65,7 +67,7 @@ cdef class Bins(Job):
             own.start += n
 
     cdef void _fill(
-        self, Column column, const int32_t* rows, intp_t n, uint8_t* out
+        self, Binning column, const int32_t* rows, intp_t n, uint8_t* out
     ) noexcept nogil:
         cdef float64_t values[CHUNK]
         cdef float64_t others[CHUNK]
@@ -141,7 +143,7 @@ def group_values(
                 room < 0.5 * run or run >= common or n_distinct <= most - n_bins
                 or out[1, n_bins - 1] < low <= value or out[1, n_bins - 1] <= high < value
             ):
-                n_spare = most - n_bins - n_common - 2 * (value <= high < values[values.shape[0] - 1])
+                n_spare = most - n_bins - n_common - (value <= high < values[values.shape[0] - 1])
                 room = 0 if run >= common else <float64_t>n_left / max(n_spare, 1)
                 out[0, n_bins] = value
                 n_bins += 1

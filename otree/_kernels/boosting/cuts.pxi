@@ -6,7 +6,7 @@ cdef int32_t NO_STATS[MAX_WIDTH]
 memset(NO_STATS, 0, sizeof(NO_STATS))
 
 
-cdef struct Cut:
+cdef struct BinCut:
     float64_t gain  # 0 if there is no cut
     int last_left  # the last bin on the left, or for levels the last in their order
     bint is_missing_left
@@ -25,7 +25,7 @@ cdef inline intp_t first_above(
 
 
 cdef inline float64_t limited_step(
-    float64_t gradient, float64_t hessian, const Node* node, const Units* units
+    float64_t gradient, float64_t hessian, const NewtonNode* node, const Units* units
 ) noexcept nogil:
     return clip(-gradient / (hessian + units.l2), node.low, node.high)
 
@@ -37,7 +37,7 @@ cdef inline float64_t saved_by(
 
 
 cdef float64_t best_monotone_cut(
-    const int32_t* cumulative, intp_t n, const int32_t* extra, int sign, const Node* node,
+    const int32_t* cumulative, intp_t n, const int32_t* extra, int sign, const NewtonNode* node,
     const Units* units, int* best,
 ) noexcept nogil:
     """`best_cut` for one score, with the node's limits, and steps in the order of `sign`."""
@@ -48,21 +48,23 @@ cdef float64_t best_monotone_cut(
     for i in range(n):
         g = cumulative[i * units.width + GRADIENT] + extra[<int>GRADIENT]
         h = cumulative[i * units.width + HESSIAN] + extra[<int>HESSIAN]
-        left, right = limited_step(g, h, node, units), limited_step(all_g - g, all_h - h, node, units)
+        left = limited_step(g, h, node, units)
+        right = limited_step(all_g - g, all_h - h, node, units)
         score = saved_by(left, g, h, units) + saved_by(right, all_g - g, all_h - h, units)
         if sign * (right - left) >= 0 and left != right and (score > most or most == 0):
             most, best[0] = score, i
     return most if most else -INFINITY
 
 
-cdef Cut cut_in_order(
-    const int32_t* cumulative, intp_t n_bins, const int32_t* extra, int sign, const Node* node,
-    const Units* units,
+cdef BinCut cut_in_order(
+    const int32_t* cumulative, intp_t n_bins, const int32_t* extra, int sign,
+    const NewtonNode* node, const Units* units,
 ) noexcept nogil:
     """The left side has the first few of `n_bins`, and the statistics in `extra`."""
     cdef int k, best, width = units.width
     cdef float64_t score, whole = 0, g, h
-    cdef intp_t least = units.min_count - extra[0], most = node.total[0] - units.min_count - extra[0]
+    cdef intp_t least = units.min_count - extra[<int>COUNT]
+    cdef intp_t most = node.total[<int>COUNT] - units.min_count - extra[<int>COUNT]
     cdef intp_t first = 0, n = n_bins
     if n and cumulative[0] < least:
         first = first_above(cumulative, n, width, least - 1)
@@ -70,7 +72,7 @@ cdef Cut cut_in_order(
         n = first_above(cumulative, n, width, most)
     n -= first
     if n <= 0:
-        return Cut(0, 0, False)
+        return BinCut(0, 0, False)
     for k in range(units.n_searched):
         g, h = node.total[GRADIENT + 2 * k], node.total[HESSIAN + 2 * k]
         whole += saved_by(limited_step(g, h, node, units), g, h, units)
@@ -79,22 +81,22 @@ cdef Cut cut_in_order(
         score = best_monotone_cut(cumulative, n, extra, sign, node, units, &best)
     else:
         score = best_cut(cumulative, n, width, units.n_searched, extra, node.total, units.l2, &best)
-    return Cut(score - whole if score - whole > TIE * fabs(whole) else 0, first + best, False)
+    return BinCut(score - whole if score - whole > TIE * fabs(whole) else 0, first + best, False)
 
 
-cdef Cut cut_values(
-    const int32_t* cumulative, Column column, const Node* node, const Units* units
+cdef BinCut cut_values(
+    const int32_t* cumulative, Binning column, const NewtonNode* node, const Units* units
 ) noexcept nogil:
     """Missing values try both sides."""
     cdef intp_t n = column.n_bins - 1
     cdef int32_t missing[MAX_WIDTH]
-    cdef Cut other, cut = cut_in_order(cumulative, n, NO_STATS, column.sign, node, units)
+    cdef BinCut other, cut = cut_in_order(cumulative, n, NO_STATS, column.sign, node, units)
     if column.flag < 0 or cumulative[(n - 1) * units.width] == node.total[<int>COUNT]:
         return cut
     if column.sign:  # missing values alone are outside the order
         other = cut_in_order(cumulative + (n - 1) * units.width, 1, NO_STATS, 0, node, units)
         if other.gain >= cut.gain:
-            cut = Cut(other.gain, n - 1, False)
+            cut = BinCut(other.gain, n - 1, False)
     memcpy(missing, node.total, units.width * sizeof(int32_t))
     add_stats(missing, cumulative + (n - 1) * units.width, -1, units.width)
     other = cut_in_order(cumulative, n - 1, missing, column.sign, node, units)
@@ -103,7 +105,8 @@ cdef Cut cut_values(
 
 
 cdef intp_t order_levels(
-    const int32_t* cumulative, intp_t n_bins, const Node* node, const Units* units, uint8_t* order
+    const int32_t* cumulative, intp_t n_bins, const NewtonNode* node, const Units* units,
+    uint8_t* order,
 ) noexcept nogil:
     """List the levels that the node has, by their step for the score in which they differ most."""
     cdef float64_t keys[MAX_BINS]
@@ -129,8 +132,8 @@ cdef intp_t order_levels(
     return n
 
 
-cdef Cut cut_levels(
-    const int32_t* cumulative, Column column, const Node* node, const Units* units
+cdef BinCut cut_levels(
+    const int32_t* cumulative, Binning column, const NewtonNode* node, const Units* units
 ) noexcept nogil:
     """Sorting the levels by their steps fits noise, so the gain is less what chance would add."""
     cdef uint8_t order[MAX_BINS]
@@ -141,6 +144,6 @@ cdef Cut cut_levels(
         for k in range(width):
             in_order[i * width + k] = <int32_t>in_bin(cumulative, order[i], k, width)
     accumulate(in_order, n, width, NULL)
-    cdef Cut cut = cut_in_order(in_order, n - 1, NO_STATS, 0, node, units)
+    cdef BinCut cut = cut_in_order(in_order, n - 1, NO_STATS, 0, node, units)
     cut.gain = max(cut.gain - PER_LEVEL * max(n - 2, 0) * node.chance_gain, 0)
     return cut

@@ -13,7 +13,7 @@ cdef enum:
 cdef float64_t RIDGE = constants.BOOSTED_RIDGE, RIDGE_ROWS = constants.RIDGE_ROWS
 
 
-cdef struct Regressor:
+cdef struct Covariate:
     intp_t column
     bint is_flag
     float64_t mean, deviation  # weighted by the Hessians
@@ -22,13 +22,13 @@ cdef struct Regressor:
 
 
 @cython.final
-cdef class Direction:
-    cdef Bins bins
-    cdef Rows rows
+cdef class StepFit:
+    cdef ByteTable bins
+    cdef RowBuffers rows
     cdef Histograms histograms
     cdef Relevance relevance
     cdef intp_t n, max_terms
-    cdef Regressor regressors[MAX_REGRESSORS]
+    cdef Covariate regressors[MAX_REGRESSORS]
     cdef float64_t[:, ::1] values  # of each regressor, by bin
     cdef float64_t[::1] tile, gram
     cdef float64_t covariance[MAX_REGRESSORS]  # of each standardised regressor with the step
@@ -43,7 +43,7 @@ cdef class Direction:
         self.gram = np.zeros(MAX_REGRESSORS * MAX_REGRESSORS)
 
     cdef bint fit(
-        self, const Node* node, const intp_t* columns, intp_t n_columns, const int32_t* left
+        self, const NewtonNode* node, const intp_t* columns, intp_t n_columns, const int32_t* left
     ) noexcept nogil:
         """Return whether two columns or more entered.
 
@@ -60,7 +60,7 @@ cdef class Direction:
         self._correlate(node)
         return self._select(node.chance_gain) > 1
 
-    cdef void _set_contrast(self, const Node* node, const int32_t* left) noexcept nogil:
+    cdef void _set_contrast(self, const NewtonNode* node, const int32_t* left) noexcept nogil:
         cdef const Units* units = &self.rows.units
         cdef int32_t right[MAX_WIDTH]
         cdef float64_t largest = 1e-300
@@ -74,19 +74,19 @@ cdef class Direction:
         for k in range(units.n_searched):
             self.contrast[k] = 1 if units.n_searched == 1 else self.contrast[k] / largest
 
-    cdef void _add_column(self, const Node* node, intp_t j) noexcept nogil:
-        cdef Column column = self.bins.columns[j]
+    cdef void _add_column(self, const NewtonNode* node, intp_t j) noexcept nogil:
+        cdef Binning column = self.bins.columns[j]
         cdef const int32_t* cumulative = self.histograms.of_column(node, j)
         cdef float64_t g[MAX_BINS]
         cdef float64_t h[MAX_BINS]
         cdef float64_t* z = &self.values[self.n, 0]
         cdef float64_t c, mean, freedom = 1, l2 = self.rows.units.l2 * LEVEL_SHRINKAGE
         cdef intp_t bin, n = column.n_bins
-        cdef int k
+        cdef int k, width = self.rows.units.width
         memset(g, 0, padded(n) * sizeof(float64_t))
         memset(h, 0, padded(n) * sizeof(float64_t))
         for k in range(self.rows.units.n_searched):
-            add_bins(cumulative + GRADIENT + 2 * k, n, self.rows.units.width, self.contrast[k], g, h)
+            add_bins(cumulative + GRADIENT + 2 * k, n, width, self.contrast[k], g, h)
         if column.has_levels:  # each level stands for its own step, shrunk towards the node's
             mean = c = 0
             for bin in range(n):
@@ -97,14 +97,14 @@ cdef class Direction:
                 freedom += h[bin] / (h[bin] + l2) * (1 - h[bin] / c if c else 0)
         else:
             memcpy(z, self.bins.fact(STANDARD, j), n * sizeof(float64_t))
-        self._add_regressor(Regressor(j, False, 0, 0, max(freedom, 1), 0), g, h, n)
+        self._add_regressor(Covariate(j, False, 0, 0, max(freedom, 1), 0), g, h, n)
         if column.flag >= 0 and h[n - 1]:
             memset(&self.values[self.n, 0], 0, n * sizeof(float64_t))
             self.values[self.n, n - 1] = 1
-            self._add_regressor(Regressor(j, True, 0, 0, 1, 0), g, h, n)
+            self._add_regressor(Covariate(j, True, 0, 0, 1, 0), g, h, n)
 
     cdef void _add_regressor(
-        self, Regressor new, const float64_t* g, const float64_t* h, intp_t n
+        self, Covariate new, const float64_t* g, const float64_t* h, intp_t n
     ) noexcept nogil:
         """Its values are the next row of `values`. One that is constant in the node is left out."""
         cdef float64_t sums[5]
@@ -118,7 +118,7 @@ cdef class Direction:
             self.regressors[self.n] = new
             self.n += 1
 
-    cdef void _correlate(self, const Node* node) noexcept nogil:
+    cdef void _correlate(self, const NewtonNode* node) noexcept nogil:
         """Fill `gram` with the correlations, on rows at even steps through the node."""
         cdef intp_t n_rows = node.sampled.end - node.sampled.start, size = padded(self.n)
         cdef intp_t i, r, s, at, step = 1 + (n_rows - 1) // <intp_t>MAX_SAMPLE, m = 0
@@ -219,7 +219,8 @@ cdef class Direction:
         return 1 + (self.bins.columns[j].partner >= 0)
 
     cdef inline int _sign(self, intp_t r) noexcept nogil:
-        return 0 if self.regressors[r].is_flag else self.bins.columns[self.regressors[r].column].sign
+        cdef Covariate* own = &self.regressors[r]
+        return 0 if own.is_flag else self.bins.columns[own.column].sign
 
     cdef bint _keeps_signs(
         self, intp_t new, const float64_t* weight, const uint8_t* has_entered

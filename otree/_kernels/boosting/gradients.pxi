@@ -19,9 +19,9 @@ cdef class Gradients(Job):
     """
 
     cdef Criterion criterion
-    cdef Rows rows
+    cdef RowBuffers rows
     cdef Team team
-    cdef Options options
+    cdef Settings options
     cdef const float64_t[::1] target, weight, count
     cdef const uint64_t[::1] key
     cdef float64_t[:, ::1] scores, sums, buffers
@@ -37,7 +37,7 @@ cdef class Gradients(Job):
         self.criterion, self.options, self.team = criterion, options, team
         self.target, self.weight, self.count, self.key = target, weight, count, key
         self.scores, (self.n_rows, self.n_scores) = scores, scores.shape
-        self.rows = Rows(self.n_rows, self.n_scores)
+        self.rows = RowBuffers(self.n_rows, self.n_scores)
         self.n_parts = count_parts(self.n_rows // 4, MAX_PARTS)
         self.chunk = max(CHUNK // self.n_scores, 1)
         self.sums = np.empty((self.n_parts, BY_SCORE + 2 * self.n_scores + 8))
@@ -60,7 +60,7 @@ cdef class Gradients(Job):
         cdef Units* units = &self.rows.units
         cdef intp_t k
         cdef int exponent
-        cdef float64_t gradient = 1e-100, hessian = 1e-100
+        cdef float64_t least, gradient = 1e-100, hessian = 1e-100
         chosen = range(self.n_scores)
         if self.n_scores > MAX_SEARCHED:  # by lot, in proportion to what is left to learn
             lots = np.random.default_rng(self.seed).exponential(size=self.n_scores)
@@ -72,9 +72,11 @@ cdef class Gradients(Job):
         frexp(total[<int>COUNT], &exponent)
         self.unit[<int>COUNT] = ldexp(LARGEST_SUM, -exponent)  # a power of 2 keeps whole rows exact
         self.unit[<int>SQUARES] = LARGEST_SUM / max(total[<int>SQUARES], 1e-200)
-        self.unit[<int>GRADIENT], self.unit[<int>HESSIAN] = LARGEST_SUM / gradient, LARGEST_SUM / hessian
+        self.unit[<int>GRADIENT] = LARGEST_SUM / gradient
+        self.unit[<int>HESSIAN] = LARGEST_SUM / hessian
         self.n_sampled = <intp_t>total[<int>N_SAMPLED]
-        units.min_count = <intp_t>clip(self.options.min_count_leaf * self.unit[<int>COUNT] + 0.5, 1, 2e9)
+        least = self.options.min_count_leaf * self.unit[<int>COUNT]
+        units.min_count = <intp_t>clip(least + 0.5, 1, 2e9)
         gradient, hessian = self.unit[<int>GRADIENT], self.unit[<int>HESSIAN]
         units.squares = gradient / self.unit[<int>SQUARES] * gradient
         gradient *= self.options.gradient_scale
@@ -84,7 +86,7 @@ cdef class Gradients(Job):
         return 0
 
     cdef void run(self, int step, intp_t part) noexcept nogil:
-        cdef Slice own = part_of(Slice(0, self.n_rows), part, self.n_parts)
+        cdef Span own = part_of(Span(0, self.n_rows), part, self.n_parts)
         if step == QUANTISE:
             self._quantise(own, part)
             return
@@ -109,7 +111,8 @@ cdef class Gradients(Job):
         cdef float64_t gradient_scale = self.options.gradient_scale
         cdef float64_t hessian_scale = self.options.hessian_scale
         cdef uint64_t key
-        cdef bint is_sampled, has_key = self.key is not None, takes_all = self.options.subsample == 1
+        cdef bint is_sampled, has_key = self.key is not None
+        cdef bint takes_all = self.options.subsample == 1
         self.criterion.differentiate_rows(
             &self.target[first], &self.scores[first, 0], n, n_scores, gradient, hessian
         )
@@ -140,7 +143,7 @@ cdef class Gradients(Job):
         sums[<int>SQUARES] += squares
         sums[<int>N_SAMPLED] += n_sampled
 
-    cdef void _quantise(self, Slice own, intp_t part) noexcept nogil:
+    cdef void _quantise(self, Span own, intp_t part) noexcept nogil:
         """Counts and Hessians are rounded up, so that no row's is zero."""
         cdef intp_t i, k, row, first = 0, to, other
         cdef int width = self.rows.units.width, n_searched = self.rows.units.n_searched
@@ -150,7 +153,8 @@ cdef class Gradients(Job):
         cdef const float* pair
         cdef float64_t share, count, squares, size
         cdef float64_t per_count = self.unit[<int>COUNT], per_square = self.unit[<int>SQUARES]
-        cdef float64_t per_gradient = self.unit[<int>GRADIENT], per_hessian = self.unit[<int>HESSIAN]
+        cdef float64_t per_gradient = self.unit[<int>GRADIENT]
+        cdef float64_t per_hessian = self.unit[<int>HESSIAN]
         for i in range(part):
             first += <intp_t>self.sums[i, <int>N_SAMPLED]
         to, other = first, self.n_sampled + own.start - first
@@ -166,11 +170,12 @@ cdef class Gradients(Job):
             for k in range(n_searched):
                 pair = &self.derivatives[row, 2 * self.searched[k]]
                 size = pair[0] * share * per_gradient
-                out[GRADIENT + 2 * k] = <int32_t>(<int64_t>(size + 2147483648.5) - 2147483648LL)
+                # Casts round towards zero, so the number is made positive for a moment.
+                out[GRADIENT + 2 * k] = <int32_t>(<int64_t>(size + (ONE + 0.5)) - ONE)
                 out[HESSIAN + 2 * k] = <int32_t>(pair[1] * share * per_hessian) + 1
                 squares += <float64_t>pair[0] * pair[0]
             squares = squares if count == 1 else squares * share / max(count, ROUNDING)
-            out[<int>COUNT] = max(<int32_t>(count * share * per_count + (1 - TIE * 1e3)), 1)
+            out[<int>COUNT] = max(<int32_t>(count * share * per_count + (1 - COARSE)), 1)
             out[<int>SQUARES] = <int32_t>(squares * per_square + 0.5)
             out += width
         out = self.rows.stats_at(0, 0)

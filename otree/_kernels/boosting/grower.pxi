@@ -1,57 +1,57 @@
 """The loop that grows one tree of a booster."""
 
-cdef struct Term:
+cdef struct Weighted:
     int32_t feature
     float64_t weight, mean, spread
 
 
-cdef struct Grown:
+cdef struct NodeEntry:
     int32_t left, right, sign, n_terms
     float64_t threshold
-    float64_t gain  # the fall in loss that a full Newton step would bring
+    float64_t gain  # the fall in loss that a full Newton step would bring, beyond chance
 
 
-cdef Term _term
-cdef Grown _grown
-TERM, GROWN = np.asarray(<Term[:1]>&_term).dtype, np.asarray(<Grown[:1]>&_grown).dtype
+cdef Weighted _term
+cdef NodeEntry _grown
+TERM, GROWN = np.asarray(<Weighted[:1]>&_term).dtype, np.asarray(<NodeEntry[:1]>&_grown).dtype
 
 
 @cython.final
-cdef class Grower:
+cdef class NewtonGrower:
     """`noise` has 256 factors, of which each gain gets one by lot before columns are compared."""
 
-    cdef Options options
+    cdef Settings options
     cdef Gradients gradients
-    cdef Bins bins
-    cdef Rows rows
+    cdef ByteTable bins
+    cdef RowBuffers rows
     cdef Histograms histograms
     cdef Relevance relevance
-    cdef Direction direction
-    cdef Split split
+    cdef StepFit direction
+    cdef SplitTables split
     cdef Routing routing
     cdef Monitor monitor
     cdef const float64_t[::1] noise
     cdef uint8_t[::1] memory
-    cdef Node* nodes
+    cdef NewtonNode* nodes
     cdef int32_t[:, :, ::1] totals  # by node: of its rows, and of those that its split sends left
     cdef intp_t[::1] waiting  # a heap of the leaves that have a split
-    cdef Term[::1] terms
+    cdef Weighted[::1] terms
     cdef intp_t n_nodes, n_waiting, n_terms
     cdef bint is_best_first
 
-    def __init__(self, Bins bins, Gradients gradients, noise, Monitor monitor):
+    def __init__(self, ByteTable bins, Gradients gradients, noise, Monitor monitor):
         self.bins, self.gradients, self.noise, self.monitor = bins, gradients, noise, monitor
         self.options, self.rows = gradients.options, gradients.rows
         self.histograms = Histograms(bins, self.rows, self.options.n_drawn, gradients.team)
         self.relevance = Relevance(bins.n_columns, self.options.sparsity)
-        self.direction = Direction(self.histograms, self.relevance, self.options.max_terms)
-        self.split = Split(self.histograms)
+        self.direction = StepFit(self.histograms, self.relevance, self.options.max_terms)
+        self.split = SplitTables(self.histograms)
         self.routing = Routing(self.split, self.rows, gradients.team)
         most = min(bins.n_rows, 1LL << min(self.options.max_depth, 40))
         self.is_best_first = self.options.max_leaves < most
         most = min(most, self.options.max_leaves)
-        self.memory = np.empty(2 * most * sizeof(Node), np.uint8)
-        self.nodes = <Node*>&self.memory[0]
+        self.memory = np.empty(2 * most * sizeof(NewtonNode), np.uint8)
+        self.nodes = <NewtonNode*>&self.memory[0]
         self.totals = np.empty((2 * most, 2, self.rows.units.width), np.int32)
         self.waiting, self.terms = np.empty(most + 1, np.intp), np.empty(MAX_WEIGHTS, TERM)
 
@@ -68,7 +68,7 @@ cdef class Grower:
 
     cdef int _begin(self, uint64_t seed) except -1 nogil:
         cdef intp_t n = self.gradients.n_sampled
-        cdef Node* root = self._new_node(0, Slice(0, n), Slice(n, self.bins.n_rows), 0, seed)
+        cdef NewtonNode* root = self._new_node(0, Span(0, n), Span(n, self.bins.n_rows), 0, seed)
         self.n_nodes, self.n_terms = 1, 0
         self.relevance.update()
         self.gradients.add_up(root.total)
@@ -77,17 +77,17 @@ cdef class Grower:
             self._find_split(0, 0)
         return 0
 
-    cdef Node* _new_node(
-        self, intp_t number, Slice sampled, Slice others, intp_t depth, uint64_t seed
+    cdef NewtonNode* _new_node(
+        self, intp_t number, Span sampled, Span others, intp_t depth, uint64_t seed
     ) noexcept nogil:
-        cdef Node* node = &self.nodes[number]
-        memset(node, 0, sizeof(Node))
+        cdef NewtonNode* node = &self.nodes[number]
+        memset(node, 0, sizeof(NewtonNode))
         node.sampled, node.others, node.depth, node.seed = sampled, others, depth, seed
         node.total, node.left = &self.totals[number, 0, 0], LEAF
         node.low, node.high = -INFINITY, INFINITY
         return node
 
-    cdef bint _may_split(self, const Node* node) noexcept nogil:
+    cdef bint _may_split(self, const NewtonNode* node) noexcept nogil:
         return (
             node.depth < self.options.max_depth and self.n_nodes < 2 * self.options.max_leaves - 1
             and node.total[<int>COUNT] >= 2 * self.rows.units.min_count
@@ -96,16 +96,16 @@ cdef class Grower:
 
     cdef int _expand(self, intp_t number) except -1 nogil:
         """Make a waiting leaf's split, and find those of its children."""
-        cdef Node* node = &self.nodes[number]
-        cdef Slice sampled = node.sampled, others = node.others
+        cdef NewtonNode* node = &self.nodes[number]
+        cdef Span sampled = node.sampled, others = node.others
         cdef intp_t a = sampled.start + node.n_sampled_left, b = others.start + node.n_others_left
         cdef intp_t k, first = self.n_nodes, depth = node.depth + 1
         cdef int width = self.rows.units.width
-        cdef Node* children = self._new_node(
-            first, Slice(sampled.start, a), Slice(others.start, b), depth, mix(node.seed, -1)
+        cdef NewtonNode* children = self._new_node(
+            first, Span(sampled.start, a), Span(others.start, b), depth, mix(node.seed, -1)
         )
         self._new_node(
-            first + 1, Slice(a, sampled.end), Slice(b, others.end), depth, mix(node.seed, -2)
+            first + 1, Span(a, sampled.end), Span(b, others.end), depth, mix(node.seed, -2)
         )
         node.left, self.n_nodes = first, first + 2
         memcpy(children[0].total, &self.totals[number, 1, 0], width * sizeof(int32_t))
@@ -126,7 +126,7 @@ cdef class Grower:
             self._find_split(first + k, k)
         return self.monitor.tick((sampled.end - sampled.start) * 16 + self.histograms.size)
 
-    cdef void _limit(self, const Node* node, Node* children) noexcept nogil:
+    cdef void _limit(self, const NewtonNode* node, NewtonNode* children) noexcept nogil:
         """Under a constraint, the steps below each child stay on its side of the two's middle."""
         cdef float64_t middle = 0
         cdef int k
@@ -140,7 +140,7 @@ cdef class Grower:
 
     cdef int _find_split(self, intp_t number, intp_t place) except -1 nogil:
         """Part the node's rows by its best split, if it has any, and let it wait for its turn."""
-        cdef Node* node = &self.nodes[number]
+        cdef NewtonNode* node = &self.nodes[number]
         cdef int32_t* left = &self.totals[number, 1, 0]
         cdef intp_t columns[MAX_CANDIDATES + 1]
         cdef float64_t gains[MAX_CANDIDATES + 1]
@@ -149,7 +149,7 @@ cdef class Grower:
             self.histograms.give_back(node)
             return 0
         cdef intp_t best = columns[0]
-        cdef Cut cut = self.histograms.cuts[place, best]
+        cdef BinCut cut = self.histograms.cuts[place, best]
         self.routing.begin(node)
         self.split.set_cut(node, best, cut, left)
         if not (n > 1 and self._try_oblique(node, columns, n, gains[0], left)):
@@ -164,7 +164,7 @@ cdef class Grower:
         return 0
 
     cdef intp_t _rank(
-        self, const Node* node, intp_t place, intp_t* columns, float64_t* gains
+        self, const NewtonNode* node, intp_t place, intp_t* columns, float64_t* gains
     ) noexcept nogil:
         """List the few columns whose cuts gain most, best first. Returns how many there are."""
         cdef intp_t i, j, n = 0, most = self.options.max_terms
@@ -173,7 +173,7 @@ cdef class Grower:
         for j in range(self.bins.n_columns):
             gain = self.histograms.cuts[place, j].gain
             if gain > 0:
-                gain *= self.noise[mix(node.seed, j) & 255]  # the draw of columns reads the high bits
+                gain *= self.noise[mix(~node.seed, self.bins.columns[j].key) & 255]
                 gain -= self.relevance.penalty[j] * node.chance_gain
                 i, n = n, min(n + 1, most)
                 while i and gains[i - 1] < gain:
@@ -182,7 +182,7 @@ cdef class Grower:
         return n
 
     cdef bint _try_oblique(
-        self, Node* node, intp_t* columns, intp_t n, float64_t to_beat, int32_t* left
+        self, NewtonNode* node, intp_t* columns, intp_t n, float64_t to_beat, int32_t* left
     ) noexcept nogil:
         """If a sum of these columns wins, find its sides. `left` is that of the best single cut."""
         cdef const Units* units = &self.rows.units
@@ -196,7 +196,7 @@ cdef class Grower:
             return False
         self.split.set_direction(node, self.direction)
         cdef const int32_t* buckets = self.routing.fill_buckets()
-        cdef Cut cut = cut_in_order(buckets, BUCKETS - 1, NO_STATS, self.split.sign, node, units)
+        cdef BinCut cut = cut_in_order(buckets, BUCKETS - 1, NO_STATS, self.split.sign, node, units)
         cut.gain -= (self.direction.freedom - 1) * node.chance_gain
         to_beat += self.direction.penalty * node.chance_gain
         if not cut.gain * self.noise[mix(node.seed, -3) & 255] > max(to_beat, 0):
@@ -209,7 +209,7 @@ cdef class Grower:
         i = min(left[<int>COUNT], node.total[<int>COUNT] - left[<int>COUNT])
         return i >= units.min_count
 
-    cdef int _keep_split(self, Node* node) except -1 nogil:
+    cdef int _keep_split(self, NewtonNode* node) except -1 nogil:
         cdef intp_t t, n = self.split.plane.n_terms
         if self.n_terms + n > self.terms.shape[0]:
             with gil:
@@ -219,9 +219,9 @@ cdef class Grower:
                 self.split.columns[t], self.split.share[t], node.gain / node.chance_gain
             )
         node.threshold, node.sign = self.split.plane.threshold, self.split.sign
-        node.terms, self.n_terms = Slice(self.n_terms, self.n_terms + n), self.n_terms + n
+        node.terms, self.n_terms = Span(self.n_terms, self.n_terms + n), self.n_terms + n
         for t in range(n):
-            self.terms[node.terms.start + t] = Term(
+            self.terms[node.terms.start + t] = Weighted(
                 self.split.feature[t], self.split.numbers[0, t], self.split.numbers[1, t],
                 self.split.numbers[2, t],
             )
@@ -250,12 +250,17 @@ cdef class Grower:
         self.waiting[at] = last
         return first
 
+    cdef float64_t _real_gain(self, const NewtonNode* node) noexcept:
+        """Without what the best cut of noise gains, so that such columns get little importance."""
+        cdef float64_t gain = max(node.gain - CLEAR_GAIN * node.chance_gain, COARSE * node.gain)
+        return gain * self.rows.units.loss
+
     cdef tuple _export(self):
         """In preorder."""
-        cdef Grown[::1] nodes = np.zeros(self.n_nodes, GROWN)
-        cdef Term[::1] terms = np.empty(self.n_terms, TERM)
+        cdef NodeEntry[::1] nodes = np.zeros(self.n_nodes, GROWN)
+        cdef Weighted[::1] terms = np.empty(self.n_terms, TERM)
         cdef intp_t i, t, n = 0, height = 1
-        cdef Node* node
+        cdef NewtonNode* node
         self.waiting[0] = 0
         for i in range(self.n_nodes):
             height -= 1
@@ -268,8 +273,10 @@ cdef class Grower:
                     terms[n], n = self.terms[t], n + 1
         for i in range(self.n_nodes):
             node = &self.nodes[i]
-            nodes[node.number] = Grown(LEAF, LEAF, 0, 0, 0, 0) if node.left == LEAF else Grown(
-                self.nodes[node.left].number, self.nodes[node.left + 1].number, node.sign,
-                node.terms.end - node.terms.start, node.threshold, node.gain * self.rows.units.loss,
-            )
+            nodes[node.number] = NodeEntry(LEAF, LEAF, 0, 0, 0, 0)
+            if node.left != LEAF:
+                nodes[node.number] = NodeEntry(
+                    self.nodes[node.left].number, self.nodes[node.left + 1].number, node.sign,
+                    node.terms.end - node.terms.start, node.threshold, self._real_gain(node),
+                )
         return nodes.base, terms.base[:n].copy()

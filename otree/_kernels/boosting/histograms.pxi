@@ -17,36 +17,37 @@ cdef class Histograms(Job):
     cache. The parts then add up those histograms.
     """
 
-    cdef Bins bins
-    cdef Rows rows
+    cdef ByteTable bins
+    cdef RowBuffers rows
     cdef Team team
     cdef intp_t n_drawn, size, n_parts
     cdef int32_t[::1] part_start, first_bin, lots
     cdef uint8_t[:, ::1] is_drawn  # for each of the two nodes, by column
-    cdef Cut[:, ::1] cuts  # likewise
-    cdef Node* nodes[2]  # the first is filled from its rows. The second, if any, by subtraction
+    cdef BinCut[:, ::1] cuts  # likewise
+    cdef NewtonNode* nodes[2]  # the first is filled from its rows, and any second by subtraction
     cdef intp_t place  # of the first among the two that `cuts` has
-    cdef Node shares[MAX_PARTS]  # of the first one's rows, each with a histogram
+    cdef NewtonNode shares[MAX_PARTS]  # of the first one's rows, each with a histogram
     cdef intp_t n_shares
     cdef list arrays
     cdef intp_t[::1] spare  # the addresses of those that are not in use
     cdef intp_t n_arrays, n_spare
 
-    def __init__(self, Bins bins, Rows rows, intp_t n_drawn, Team team):
-        cdef Cut cut
+    def __init__(self, ByteTable bins, RowBuffers rows, intp_t n_drawn, Team team):
+        cdef BinCut cut
         columns = np.asarray(bins.columns)
         self.bins, self.rows, self.team, self.n_drawn = bins, rows, team, n_drawn
         self.size, self.arrays = bins.n_bins * rows.units.width, []
         self.first_bin = np.r_[columns["first_bin"], bins.n_bins].astype(np.int32)
-        self.lots = np.unique(columns["drawn_with"])
+        by_key = np.argsort(columns["key"]).astype(np.int32)
+        self.lots = by_key[columns["key"][by_key] >= 0]  # the columns that are drawn
         self.is_drawn = np.ones((2, bins.n_columns), np.uint8)
-        self.cuts = np.zeros((2, bins.n_columns), np.asarray(<Cut[:1]>&cut).dtype)
+        self.cuts = np.zeros((2, bins.n_columns), np.asarray(<BinCut[:1]>&cut).dtype)
         shares = np.linspace(0, 1, team.size + 1)
         edges = shares * bins.n_dense, bins.n_dense + shares * (bins.n_columns - bins.n_dense)
         self.part_start = np.unique(np.round(edges).astype(np.int32))
         self.n_parts = self.part_start.shape[0] - 1
 
-    cdef int take(self, Node* node) except -1 nogil:
+    cdef int take(self, NewtonNode* node) except -1 nogil:
         if not self.n_spare:
             with gil:
                 self.arrays.append(array := aligned_zeros(self.size, np.int32))
@@ -57,7 +58,7 @@ cdef class Histograms(Job):
         node.histogram = <int32_t*>self.spare[self.n_spare]
         return 0
 
-    cdef void give_back(self, Node* node) noexcept nogil:
+    cdef void give_back(self, NewtonNode* node) noexcept nogil:
         if node.histogram != NULL:
             self.spare[self.n_spare] = <intp_t>node.histogram
             self.n_spare, node.histogram = self.n_spare + 1, NULL
@@ -65,7 +66,7 @@ cdef class Histograms(Job):
     cdef bint is_crowded(self) noexcept nogil:
         return self.n_arrays - self.n_spare > max(BYTES_TO_KEEP // (4 * self.size), 4)
 
-    cdef int scan(self, Node* first, Node* second, intp_t place) except -1 nogil:
+    cdef int scan(self, NewtonNode* first, NewtonNode* second, intp_t place) except -1 nogil:
         """`second` may be NULL. Otherwise it has the histogram of both nodes' rows."""
         cdef intp_t part, n_rows = first.sampled.end - first.sampled.start
         self.take(first)
@@ -73,7 +74,8 @@ cdef class Histograms(Job):
         self._prepare(first, place)
         if second != NULL:
             self._prepare(second, 1 - place)
-        self.n_shares = min(n_rows * self.bins.n_dense // (4 * self.size), self.team.size, MAX_PARTS)
+        self.n_shares = n_rows * self.bins.n_dense // (4 * self.size)
+        self.n_shares = min(self.n_shares, self.team.size, MAX_PARTS)
         if self.n_shares < max(self.team.size // 2, 2):
             self.n_shares = 0
         for part in range(self.n_shares):
@@ -91,13 +93,13 @@ cdef class Histograms(Job):
             self.give_back(&self.shares[part])
         return 0
 
-    cdef void _prepare(self, Node* node, intp_t place) noexcept nogil:
+    cdef void _prepare(self, NewtonNode* node, intp_t place) noexcept nogil:
         """Each column in turn is drawn with the chance that gives exactly `n_drawn` in the end."""
         cdef intp_t i, n = self.lots.shape[0], n_wanted = self.n_drawn
         cdef bint is_drawn
         set_chance_gain(node, &self.rows.units)
         for i in range(n if n_wanted < n else 0):
-            is_drawn = unit_interval(mix(node.seed, self.lots[i])) * (n - i) < n_wanted
+            is_drawn = unit_interval(mix(node.seed, i)) * (n - i) < n_wanted
             self.is_drawn[place, self.lots[i]] = is_drawn
             n_wanted -= is_drawn
 
@@ -110,8 +112,8 @@ cdef class Histograms(Job):
     cdef void _scan(self, intp_t start, intp_t end) noexcept nogil:
         cdef int width = self.rows.units.width
         cdef intp_t j, at = <intp_t>self.first_bin[start] * width
-        cdef Node* first = self.nodes[0]
-        cdef Node* second = self.nodes[1]
+        cdef NewtonNode* first = self.nodes[0]
+        cdef NewtonNode* second = self.nodes[1]
         if start >= self.bins.n_dense:
             self._fill_sparse(first, start, end)
         elif not self.n_shares:
@@ -131,11 +133,11 @@ cdef class Histograms(Job):
             if second != NULL:
                 self._cut(second, 1 - self.place, j)
 
-    cdef void _clear(self, const Node* node, intp_t start, intp_t end) noexcept nogil:
+    cdef void _clear(self, const NewtonNode* node, intp_t start, intp_t end) noexcept nogil:
         cdef intp_t width = self.rows.units.width, first = self.first_bin[start] * width
         memset(node.histogram + first, 0, (self.first_bin[end] * width - first) * sizeof(int32_t))
 
-    cdef void _fill_dense(self, const Node* node, intp_t start, intp_t end) noexcept nogil:
+    cdef void _fill_dense(self, const NewtonNode* node, intp_t start, intp_t end) noexcept nogil:
         """A tile of rows is fetched from memory once, and read by a few columns at a time."""
         cdef intp_t j, n, size, at = node.sampled.start
         cdef int width = self.rows.units.width
@@ -154,7 +156,7 @@ cdef class Histograms(Job):
                 j += n
             at += size
 
-    cdef void _fill_sparse(self, const Node* node, intp_t start, intp_t end) noexcept nogil:
+    cdef void _fill_sparse(self, const NewtonNode* node, intp_t start, intp_t end) noexcept nogil:
         """The bin of zero gets what the other bins leave of the node's total."""
         cdef const int32_t* index = self.rows.index_at(node.depth, 0)
         cdef int32_t* zero
@@ -169,17 +171,18 @@ cdef class Histograms(Job):
                 bin = self.bins.entries[at]
                 add_stats(node.histogram + bin * width, self.rows.stats_at(node.depth, i), 1, width)
         for j in range(start, end):
-            zero = node.histogram + <intp_t>(self.first_bin[j] + self.bins.columns[j].zero_bin) * width
+            bin = self.first_bin[j] + self.bins.columns[j].zero_bin
+            zero = node.histogram + bin * width
             add_stats(zero, node.total, 1, width)
             for bin in range(self.first_bin[j], self.first_bin[j + 1]):
                 if node.histogram + bin * width != zero:
                     add_stats(zero, node.histogram + bin * width, -1, width)
 
-    cdef inline const int32_t* of_column(self, const Node* node, intp_t j) noexcept nogil:
+    cdef inline const int32_t* of_column(self, const NewtonNode* node, intp_t j) noexcept nogil:
         return node.histogram + <intp_t>self.first_bin[j] * self.rows.units.width
 
-    cdef inline void _cut(self, const Node* node, intp_t place, intp_t j) noexcept nogil:
-        cdef Column column = self.bins.columns[j]
+    cdef inline void _cut(self, const NewtonNode* node, intp_t place, intp_t j) noexcept nogil:
+        cdef Binning column = self.bins.columns[j]
         cdef const Units* units = &self.rows.units
         if not self.is_drawn[place, column.drawn_with]:
             self.cuts[place, j].gain = 0

@@ -9,13 +9,13 @@ cdef enum:
 cdef class Leaves(Job):
     """For the tree that the grower has just grown. The parts are those of its `Gradients`."""
 
-    cdef Grower grower
+    cdef NewtonGrower grower
     cdef Gradients gradients
     cdef readonly int32_t[::1] of_row
     cdef float64_t[:, :, ::1] sums
     cdef const float64_t[:, ::1] values
 
-    def __init__(self, Grower grower):
+    def __init__(self, NewtonGrower grower):
         self.grower, self.gradients = grower, grower.gradients
         self.of_row = np.zeros(self.gradients.n_rows, np.int32)
 
@@ -40,14 +40,14 @@ cdef class Leaves(Job):
             self.gradients.team.run(self, ADD_VALUES, self.gradients.n_parts)
 
     cdef void run(self, int step, intp_t part) noexcept nogil:
-        cdef Slice own = part_of(Slice(0, self.gradients.n_rows), part, self.gradients.n_parts)
+        cdef Span own = part_of(Span(0, self.gradients.n_rows), part, self.gradients.n_parts)
         cdef intp_t k, row, n_scores = self.gradients.n_scores
         cdef const int32_t* leaf = &self.of_row[0]
         cdef const float* derivatives = &self.gradients.derivatives[0, 0]
         cdef const float64_t* weight = &self.gradients.weight[0]
         cdef const float64_t* values
         cdef float64_t* out
-        cdef const Node* node
+        cdef const NewtonNode* node
         if step == ADD_VALUES:
             values, out = &self.values[0, 0], &self.gradients.scores[0, 0]
             for k in range(n_scores):
@@ -67,7 +67,7 @@ cdef class Leaves(Job):
                 out[2 * k + 1] += derivatives[2 * (row * n_scores + k) + 1]
             out[2 * n_scores] += weight[row]
 
-    cdef void _mark(self, int32_t leaf, const int32_t* index, Slice held, Slice own) noexcept nogil:
+    cdef void _mark(self, int32_t leaf, const int32_t* index, Span held, Span own) noexcept nogil:
         """Note the leaf of those of its ascending rows that lie in this part."""
         cdef intp_t middle, at = held.start, end = held.end
         while at < end:

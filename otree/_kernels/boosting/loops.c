@@ -1,4 +1,4 @@
-/* Most sums here are of integers. The others have a fixed order, so every CPU gives the same bits. */
+/* Most sums here are of integers. The others have a fixed order, so CPUs give the same bits. */
 #include "loops.h"
 
 #include <string.h>
@@ -104,7 +104,8 @@ CLONED double best_cut_loop(const int32_t *restrict cumulative, int n, int width
     double score[OTREE_MAX_BINS], most = 0;
     int32_t g[OTREE_MAX_BINS], h[OTREE_MAX_BINS];
     for (int k = 2; k < 2 + 2 * n_scores; k += 2) {
-        const double more_g = extra[k], more_h = extra[k + 1], all_g = total[k], all_h = total[k + 1];
+        const double more_g = extra[k], more_h = extra[k + 1];
+        const double all_g = total[k], all_h = total[k + 1];
         if (width == 4) {
 #pragma omp simd
             for (int i = 0; i < n; i++) g[i] = cumulative[4 * i + 2], h[i] = cumulative[4 * i + 3];
@@ -211,11 +212,13 @@ INLINED void fill_buckets(int width, const int64_t *restrict sums, const int32_t
         const int size = n - first < 256 ? (int)(n - first) : 256;
 #pragma omp simd
         for (int i = 0; i < size; i++) {
-            int32_t own = (int32_t)(sums[first + i] >> (32 + OTREE_BUCKET_BITS)) + OTREE_BUCKETS / 2;
+            int32_t own = (int32_t)(sums[first + i] >> (32 + OTREE_BUCKET_BITS));
+            own += OTREE_BUCKETS / 2;
             own = own < 0 ? 0 : own;
             bucket[i] = (own < OTREE_BUCKETS ? own : OTREE_BUCKETS - 1) * width;
         }
-        for (int i = 0; i < size; i++) add(width, histogram + bucket[i], stats + (first + i) * width);
+        for (int i = 0; i < size; i++)
+            add(width, histogram + bucket[i], stats + (first + i) * width);
     }
 }
 
@@ -234,7 +237,8 @@ CLONED Py_ssize_t find_sides_loop(const int64_t *restrict sums, Py_ssize_t n, in
     int32_t n_below = 0;
 #pragma omp simd reduction(+ : n_below)
     for (Py_ssize_t i = 0; i < n; i++) {
-        const int32_t gap = (int32_t)(sums[i] >> 32) - limit, error = (int32_t)(sums[i] & INT32_MAX);
+        const int32_t gap = (int32_t)(sums[i] >> 32) - limit;
+        const int32_t error = (int32_t)(sums[i] & INT32_MAX);
         const int is_unsure = ((gap < 0 ? -gap : gap) <= error) | (error >= OTREE_UNBOUNDED);
         side[i] = (uint8_t)((gap < 0) + 2 * is_unsure);
         n_below += gap < 0;

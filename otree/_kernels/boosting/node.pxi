@@ -15,8 +15,10 @@ cdef enum:  # the statistics of a row or a bin. Each searched score has a gradie
     MAX_SEARCHED = 15  # with more classes, each tree searches its splits for some of them
     MAX_WIDTH = 2 + 2 * MAX_SEARCHED
 
+cdef int64_t ONE = 1LL << 32  # in the upper half of an int64
 
-cdef struct Options:
+
+cdef struct Settings:
     intp_t max_depth, max_leaves, max_terms
     intp_t n_drawn  # columns for a node
     float64_t min_count_leaf, l2, subsample
@@ -33,9 +35,9 @@ cdef struct Units:
     float64_t loss  # that a Newton step saves, for a gain of 1
 
 
-cdef struct Node:
+cdef struct NewtonNode:
     # Its rows are two ascending slices of buffer `depth % 2`. Only the sampled have statistics.
-    Slice sampled, others
+    Span sampled, others
     intp_t depth
     uint64_t seed
     int32_t* total
@@ -45,14 +47,14 @@ cdef struct Node:
     # Its best split, which has already parted its rows in the other buffer.
     float64_t gain, threshold
     int sign  # 1 or -1 if the right child must not be lower, or higher, than the left
-    Slice terms
+    Span terms
     intp_t n_sampled_left, n_others_left
     intp_t left  # LEAF until the split is made. The right child is the next node
     intp_t number  # in the finished tree
 
 
 @cython.final
-cdef class Rows:
+cdef class RowBuffers:
     """Two buffers of rows and their statistics. A split copies from one to the other."""
 
     cdef int32_t[:, ::1] index, stats
@@ -88,7 +90,7 @@ cdef inline float64_t newton_step(const int32_t* stats, int lane, float64_t l2) 
     return -stats[lane] / (stats[lane + 1] + l2)
 
 
-cdef void set_chance_gain(Node* node, const Units* units) noexcept nogil:
+cdef void set_chance_gain(NewtonNode* node, const Units* units) noexcept nogil:
     cdef float64_t hessian = 0
     cdef int k
     for k in range(units.n_searched):

@@ -15,12 +15,12 @@ cdef enum:
 cdef class Routing(Job):
     """Each part is a slice of the node's sampled rows, and one of its other rows."""
 
-    cdef Bins bins
-    cdef Rows rows
-    cdef Split split
+    cdef ByteTable bins
+    cdef RowBuffers rows
+    cdef SplitTables split
     cdef Team team
     cdef Projector projector
-    cdef Node* node
+    cdef NewtonNode* node
     cdef int64_t[::1] sums  # by position in the buffers
     cdef uint8_t[::1] side
     cdef int32_t[:, ::1] buckets  # by part
@@ -29,7 +29,7 @@ cdef class Routing(Job):
     cdef intp_t n_parts
     cdef bint is_sum, moves_stats
 
-    def __init__(self, Split split, Rows rows, Team team):
+    def __init__(self, SplitTables split, RowBuffers rows, Team team):
         self.bins, self.rows, self.split, self.team = split.bins, rows, split, team
         self.projector = Projector(self.bins.table)
         self.sums = np.empty(self.bins.n_rows, np.int64)
@@ -39,7 +39,7 @@ cdef class Routing(Job):
         )
         self.moved = aligned_zeros(MAX_PARTS * MAX_WIDTH, np.int32).reshape(MAX_PARTS, -1)
 
-    cdef void begin(self, Node* node) noexcept nogil:
+    cdef void begin(self, NewtonNode* node) noexcept nogil:
         cdef intp_t n = node.sampled.end - node.sampled.start + node.others.end - node.others.start
         self.node, self.n_parts = node, count_parts(n, self.team.size)
 
@@ -87,7 +87,7 @@ cdef class Routing(Job):
             self._scatter(False, self.node.others, part)
 
     cdef void _fill_buckets(self, intp_t part) noexcept nogil:
-        cdef Slice own = part_of(self.node.sampled, part, self.n_parts)
+        cdef Span own = part_of(self.node.sampled, part, self.n_parts)
         cdef int n, width = self.rows.units.width
         memset(&self.buckets[part, 0], 0, BUCKETS * width * sizeof(int32_t))
         while own.start < own.end:
@@ -99,8 +99,8 @@ cdef class Routing(Job):
             )
             own.start += n
 
-    cdef void _find_sides(self, bint is_sampled, Slice whole, intp_t part) noexcept nogil:
-        cdef Slice own = part_of(whole, part, self.n_parts)
+    cdef void _find_sides(self, bint is_sampled, Span whole, intp_t part) noexcept nogil:
+        cdef Span own = part_of(whole, part, self.n_parts)
         cdef intp_t n, n_left = 0
         while own.start < own.end:
             n = min(<intp_t>RUN, own.end - own.start)
@@ -112,8 +112,8 @@ cdef class Routing(Job):
             own.start += n
         self.n_left[is_sampled][part] = n_left
 
-    cdef void _scatter(self, bint is_sampled, Slice whole, intp_t part) noexcept nogil:
-        cdef Slice own = part_of(whole, part, self.n_parts)
+    cdef void _scatter(self, bint is_sampled, Span whole, intp_t part) noexcept nogil:
+        cdef Span own = part_of(whole, part, self.n_parts)
         cdef intp_t before = self._count_left(is_sampled, part), depth = self.node.depth
         scatter(
             &self.side[0] + own.start, self.rows.index_at(depth, own.start),

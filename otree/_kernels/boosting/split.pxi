@@ -8,13 +8,12 @@ cdef enum:
     MAX_WEIGHTS = MAX_TERMS * MAX_BINS
     LARGEST_PART = 1 << 20  # so that all the parts of a sum stay below UNBOUNDED
 
-cdef int64_t ONE = 1LL << 32
 cdef float64_t DEVIATION = (BUCKETS << BUCKET_BITS) / 6.0  # of a sum, in fixed point
 
 
 @cython.final
-cdef class Split:
-    cdef Bins bins
+cdef class SplitTables:
+    cdef ByteTable bins
     cdef Units* units
     cdef Histograms histograms
     cdef int sign  # as in a node
@@ -67,7 +66,7 @@ cdef class Split:
         self.numbers[0, at], self.numbers[1, at], self.numbers[2, at] = weight, mean, spread
 
     cdef void _add_value(
-        self, Column column, float64_t weight, float64_t mean, float64_t spread
+        self, Binning column, float64_t weight, float64_t mean, float64_t spread
     ) noexcept nogil:
         """A difference is credited to its first column: the mean of the other is left at 0."""
         self._add_term(column.feature, weight, mean, spread)
@@ -75,7 +74,7 @@ cdef class Split:
             self._add_term(column.partner, weight * column.factor, 0, spread / fabs(column.factor))
 
     cdef void _add_levels(
-        self, const Node* node, intp_t j, const float64_t* weight, float64_t spread
+        self, const NewtonNode* node, intp_t j, const float64_t* weight, float64_t spread
     ) noexcept nogil:
         """The levels share the column's spread."""
         cdef const float64_t* feature = self.bins.fact(LOW, j)
@@ -88,9 +87,11 @@ cdef class Split:
             share = in_bin(cumulative, bin, COUNT, self.units.width) / node.total[<int>COUNT]
             self._add_term(<int32_t>feature[bin], weight[bin], share, spread / sizes)
 
-    cdef void set_cut(self, const Node* node, intp_t j, Cut cut, int32_t* left) noexcept nogil:
+    cdef void set_cut(
+        self, const NewtonNode* node, intp_t j, BinCut cut, int32_t* left
+    ) noexcept nogil:
         """Make it a cut of one column, and write the statistics of the left side."""
-        cdef Column column = self.bins.columns[j]
+        cdef Binning column = self.bins.columns[j]
         cdef const int32_t* cumulative = self.histograms.of_column(node, j)
         cdef intp_t bin, last = column.n_bins - 1
         cdef int width = self.units.width
@@ -107,7 +108,8 @@ cdef class Split:
             self._add_term(column.flag, 1, 0.5, 1)
             self.plane.threshold = 0.5
             return
-        low, high = self.bins.fact(HIGH, j)[cut.last_left], self.bins.fact(LOW, j)[cut.last_left + 1]
+        low = self.bins.fact(HIGH, j)[cut.last_left]
+        high = self.bins.fact(LOW, j)[cut.last_left + 1]
         self.sign, self.plane.threshold = column.sign, between(low, high)
         self._add_value(column, 1, column.centre, 1)
         if column.flag < 0:
@@ -124,7 +126,7 @@ cdef class Split:
             self._add_term(column.flag, -far if cut.is_missing_left else far, 0, 0)
 
     cdef void _set_levels(
-        self, const Node* node, intp_t j, Cut cut, int64_t* table, int32_t* left
+        self, const NewtonNode* node, intp_t j, BinCut cut, int64_t* table, int32_t* left
     ) noexcept nogil:
         """The smaller side's levels are named and go right, so unseen ones join the larger."""
         cdef const int32_t* cumulative = self.histograms.of_column(node, j)
@@ -133,12 +135,12 @@ cdef class Split:
         cdef uint8_t order[MAX_BINS]
         cdef float64_t weight[MAX_BINS]
         cdef float64_t count = 0
-        cdef Slice named = Slice(0, cut.last_left + 1)
+        cdef Span named = Span(0, cut.last_left + 1)
         cdef intp_t n = order_levels(cumulative, n_bins, node, self.units, order)
         for i in range(named.end):
             count += in_bin(cumulative, order[i], COUNT, width)
         if 2 * count > node.total[<int>COUNT]:
-            named = Slice(named.end, n)
+            named = Span(named.end, n)
         for i in range(n_bins):
             table[i], weight[i] = -ONE, 0
         memcpy(left, node.total, width * sizeof(int32_t))
@@ -149,7 +151,7 @@ cdef class Split:
         self._add_levels(node, j, weight, 1)
         self.plane.threshold = 0.5
 
-    cdef void set_direction(self, const Node* node, Direction direction) noexcept nogil:
+    cdef void set_direction(self, const NewtonNode* node, StepFit direction) noexcept nogil:
         """Make it the direction's sum, whose buckets reach three standard deviations from 0."""
         cdef intp_t r = 0, end
         self._clear()
@@ -162,15 +164,15 @@ cdef class Split:
             r = end
 
     cdef void _add_column(
-        self, const Node* node, Direction direction, intp_t first, intp_t end
+        self, const NewtonNode* node, StepFit direction, intp_t first, intp_t end
     ) noexcept nogil:
         cdef intp_t r, bin, j = direction.regressors[first].column
-        cdef Column column = self.bins.columns[j]
+        cdef Binning column = self.bins.columns[j]
         cdef const float64_t* mean = self.bins.fact(MEAN, j)
         cdef const float64_t* error = self.bins.fact(ERROR, j)
         cdef float64_t part[MAX_BINS]
         cdef float64_t weight = 0, centre, shift = 0, share = 0, own, bound
-        cdef Regressor each
+        cdef Covariate each
         memset(part, 0, column.n_bins * sizeof(float64_t))
         for r in range(first, end):
             each = direction.regressors[r]

@@ -11,13 +11,13 @@ cdef class Job:
         """Do one part of a step. The parts of a step may run at the same time."""
 
 
-cdef struct Slice:
+cdef struct Span:
     intp_t start, end
 
 
-cdef inline Slice part_of(Slice whole, intp_t part, intp_t n_parts) noexcept nogil:
+cdef inline Span part_of(Span whole, intp_t part, intp_t n_parts) noexcept nogil:
     cdef intp_t size = whole.end - whole.start
-    return Slice(whole.start + size * part // n_parts, whole.start + size * (part + 1) // n_parts)
+    return Span(whole.start + size * part // n_parts, whole.start + size * (part + 1) // n_parts)
 
 
 cdef inline intp_t count_parts(intp_t n_rows, intp_t most) noexcept nogil:
