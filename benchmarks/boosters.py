@@ -12,6 +12,8 @@ import otree
 
 Predict = Callable[[Any], Any]  # gives numbers, or the probabilities of the classes
 
+N_PIECES = 4
+
 
 class Booster(NamedTuple):
     module: str
@@ -30,6 +32,10 @@ def _together(change: Callable[[Any], Any], train: Any, test: Any) -> tuple[Any,
     return both[: len(train)], both[len(train) :]
 
 
+def _as_frame(X: Any) -> Any:
+    return pd.DataFrame(dense(X))
+
+
 def _numbers_and_text(X: Any) -> Any:
     """With plain names. A missing level is a level."""
 
@@ -38,7 +44,7 @@ def _numbers_and_text(X: Any) -> Any:
             return dense(one_hot(column.to_frame()))[:, 0]
         return np.array([f"level {code}" for code in column.factorize()[0]], object)
 
-    columns = enumerate(pd.DataFrame(dense(X)).items())
+    columns = enumerate(_as_frame(X).items())
     return pd.DataFrame({f"x{index}": convert(column) for index, (_, column) in columns})
 
 
@@ -51,6 +57,18 @@ def _otree(X: Any, y: Any, seed: int, **options: Any) -> Predict:
     is_number = y.dtype.kind == "f"
     kind = otree.ObliqueBoostingRegressor if is_number else otree.ObliqueBoostingClassifier
     return _predictor(kind(n_jobs=1, random_state=seed, **options).fit(X, y))
+
+
+def _otree_on_dask(X: Any, y: Any, seed: int) -> Predict:
+    """With pieces of a quarter of the table, though of no fewer rows than otree allows."""
+    import dask
+    import dask.dataframe as dd
+
+    size = max(len(y) // N_PIECES + 1, 500) * (8 * (X.shape[1] + int(X.isna().any().sum())) + 200)
+    with dask.config.set({"otree.piece-size": size, "scheduler": "synchronous"}):
+        both = X.reset_index(drop=True), pd.Series(y)
+        table, target = (dd.from_pandas(each, npartitions=N_PIECES) for each in both)
+        return _otree(table, target, seed)
 
 
 def _lightgbm(X: Any, y: Any, seed: int) -> Predict:
@@ -95,6 +113,7 @@ def _ydf(X: Any, y: Any, seed: int) -> Predict:
 BOOSTERS = {
     "otree": Booster("otree", _as_they_are, _otree),
     "otree, univariate": Booster("otree", _as_they_are, partial(_otree, max_terms=1)),
+    "otree, on Dask": Booster("dask", partial(_together, _as_frame), _otree_on_dask),
     "LightGBM": Booster("lightgbm", partial(_together, one_hot), _lightgbm),
     "CatBoost": Booster("catboost", partial(_together, _numbers_and_text), _catboost),
     "ydf, oblique": Booster("ydf", partial(_together, _numbers_and_text), _ydf),

@@ -35,7 +35,8 @@ KEY = [
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--learners", nargs="+", choices=BOOSTERS, default=list(BOOSTERS), help="run only these")
+    usual = [name for name, booster in BOOSTERS.items() if booster.module != "dask"]
+    add("--learners", nargs="+", choices=BOOSTERS, default=usual, help="run only these")
     add("--max-rows", type=int, metavar="N", help="take N random rows of any larger data set")
     add("--seed", type=int, default=0, help="of the split and the models (default: 0)")
     add_data_arguments(parser)

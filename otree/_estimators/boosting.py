@@ -116,6 +116,6 @@ class BaseBooster(TableEstimator, BaseEstimator):
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each input column's share of the fall in training loss."""
+        """Each input column's share of the fall in training loss, beyond what chance would give."""
         self._check_fitted()
         return self._ensemble.importances(self._schema.column_of, self._schema.n_columns)

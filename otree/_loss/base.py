@@ -35,7 +35,7 @@ class Loss:
     name: ClassVar[str]  # the value of `criterion`
     kernel: ClassVar[type[Criterion]]
     has_classes: ClassVar[bool] = False
-    is_smooth: ClassVar[bool] = True  # it has derivatives, by which leaf models are fitted
+    is_smooth: ClassVar[bool] = True  # it has a Hessian, by which leaf models are fitted
     power: ClassVar[int] = 0  # the variance of a target follows its mean to this power
     least: ClassVar[float] = -math.inf  # no target may be below this
     # One unit of the impurity that a tree reports is so much of the kernel's cost of a node,

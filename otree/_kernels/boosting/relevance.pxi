@@ -1,7 +1,7 @@
 """What a column pays to enter a split, for having been of little use so far.
 
 Among many columns of noise, one beats the real ones in most small nodes. So a column's prior
-probability follows its recent gains, as in Linero's (2018) sparse prior for Bayesian trees.
+probability follows its recent gains, and it pays the logarithm of its odds against the best.
 """
 
 cdef float64_t CLEAR_GAIN = constants.CLEAR_Z**2, FORGOTTEN = constants.FORGOTTEN_SHARE
