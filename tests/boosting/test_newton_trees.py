@@ -152,3 +152,12 @@ def test_a_tree_too_large_to_keep_its_histograms_is_the_same():
     options = {"max_depth": None, "min_samples_leaf": 2} | PLAIN
     models = (booster("squared_error", 1, max_leaf_nodes=n, **options) for n in (None, 1400))
     np.testing.assert_allclose(*(model.fit(X, y).predict(X) for model in models))
+
+
+def test_a_rare_word_is_told_from_zero_whatever_its_sign():
+    X = np.zeros((400, 9000))
+    X[:20, 0], X[20:40, 0], X[40:42, 1] = np.linspace(-9, -1, 20), np.linspace(1, 9, 20), 1
+    model = booster("squared_error", 1, learning_rate=1, l2_regularization=0, **PLAIN)
+    np.testing.assert_allclose(
+        model.fit(X, np.sign(X[:, 0])).predict(X), np.sign(X[:, 0]), atol=1e-6
+    )

@@ -192,7 +192,7 @@ def test_a_period_may_have_no_event_and_rows_of_no_weight():
     assert model.validation_score_[0] == pytest.approx(np.log(share * (1 - share)) / 2)
 
 
-@pytest.mark.parametrize("share", [1e-320, 0.99])
+@pytest.mark.parametrize("share", [1e-320, 0.99999])
 def test_an_extreme_share_still_validates(share):
     X, y, _ = wavy("squared_error", 200)
     assert (

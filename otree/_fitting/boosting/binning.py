@@ -9,6 +9,7 @@ import scipy.sparse as sp
 import otree._constants as constants
 from otree._fitting.boosting.config import BoostingConfig
 from otree._fitting.boosting.pairs import Pair, close_pairs
+from otree._fitting.training_set import TrainingSet
 from otree._input.training import TrainingTable
 from otree._kernels.boosting import COLUMN, HIGH, LOW, MEAN, STANDARD, ByteTable, Team, group_values
 from otree._model.columns import as_columns
@@ -17,7 +18,8 @@ from otree._parallel.threads import ThreadPool
 from otree._typing import Floats, Ints
 
 _MAX_BINS = 255  # and one for missing values
-_SPARSE_SHARE = 1 / 8  # a column with fewer entries is listed by row
+_SPARSE_SHARE = 1 / 8  # a column with fewer entries is mostly zero
+_COLUMNS_FOR_AN_ENTRY, _MOST_ENTRIES_IN_A_BIN = 256, 32
 _COLUMNS_AT_ONCE = 4
 
 
@@ -34,10 +36,11 @@ class _Column(NamedTuple):
         return is_fine and self.entries is None and bool(self.fields["scale"])
 
 
-def make_bins(table: TrainingTable, config: BoostingConfig, pool: ThreadPool) -> "BinnedColumns":
-    """Constant columns are left out."""
+def make_bins(training: TrainingSet, config: BoostingConfig, pool: ThreadPool) -> "BinnedColumns":
+    """Columns that no split could cut are left out."""
+    table, fewest_rows = training.table, config.min_count_leaf / training.weights.count.max()
     n_values, rows = len(table.schema.fill), table.raw
-    reader = _Reader(table, config.scorecard.sign)
+    reader = _Reader(table, config.scorecard.sign, fewest_rows)
     starts = range(0, n_values, _COLUMNS_AT_ONCE)
     parts = pool.map(lambda x: list(reader.values(x, min(x + _COLUMNS_AT_ONCE, n_values))), starts)
     columns = [each for part in parts for each in part]
@@ -51,6 +54,8 @@ def make_bins(table: TrainingTable, config: BoostingConfig, pool: ThreadPool) ->
 
 
 class BinnedColumns:
+    """The columns in the form of the kernel, which still has to fill in the bytes."""
+
     def __init__(self, rows: Encoded, columns: list[_Column]) -> None:
         self.rows, self._records = rows, np.zeros(len(columns), COLUMN)
         self._records[["flag", "partner"]] = -1, -1
@@ -62,9 +67,8 @@ class BinnedColumns:
         source = self._records["feature"] * 2 + self._records["has_levels"]
         _, first, index = np.unique(source, return_index=True, return_inverse=True)
         # What chance decides must not follow a column's place, which depends on its storage.
-        self._records["key"] = np.where(
-            self._records["partner"] < 0, source, ~self._records["partner"]
-        )
+        partner = self._records["partner"]
+        self._records["key"] = np.where(partner < 0, source, ~partner)
         self._records["drawn_with"], self.n_sources = first[index], len(first)
         self._facts = np.hstack([np.empty((STANDARD + 1, 0)), *(each.facts for each in columns)])
         self._sparse = [each.entries for each in columns if each.entries is not None]
@@ -83,8 +87,8 @@ class BinnedColumns:
 
 
 class _Reader:
-    def __init__(self, table: TrainingTable, sign: Ints) -> None:
-        rows = table.raw
+    def __init__(self, table: TrainingTable, sign: Ints, fewest_rows: float) -> None:
+        rows, self._fewest_rows = table.raw, max(fewest_rows, 1)
         self._schema, self._bulk, self._rows, self._sign = table.schema, table.bulk, rows, sign
         self._is_sparse = sp.issparse(rows.numeric)
         self._block: Any = rows.numeric.tocsc() if self._is_sparse else as_columns(rows.numeric)
@@ -102,23 +106,39 @@ class _Reader:
         dense = None if self._is_sparse else self._read(first, end - first)
         for feature in range(first, end):
             fields = {"feature": feature, "sign": self._sign[feature]}
-            if dense is None and feature not in self._flag:
-                own = slice(*self._block.indptr[feature : feature + 2])
-                if own.stop - own.start < _SPARSE_SHARE * self._rows.n_rows:
-                    if own.stop > own.start:
-                        yield self._sparse(fields, self._block.indices[own], self._block.data[own])
-                    continue
-            values = self._read(feature)[0] if dense is None else dense[feature - first]
-            fill = None
-            if (flag := self._flag.get(feature)) is not None:
+            flag, values = (
+                self._flag.get(feature),
+                None if dense is None else dense[feature - first],
+            )
+            if flag is None and (entries := self._few_entries(feature, values)):
+                if len(entries[0]) >= self._fewest_rows:
+                    yield self._mostly_zero(fields, *entries)
+                continue
+            values, fill = self._read(feature)[0] if values is None else values, None
+            if flag is not None:
                 fields["flag"], fill = flag, self._schema.fill[feature]
                 values = values[self._read(flag)[0] == 0]
             if len(values):
-                yield _describe(fields, values, 0, self._bulk[:, feature], fill)
+                yield _describe(fields, values, self._bulk[:, feature], fill=fill)
 
-    def _sparse(self, fields: dict[str, Any], rows: Ints, values: Floats) -> _Column:
+    def _few_entries(self, feature: int, dense: Floats | None) -> tuple[Ints, Floats] | None:
+        """If a column is mostly zero, the rows in which it is not, and its values there."""
+        rows, values = None, dense
+        if values is None:
+            own = slice(*self._block.indptr[feature : feature + 2])
+            rows, values = self._block.indices[own], self._block.data[own]
+        if np.count_nonzero(is_listed := values != 0) >= _SPARSE_SHARE * self._rows.n_rows:
+            return None
+        return np.flatnonzero(is_listed) if rows is None else rows[is_listed], values[is_listed]
+
+    def _mostly_zero(self, fields: dict[str, Any], rows: Ints, values: Floats) -> _Column:
+        """In a wide table it gets few bins, because each node has thousands of them to scan."""
         n_more, bulk = self._rows.n_rows - len(values) - 1, self._bulk[:, fields["feature"]]
-        fields, facts, _ = _describe(fields, np.r_[values, 0], n_more, bulk)
+        size = min(1 + len(self._schema.fill) // _COLUMNS_FOR_AN_ENTRY, _MOST_ENTRIES_IN_A_BIN)
+        n_bins = min(3 + len(values) // size, _MAX_BINS)
+        fields, facts, _ = _describe(fields, np.append(values, 0), bulk, n_more, n_bins)
+        if not self._is_sparse:
+            return _Column(fields, facts)
         bins, fields["zero_bin"] = facts[HIGH].searchsorted(values), facts[HIGH].searchsorted(0)
         is_listed = bins != fields["zero_bin"]
         return _Column(fields, facts, (rows[is_listed], bins[is_listed]))
@@ -127,7 +147,7 @@ class _Reader:
         own, other, factor = self._read(pair.feature)[0], self._read(pair.partner)[0], pair.factor
         fields = pair._asdict()
         size = float(abs(own).max() + abs(factor * other).max())
-        return _describe(fields, own + factor * other, 0, (-np.inf, np.inf), size=size)
+        return _describe(fields, own + factor * other, (-np.inf, np.inf), size=size)
 
     def levels(self, index: int) -> _Column:
         assert self._rows.codes is not None
@@ -141,23 +161,23 @@ class _Reader:
 def _describe(
     fields: dict[str, Any],
     values: Floats,
-    n_more_zeros: int,
     bulk: Any,
+    n_more_zeros: int = 0,
+    n_bins: int = _MAX_BINS,
+    *,
     fill: float | None = None,
     size: float = 0,
 ) -> _Column:
     """Sorts the values. `size` bounds the terms that cancel in them. A `fill` gets a last bin."""
     values.sort()
-    low, high, mean, count = group_values(values, n_more_zeros, bulk[0], bulk[1], _MAX_BINS)
+    low, high, mean, count = group_values(values, n_more_zeros, bulk[0], bulk[1], n_bins)
     is_usual = (bulk[0] <= low) & (high <= bulk[1])
     counted = (count * (is_usual | ~is_usual.any())).cumsum()
     shares = constants.TAIL_SHARE, 0.5, 1 - constants.TAIL_SHARE
     least, centre, most = mean[counted.searchsorted(counted[-1] * np.array(shares))]
     if fill is not None:
-        low, high, mean, is_usual = (
-            *(np.r_[x, fill] for x in (low, high, mean)),
-            np.r_[is_usual, True],
-        )
+        low, high, mean = (np.append(each, fill) for each in (low, high, mean))
+        is_usual = np.append(is_usual, True)
     held = np.where(is_usual, mean.clip(least, most), centre) if least < most else mean
     scale = np.ptp(held)
     if not 2.0**-500 < scale < 2.0**500:

@@ -71,14 +71,15 @@ def fit_booster(
         return found._replace(ensemble=name_levels(found.ensemble, pooling, None))
     what, advice = "scores (rows times classes)", "Fit on fewer rows or classes, or fit a forest."
     check_size(what, len(training.y) * config.loss.n_scores, _MAX_SCORES, advice)
-    columns = make_bins(training.table, config, pool)
+    columns = make_bins(training, config, pool)
     splits = [] if validation is None else [(training, validation)]
     if config.early_stopping and validation is None:
         splits = list(hold_out(training, config.validation_fraction, seed))
     trials = [_Trial(rest, _start(rest, config, seed, pool), held) for rest, held in splits]
-    start = (
-        _mean_start(trials, training, config) if trials else _start(training, config, seed, pool)
-    )
+    if trials:
+        start = _mean_start(trials, training, config)
+    else:
+        start = _start(training, config, seed, pool)
     # With a single row, nothing can be held out, and nothing is to be learnt.
     n_rounds, parts, losses = 1 if config.early_stopping else config.n_estimators, [], np.empty(0)
     with start_team(columns, config, pool) as shared:

@@ -81,7 +81,7 @@ class Run:
             "min_count_leaf": config.min_count_leaf,
             "l2": self._l2,
             "subsample": config.subsample,
-            # A gain is twice the log likelihood, so 2 would weigh the prior in full.
+            # A gain is twice a log likelihood, so 2 is the full weight of the prior.
             "sparsity": config.is_random * 2 * evidence / (evidence + constants.ROWS_TO_JUDGE),
             "gradient_scale": _inverse_size(first.gradient),
             "hessian_scale": _inverse_size(first.hessian),
@@ -121,14 +121,9 @@ class Run:
         """Of the training table, without any later trees."""
         if n_rounds >= len(self.trees):
             return self.scores
-        later, rows = (
-            stack_trees(self.trees[n_rounds:], self._config),
-            np.arange(table.n_rows, dtype=np.int32),
-        )
-        scores = self.scores.copy()
-        later.router.add_leaves(
-            table.kernel(), rows, later.root, -later.constant, scores, self._monitor
-        )
+        later, scores = stack_trees(self.trees[n_rounds:], self._config, -1), self.scores.copy()
+        rows, kernel = np.arange(table.n_rows, dtype=np.int32), table.kernel()
+        later.router.add_leaves(kernel, rows, later.root, later.constant, scores, self._monitor)
         return scores
 
     def _values(self, sums: Floats) -> Floats:
@@ -150,7 +145,9 @@ class Run:
         leaf = np.asarray(self._leaves.of_row)[rows].astype(np.min_scalar_type(n_nodes))
         size = np.bincount(leaf, minlength=n_nodes).astype(np.int32)
         end, is_used, best = size.cumsum(dtype=np.int32), size > 0, np.zeros((n_nodes, 1))
-        residuals = Targets(self._weight, self._weight, self._weight, value=self._y - self.scores[:, 0])
+        residuals = Targets(
+            self._weight, self._weight, self._weight, value=self._y - self.scores[:, 0]
+        )
         slices = rows[leaf.argsort(kind="stable")], (end - size)[is_used], end[is_used]
         best[is_used, 0] = self._loss.criterion().describe_slices(
             residuals, *slices, self._monitor

@@ -38,10 +38,12 @@ def hold_out(
     Classes and targets are spread evenly. A row that counts several observations is split.
     """
     weights, random = training.weights, np.random.default_rng(seed)
-    share, total = max(share, 1 / len(training.rows)), training.of_rows(weights.evidence).sum()
+    place, total = deal(training, seed), training.of_rows(weights.evidence).sum()
+    least = 1 / max(place.max() + 1, 2)
+    share = min(max(share, least), 1 - least)
     n_parts = min(int(1 / share + constants.COARSE), _MOST_PARTS)
     n_wanted = math.ceil(min(constants.ROWS_TO_JUDGE / (share * total), n_parts))
-    place = (deal(training, seed) * share + random.random()) % 1
+    place = (place * share + random.random()) % 1
     counted = _counted_rows(training)
     n_units = weights.count[counted].clip(0, 2.0**53).astype(np.int64)
     chances = [*[min(share, 1 / n_wanted)] * n_wanted, 0]  # the last gets what is left
