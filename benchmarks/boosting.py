@@ -37,6 +37,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     usual = [name for name, booster in BOOSTERS.items() if booster.module != "dask"]
     add("--learners", nargs="+", choices=BOOSTERS, default=usual, help="run only these")
+    add("--regression", action="store_true", help="take even a few whole numbers for amounts")
     add("--max-rows", type=int, metavar="N", help="take N random rows of any larger data set")
     add("--seed", type=int, default=0, help="of the split and the models (default: 0)")
     add_data_arguments(parser)
@@ -52,7 +53,11 @@ def choose_data(args: argparse.Namespace) -> tuple[Datasets, list[str]]:
     if not (args.data or args.openml):
         numbers = {name: (X, y.astype(float)) for name, (X, y) in regression_sets().items()}
         return classification_sets() | numbers, []
-    return load_datasets(args, lambda X, y: prepare(X, y, y.ndim == 1 and is_continuous(y), 3))
+
+    def read(X: Any, y: Any) -> tuple[Any, Any]:
+        return prepare(X, y, args.regression or (y.ndim == 1 and is_continuous(y)), 3)
+
+    return load_datasets(args, read)
 
 
 def split(X: Any, y: Any, seed: int) -> list[Any]:

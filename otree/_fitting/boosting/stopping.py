@@ -42,7 +42,7 @@ def hold_out(
     least = 1 / max(place.max() + 1, 2)
     share = min(max(share, least), 1 - least)
     n_parts = min(int(1 / share + constants.COARSE), _MOST_PARTS)
-    n_wanted = math.ceil(min(constants.ROWS_TO_JUDGE / (share * total), n_parts))
+    n_wanted = max(round(min(constants.ROWS_TO_JUDGE / (share * total), n_parts)), 1)
     place = (place * share + random.random()) % 1
     counted = _counted_rows(training)
     n_units = weights.count[counted].clip(0, 2.0**53).astype(np.int64)

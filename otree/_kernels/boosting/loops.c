@@ -74,15 +74,20 @@ void otree_fill_histograms(const uint8_t *bins, Py_ssize_t stride, const int32_t
     fill_loop(bins, stride, rows, stats, n, width, first, n_columns, histogram);
 }
 
+INLINED void accumulate(int width, int32_t *restrict histogram, int n_bins) {
+    int32_t sum[32] = {0};
+#if defined(__GNUC__)
+#pragma GCC unroll 4
+#endif
+    for (int bin = 0; bin < n_bins; bin++, histogram += width) {
+        add(width, sum, histogram);
+        for (int k = 0; k < width; k += 4) memcpy(histogram + k, sum + k, 4 * sizeof(int32_t));
+    }
+}
+
 CLONED void accumulate_loop(int32_t *restrict histogram, int n_bins, int width,
                             int32_t *restrict parent) {
-    for (int k = 0; k < width; k += 4) {
-        int32_t sum[4] = {0};
-        for (int bin = 0; bin < n_bins; bin++) {
-            ADD_FOUR(sum, histogram + bin * width + k);
-            memcpy(histogram + bin * width + k, sum, sizeof sum);
-        }
-    }
+    BY_WIDTH(accumulate, histogram, n_bins);
     if (parent) {
 #pragma omp simd
         for (int i = 0; i < n_bins * width; i++) parent[i] -= histogram[i];

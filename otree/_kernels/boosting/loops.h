@@ -1,5 +1,5 @@
 /* The innermost loops of the booster. `rows[i]` has the `width` statistics at `stats + i * width`,
- * and a histogram has as many for each bin. `width` is a multiple of 4. */
+ * and a histogram has as many for each bin. `width` is a multiple of 4, up to 32. */
 #ifndef OTREE_BOOSTING_LOOPS_H
 #define OTREE_BOOSTING_LOOPS_H
 
