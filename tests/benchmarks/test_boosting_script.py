@@ -39,3 +39,19 @@ def test_the_rivals_get_the_same_levels_in_training_and_test():
     pairs = set(zip(X.colour.fillna("?"), [*train.x4, *test.x4], strict=True))
     assert len(pairs) == len({level for _, level in pairs}) == 6
     np.testing.assert_array_equal(test.x2, X.c[30:])
+
+
+@pytest.mark.parametrize(("options", "kind"), [([], "i"), (["--regression"], "f")])
+def test_a_few_whole_numbers_are_classes_unless_told_otherwise(tmp_path, options, kind):
+    X, labels, _ = mixed(60)
+    X.assign(y=labels).to_csv(file := tmp_path / "grades.csv", index=False)
+    datasets, _ = boosting.choose_data(boosting.parse_arguments(["--data", str(file), *options]))
+    assert datasets["grades"][1].dtype.kind == kind
+
+
+def test_pieces_on_dask_cost_a_little_loss():
+    pytest.importorskip("dask")
+    X, _, score = mixed(3600)
+    chosen = {name: boosters.BOOSTERS[name] for name in ("otree", "otree, on Dask")}
+    local, pieces = boosting.measure({"n": (X, score)}, chosen, 0)[0].table.values()
+    assert local["n"] < pieces["n"] < local["n"] + 0.05
