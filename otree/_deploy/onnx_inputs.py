@@ -58,9 +58,8 @@ class Inputs:
         column = int(schema.column_of[feature])
         value = self._names[column]
         if schema.kinds[column] == Kind.ORDERED:
-            value = graph(
-                "Sub", self._look_up(column, range(1, len(self._levels[column]) + 1)), 1.0
-            )
+            ranks = range(1, len(self._levels[column]) + 1)
+            value = graph("Sub", self._look_up(column, ranks), 1.0)
             is_missing = graph("Less", value, 0.0)
         else:
             is_missing = graph("IsNaN", value)

@@ -93,6 +93,15 @@ def test_contributions_follow_the_true_effects():
     np.testing.assert_allclose(model.feature_importances_, [1 / 3, 2 / 3, 0], atol=0.06)
 
 
+def test_the_origin_of_two_close_columns_does_not_change_their_contributions():
+    a, gap, other = np.random.default_rng(0).normal(size=(3, 1000))
+    rows, found = np.c_[a, a + gap / 8, other], []
+    for moved in (rows, rows + np.array([1024, 1024, 0])):
+        model = otree.ObliqueBoostingRegressor(30, init="constant", random_state=0)
+        found.append(otree.explain(model.fit(moved, gap + other), moved).contributions)
+    assert abs(found[0] - found[1]).mean() < 0.02
+
+
 @every_target
 def test_files_and_pickles_keep_every_bit(target, tmp_path):
     otree.save(model := fitted(target), tmp_path / "model.json")

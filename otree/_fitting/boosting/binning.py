@@ -145,7 +145,7 @@ class _Reader:
 
     def difference(self, pair: Pair) -> _Column:
         own, other, factor = self._read(pair.feature)[0], self._read(pair.partner)[0], pair.factor
-        fields = pair._asdict()
+        fields = pair._asdict() | {"partner_centre": self._schema.fill[pair.partner]}
         size = float(abs(own).max() + abs(factor * other).max())
         return _describe(fields, own + factor * other, (-np.inf, np.inf), size=size)
 

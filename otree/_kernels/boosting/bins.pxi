@@ -10,7 +10,7 @@ cdef struct Binning:
     int32_t drawn_with  # the column whose draw decides whether a node looks at this one
     int32_t key  # for random draws. That of a difference is negative
     int32_t has_levels
-    float64_t factor
+    float64_t factor, partner_centre
     float64_t centre, scale  # of `standard`. A scale of 0 keeps the column out of sums
 
 

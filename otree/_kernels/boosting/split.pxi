@@ -68,10 +68,11 @@ cdef class SplitTables:
     cdef void _add_value(
         self, Binning column, float64_t weight, float64_t mean, float64_t spread
     ) noexcept nogil:
-        """A difference is credited to its first column: the mean of the other is left at 0."""
-        self._add_term(column.feature, weight, mean, spread)
+        """`mean` and `spread` are those of the column, which may be a difference."""
+        self._add_term(column.feature, weight, mean - column.factor * column.partner_centre, spread)
         if column.partner >= 0:
-            self._add_term(column.partner, weight * column.factor, 0, spread / fabs(column.factor))
+            spread /= fabs(column.factor)
+            self._add_term(column.partner, weight * column.factor, column.partner_centre, spread)
 
     cdef void _add_levels(
         self, const NewtonNode* node, intp_t j, const float64_t* weight, float64_t spread
