@@ -190,3 +190,10 @@ def test_small_frequencies_of_distinct_rows_are_not_memorised():
     (X, y, _), (new, _, score) = wavy("log_loss", 300), wavy("log_loss", seed=1)
     model = booster("log_loss", weight_type="frequency").fit(X, y, np.full(300, 3))
     assert r2_score(expit(score), mean_of(model, new)) > 0.2
+
+
+def test_importances_weigh_the_scorecard_and_the_trees_alike():
+    """The scorecard gets the straight effect, and the trees a product of the same variance."""
+    X = np.random.default_rng(0).normal(size=(4000, 3))
+    y = X[:, 0] + np.sign(X[:, 1] * X[:, 2])
+    assert booster("squared_error").fit(X, y).feature_importances_[0] == pytest.approx(0.5, abs=0.1)

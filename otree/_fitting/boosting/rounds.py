@@ -52,7 +52,7 @@ def start_team(
 
 
 class Tree(NamedTuple):
-    nodes: Array  # records, as the grower gives them
+    nodes: Array  # records, as the grower gives them, but with gains for a unit of weight
     terms: Array
     value: Floats  # by node and score. Only those of leaves count
     weight: Floats  # of each leaf, as a share
@@ -95,6 +95,7 @@ class Run:
     def add_tree(self) -> None:
         self._monitor.check()
         nodes, terms = self._grower.grow(self._random.bit_generator.random_raw())
+        nodes["gain"] /= self._total_weight
         sums = self._leaves.add_up()
         value, weight = self._values(sums), sums[:, -1] / self._total_weight
         if nodes["sign"].any():

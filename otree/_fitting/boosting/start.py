@@ -12,6 +12,7 @@ from otree._fitting.training_set import Labelled, TrainingSet
 from otree._loss.base import Loss
 from otree._model.links import Link
 from otree._model.schema import Encoded
+from otree._model.terms import Terms
 from otree._model.tree import FlatTree
 from otree._parallel.threads import ThreadPool
 from otree._typing import Floats
@@ -26,7 +27,22 @@ def fit_scorecard(
     if not config.has_scorecard:
         return {}
     (card,) = fit_tree(training, config.scorecard, seed, pool).members
-    return {replace(card, distribution=None): constants.SCORECARD_SHARE}
+    assert card.terms is not None
+    terms = replace(card.terms, gain=_gains_by_variance(card.terms, training))
+    return {replace(card, terms=terms, distribution=None): constants.SCORECARD_SHARE}
+
+
+def _gains_by_variance(terms: Terms, training: TrainingSet) -> Floats:
+    """Share the gain among the columns as the trees do, by the variance of what each adds."""
+    rows = training.rows[:: 1 + len(training.rows) // constants.ROWS_TO_JUDGE]
+    column = np.where(terms.has_feature, training.table.schema.column_of[terms.feature], -1)
+    line = np.unique(np.c_[column, terms.output], axis=0, return_inverse=True)[1].ravel()
+    each, added = np.arange(len(line)), np.zeros((line.max() + 1, len(rows)))
+    values = terms.values(training.table.raw, each.repeat(len(rows)), np.tile(rows, len(line)))
+    for term, own in enumerate(values.reshape(len(line), -1)):
+        added[line[term]] += terms.weight[term] * own
+    size: Floats = (added.var(axis=1) / np.bincount(line))[line] * terms.has_feature
+    return size * (terms.gain.sum() / size.sum()) if size.any() else terms.gain
 
 
 def scaled(card: FlatTree, share: float) -> FlatTree:
