@@ -102,7 +102,7 @@ def test_held_out_parts_are_disjoint_even_and_keep_copies_together(n_rows, n_par
 
 def test_the_likely_rounds_are_the_bottom_of_a_clear_curve_and_few_on_a_flat_one():
     assert likely_rounds((np.arange(100.0) - 60) ** 2, 1) == pytest.approx(60, abs=0.1)
-    assert likely_rounds(np.zeros(21), 1) == pytest.approx(21 / sum(1 / np.arange(1, 22)) - 1)
+    assert likely_rounds(np.zeros(21), 1) == pytest.approx(10 / sum(1 / np.arange(1, 21)))
 
 
 def test_verbose_shows_the_validation_loss(capsys):

@@ -96,13 +96,13 @@ def nat(parts: list[HeldOut], scores: list[Floats], loss: Loss) -> float:
 def likely_rounds(losses: Floats, nat: float) -> float:
     """The mean of the numbers of rounds, each weighted by its held-out likelihood.
 
-    Near its bottom the curve is flat and noisy, so the lowest point itself is mostly chance. The
-    prior is even on a logarithmic scale, which keeps a model of pure noise short.
+    Near its bottom the curve is flat and noisy, so the lowest point itself is mostly chance. Half
+    of the prior is on no rounds at all, which keeps a model of pure noise short. The other half is
+    even on a logarithmic scale.
     """
     if not nat > 0:
         return float(losses.argmin())
     rounds = np.arange(len(losses))
+    prior = np.r_[(1 / rounds[1:]).sum(), 1 / rounds[1:]]
     with np.errstate(over="ignore"):
-        return float(
-            np.average(rounds, weights=np.exp((losses.min() - losses) / nat) / (1 + rounds))
-        )
+        return float(np.average(rounds, weights=prior * np.exp((losses.min() - losses) / nat)))
