@@ -23,7 +23,7 @@ from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-YARDSTICKS = "LightGBM", "CatBoost"
+STRONGEST = "LightGBM", "CatBoost"
 KEY = [
     "Each model is fitted on two thirds of the rows, and judged on the rest.",
     "Loss is log loss for classes, and squared error for numbers.",
@@ -96,7 +96,7 @@ def measure(datasets: Datasets, boosters: dict[str, Booster], seed: int) -> list
         Measure("Loss / constant's", relative(losses, constant)),
         Measure("Fit (s)", seconds, ".2f", geometric=True),
     ]
-    if rivals := [losses[name] for name in YARDSTICKS if name in losses]:
+    if rivals := [losses[name] for name in STRONGEST if name in losses]:
         best = {dataset: min(each[dataset] for each in rivals) for dataset in datasets}
         measures.append(Measure("Skill", skill(losses, constant, best), higher_is_better=True))
     return measures

@@ -13,7 +13,7 @@ def files(tmp_path):
     return ["--data", str(tmp_path), "--diagram", str(tmp_path / "ranks.png")]
 
 
-def test_skill_is_measured_against_the_better_yardstick(files):
+def test_skill_is_measured_against_the_better_rival(files):
     constant = boosters.Booster("otree", lambda *both: both, lambda X, y, _: lambda rows: y.mean())
     chosen = dict.fromkeys(("otree", "CatBoost"), boosters.BOOSTERS["otree"])
     datasets, _ = boosting.choose_data(boosting.parse_arguments(files))
