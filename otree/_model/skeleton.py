@@ -110,8 +110,7 @@ class Skeleton(Arrays):
         """Add up by input column. A split's terms share its entry by |weight| * spread."""
         node = np.repeat(np.arange(self.node_count), self.n_terms)
         size = np.abs(self.term_weight) * self.term_spread
-        size = np.where(size > 0, size, np.bincount(node, size, self.node_count)[node] == 0)
-        size = np.where((self.n_terms == 1)[node], 1.0, size)
+        size = np.where((self.n_terms == 1)[node] | ~(size > 0), 1.0, size)
         share = size / np.bincount(node, size, self.node_count)[node]
         totals = np.bincount(column_of[self.term_feature], share * by_node[node], n_columns)
         return totals.astype(float)

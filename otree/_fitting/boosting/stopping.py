@@ -85,7 +85,7 @@ def nat(parts: list[HeldOut], scores: list[Floats], loss: Loss) -> float:
     sizes = []
     for (_, rows), own in zip(parts, scores, strict=True):
         if loss.is_smooth:
-            size = loss.derivatives(rows.targets(), rows.rows, own).dispersion
+            size = loss.derivatives(rows.targets(), rows.rows, own[rows.rows]).dispersion
             sizes.append(size / loss.loss_per_impurity if loss.link is Link.IDENTITY else size)
         else:  # the scale of Laplace's distribution, by a median that one far target cannot move
             size = float(np.median(abs(rows.y - own[:, 0]))) / math.log(2)
