@@ -1,6 +1,7 @@
 """What the two boosters share."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -73,7 +74,7 @@ class BaseBooster(TableEstimator, BaseEstimator):
         if (class_weight := getattr(self, "class_weight", None)) is not None:
             totals = np.bincount(training.y, training.weights.weight, len(classes)).astype(float)
             factors = factors_by_class(class_weight, classes, totals)
-            training = training.with_class_weight(class_weight, classes)
+            training = replace(training, weights=training.weights.times(factors[training.y]))
         config, seed = self._configure(training), draw_seed(self.random_state)
         validation = read_validation(given, schema, classes, factors, config.loss, self)
         with ThreadPool(count_threads(self.n_jobs)) as pool:

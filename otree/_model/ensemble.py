@@ -66,7 +66,7 @@ class Ensemble(Arrays):
         base, terms = np.zeros(self.n_scores) if self.base is None else self.base, None
         if self.offset is not None:
             terms = Terms.from_lists([[Term(TermKind.SLOPE, 1.0, self.offset, mean=0.0)]])
-        return replace(FlatTree.of_scores(Skeleton.leaf(), base[None], np.ones(1)), terms=terms)
+        return replace(FlatTree.of_scores(Skeleton.leaf(), base[None]), terms=terms)
 
     @cached_property
     def is_single_tree(self) -> bool:

@@ -1,7 +1,7 @@
 """Many trees with constant leaves in one set of arrays, which one call evaluates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -12,6 +12,7 @@ from otree._model.skeleton import Skeleton, ranges
 from otree._model.tree import FlatTree
 from otree._typing import Floats, Ints
 
+_BY_NODE = "threshold", "constant", "gain"
 _BY_TERM = "term_feature", "term_weight", "term_mean", "term_spread"
 
 
@@ -45,24 +46,21 @@ class Stack(Skeleton):
         nodes, edges = ranges(self.root[trees], sizes)
         terms, start = ranges(self.term_start[nodes], self.n_terms[nodes])
         shift = (np.arange(len(nodes)) - nodes).astype(np.int32) * self.is_split[nodes]
-        return type(
-            self
-        )(
-            self.children_left[nodes] + shift,
-            self.children_right[nodes] + shift,
-            self.threshold[nodes],
-            start,
-            *(getattr(self, name)[terms] for name in _BY_TERM),  # type: ignore[call-arg]
-            edges[:-1].astype(np.int32),
-            self.constant[nodes],
-            self.gain[nodes],
+        return replace(
+            self,
+            children_left=self.children_left[nodes] + shift,
+            children_right=self.children_right[nodes] + shift,
+            term_start=start,
+            root=edges[:-1].astype(np.int32),
+            **{name: getattr(self, name)[nodes] for name in _BY_NODE},
+            **{name: getattr(self, name)[terms] for name in _BY_TERM},
         )
 
     @cached_property
     def trees(self) -> tuple[FlatTree, ...]:
         """Each alone, for exports."""
         each = (self.take(tree) for tree in np.arange(len(self.root))[:, None])
-        return tuple(FlatTree.of_scores(x, x.constant, np.ones(x.node_count)) for x in each)
+        return tuple(FlatTree.of_scores(x, x.constant) for x in each)
 
     def gains(self, column_of: Ints, n_columns: int) -> Floats:
         """The fall in impurity that each input column brings."""

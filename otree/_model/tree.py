@@ -79,10 +79,11 @@ class FlatTree(Skeleton):
         return cls(*(getattr(skeleton, each.name) for each in fields(Skeleton)), **others)
 
     @classmethod
-    def of_scores(cls, skeleton: Skeleton, constant: Floats, weight: Floats) -> Self:
-        """A part of a sum, which knows no more of its rows than their weight."""
+    def of_scores(cls, skeleton: Skeleton, constant: Floats) -> Self:
+        """A part of a sum, which knows nothing of its training rows."""
+        ones = np.ones(skeleton.node_count)
         sizes = "weighted_n_node_samples", "n_node_samples", "sample_weight", "evidence"
-        known = dict.fromkeys(sizes, weight) | dict.fromkeys(("impurity", "margin"), 0 * weight)
+        known = dict.fromkeys(sizes, ones) | dict.fromkeys(("impurity", "margin"), 0 * ones)
         return cls.of(skeleton, compact_value=constant, compact_constant=constant, **known)
 
     @property
