@@ -104,6 +104,10 @@ WEIGHT_EXPONENTS = -2, 2
 # The size of a histogram. With too few buckets, sorting everything is as quick.
 MIN_BUCKETS = 12
 MAX_BUCKETS = 128
+# A quick scan has at most so many times the root of the rows, which balances buckets and sorting.
+QUICK_BUCKETS = 3.0
+# Moving a cut within its buckets is expected to save at most so many rows' cost by chance.
+ROWS_TO_REFINE = 4.0
 # A quick scan also opens a bucket with this share of the weight, as a skewed projection makes.
 HEAVY_BUCKET = 0.2513
 
@@ -111,6 +115,8 @@ HEAVY_BUCKET = 0.2513
 
 # So many features with the best means compete, and so many whose outliers go most with the target.
 N_RIVALS = 3
+# A level gains at most about so many times the nats that its R^2 stands for.
+GAIN_OVER_R2 = 2.0
 # In nats, for a hyperplane on all features: it was not picked, as the best single feature was.
 HEAD_START = 1.0
 # The share of its gain that a hyperplane gives up in regression. Least squares fits the trend and
@@ -128,11 +134,15 @@ NATS_FOR_A_PICK = 1.4
 # If the winner gains no more than chance would, the root or a node of so many rows scans every
 # column.
 ROWS_FOR_A_FULL_SCAN = 99.5
+# In a forest, so many rows of a large node are searched first. More follow until a split is clear.
+SAMPLED_ROWS = 256
 
 # Stopping early, under automatic pruning.
 
 # A branch ends where its best split gains less than this share of its penalty.
 IDLE_PENALTY = 0.5
+# A forest gains from weak splits, so its penalty counts here only by this share.
+PENALTY_IN_A_FOREST = 0.4
 # With classes, it must also gain less than this share of the node's cost, for clean data keeps
 # small splits. Under absolute error, far rows with less than this share of it get no search.
 IDLE_COST = 0.1
@@ -193,7 +203,9 @@ SPREAD_FOR_LOG_ODDS = 0.2
 MAX_ROOT_TERMS = 40
 MAX_CHILD_TERMS = 12
 TERMS_BY_CLASSES = 0.7
-# Rounds of selection or of Newton steps, at most. They end when one promises fewer nats.
+# Beyond so many candidates in a round, only those that alone gain half their penalty are tested.
+ALWAYS_TESTED = 160
+# Rounds of selection or of Newton steps, at most. They end when one promises fewer nats a score.
 ROOT_ROUNDS = 10
 CHILD_ROUNDS = 3
 CONVERGED_NATS = 0.5

@@ -24,8 +24,9 @@ class ObliqueForestClassifier(Classifier, BaseForest):
     max_terms, weight_digits : default=None
         Nobody reads a hundred trees, so their splits are neither short nor round.
     prune : {"auto", "pessimistic", "cv", "reduced_error", None}, default="auto"
-        In a forest "auto" keeps every split, and only shrinks each node towards its parent. That
-        gives far better probabilities on noisy data than None, which does neither.
+        In a forest "auto" removes no split. It shrinks each node towards its parent, and ends a
+        branch whose splits gain far less than chance. That gives far better probabilities on noisy
+        data than None, which grows whole trees.
     max_features : int, float, {"sqrt", "2sqrt", "log2"} or None, default="2sqrt"
         How many input columns are drawn for each node. "2sqrt" is twice the root of their number.
     bootstrap : bool, default=True

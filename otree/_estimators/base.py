@@ -79,9 +79,9 @@ class Predictor(TableEstimator):
         offset = self._offset(fitted.loss_settings)
         return replace(fitted, offset=offset, score_cells=cells and ScoreCells(**cells))
 
-    def _keep_scores(self, over_rows: OverRows, n_rows: int) -> None:
+    def _keep_scores(self, over_rows: OverRows, n_rows: int, n_jobs: int | None = 1) -> None:
         with np.errstate(under="ignore"):
-            cells = count_scores(replace(self._as_model(), n_jobs=1), over_rows, n_rows)
+            cells = count_scores(replace(self._as_model(), n_jobs=n_jobs), over_rows, n_rows)
         if cells is not None:
             vars(self)[SCORE_CELLS] = cells._asdict()
 

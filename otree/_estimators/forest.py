@@ -43,7 +43,7 @@ def _fit_member(shared: tuple[TrainingSet, Resampling, BaseTree], seed: int) -> 
 
 def _fit_on_sample(forest: "BaseForest", classes: Any, sample: TrainingSet, seed: int) -> Ensemble:
     training, resampling = plan_resampling(forest, sample, classes)
-    return _fit_member((training, resampling, forest._new_tree(None, None)), seed)
+    return _fit_member((training, resampling, forest._template(None)), seed)
 
 
 def _seeds(seed: int, n_trees: int) -> list[int]:
@@ -96,7 +96,7 @@ class BaseForest(TreeEstimator, BaseEstimator):
         weighted = training.with_class_weight(
             "balanced" if isinstance(given, str) else given, classes
         )
-        self._keep_scores(weighted.over_rows, len(training.y))
+        self._keep_scores(weighted.over_rows, len(training.y), self.n_jobs)
 
     def _fit_partitions(self, X: Any, y: Any, sample_weight: Any, *, has_classes: bool) -> None:
         n_trees = check_whole("n_estimators", self.n_estimators, 1)
@@ -142,7 +142,7 @@ class BaseForest(TreeEstimator, BaseEstimator):
                 "With warm_start, oob_score needs the rows, row order, weights, bootstrap and "
                 "max_samples of the earlier fits, to tell which rows the kept trees drew."
             )
-        template = self._new_tree(None, training.outputs)
+        template = self._template(training.outputs)
         make_config(template, training)  # report a bad parameter before any task starts
         schema, guarded = training.table.schema, guard_targets(training, template, is_used)
 
@@ -174,9 +174,11 @@ class BaseForest(TreeEstimator, BaseEstimator):
         classes: Any,
         outputs: Outputs | None,
     ) -> list[Any]:
+        options = self._template(outputs).get_params(deep=False)
+        members = (self._tree_type(**options | {"random_state": seed}) for seed in seeds)
         return [
-            self._new_tree(seed, outputs)._set_fitted(tree, schema, classes, outputs)
-            for tree, seed in zip(trees, seeds, strict=True)
+            member._set_fitted(tree, schema, classes, outputs)
+            for member, tree in zip(members, trees, strict=True)
         ]
 
     def _set_fitted(
@@ -199,10 +201,11 @@ class BaseForest(TreeEstimator, BaseEstimator):
             and all(map(np.array_equal, classes or [], getattr(self, "classes_", [])))
         )
 
-    def _new_tree(self, seed: int | None, outputs: Outputs | None) -> BaseTree:
+    def _template(self, outputs: Outputs | None) -> BaseTree:
+        """A tree with the parameters of the members, and no seed."""
         own = self.get_params(deep=False).keys() - {"class_weight", "n_jobs", "verbose"}
         names = own & self._tree_type().get_params().keys()
-        options = {name: getattr(self, name) for name in names} | {"random_state": seed}
+        options = {name: getattr(self, name) for name in names} | {"random_state": None}
         if self.splitter != "axis" and isinstance(self.splitter_params, Mapping | None):
             usual = constants.F_TO_ENTER_IN_A_FOREST
             if outputs is not None:

@@ -329,7 +329,13 @@ def configure(tree: Any, size: TableSize, *, is_in_forest: bool = False) -> FitC
         "handicap": 0.0 if has_classes else constants.REGRESSION_HANDICAP,
         "penalty": {"base": 0.0, "width": 0.0, "term": 0.0},
         "root_evidence": 0.0,
+        "sampled_rows": 0,
     }
+    # Only a tree that grows on freely can mend a split that a sample placed roughly.
+    limits = tree.max_depth, tree.max_leaf_nodes, min_decrease, min_share
+    is_free = not any(limits) and max(min_leaf, min_split / 2) < constants.SAMPLED_ROWS / 20
+    if is_in_forest and is_free and leaf_model == "constant" and tree.prune in ("auto", None):
+        options["sampled_rows"] = constants.SAMPLED_ROWS
     return FitConfig(
         schema,
         n_outputs,

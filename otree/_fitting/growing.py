@@ -10,7 +10,7 @@ from otree._fitting.grown import NodeCosts
 from otree._fitting.node_statistics import Routes
 from otree._fitting.training_set import TrainingSet
 from otree._kernels.common import LEAF
-from otree._kernels.growing import TERM, Builder
+from otree._kernels.growing import TERM, Builder, leaves_of_runs
 from otree._model.skeleton import Skeleton, ranges
 from otree._parallel.threads import ThreadPool
 from otree._typing import Array, Floats, Ints
@@ -48,10 +48,8 @@ class Built(NamedTuple):
     def routes(self, subtree: Skeleton, nodes: Ints) -> Routes:
         """What `route` would give for a subtree, read off the partition that growing left."""
         leaves = np.flatnonzero(~subtree.is_split).astype(np.int32)  # in preorder, as the rows are
-        sizes = np.diff(self.first_row[nodes[leaves]], append=len(self.rows))
-        leaf = np.full(self.rows.max() + 1, LEAF, np.int32)
-        leaf[self.rows.astype(np.intp)] = leaves.repeat(sizes)
-        return Routes(leaf if len(leaf) == len(self.rows) else leaf[leaf != LEAF], self.gap[nodes])
+        first = self.first_row[nodes[leaves]].astype(np.int32, copy=False)
+        return Routes(leaves_of_runs(self.rows, first, leaves), self.gap[nodes])
 
 
 class _Task(NamedTuple):

@@ -1,5 +1,6 @@
 """The statistics of each node, from the training rows that reach it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -57,10 +58,25 @@ def class_weights(skeleton: Skeleton, training: Labelled, leaf: Ints) -> Any:
     shape, y = (skeleton.node_count, training.n_classes), training.of_rows(training.y)
     weight = training.of_rows(training.weights.weight)
     if shape[1] <= _MOST_DENSE_CLASSES or shape[0] * shape[1] <= _MOST_DENSE_CELLS:
-        counts = np.bincount(leaf.astype(np.intp) * shape[1] + y, weight, shape[0] * shape[1])
-        counts = counts.astype(float, copy=False)  # no rows give whole numbers
-        return skeleton.add_up(counts.reshape(shape))
-    own = sp.coo_array((weight, (leaf, y)), shape).tocsr()
+        return _add_up_dense(skeleton, (leaf, y), weight, shape)
+    return add_up_cells(skeleton, (leaf, y), weight, shape)
+
+
+def _add_up_dense(
+    skeleton: Skeleton, cells: tuple[Ints, Ints], weight: Floats, shape: tuple[int, int]
+) -> Floats:
+    counts = np.bincount(cells[0].astype(np.intp) * shape[1] + cells[1], weight, math.prod(shape))
+    return skeleton.add_up(counts.astype(float, copy=False).reshape(shape))  # no rows give integers
+
+
+def add_up_cells(
+    skeleton: Skeleton, cells: tuple[Ints, Ints], weight: Floats, shape: tuple[int, int]
+) -> Any:
+    """A CSR matrix of nodes by classes, from the leaf and the class of each weight."""
+    if shape[0] * shape[1] <= _MOST_DENSE_CELLS:
+        node, label, counts = nonzeros(_add_up_dense(skeleton, cells, weight, shape))
+        return sp.csr_array((counts, label, node.searchsorted(np.arange(shape[0] + 1))), shape)
+    own = sp.coo_array((weight, cells), shape).tocsr()
     most = int(skeleton.add_up(np.diff(own.indptr).astype(float)).clip(0, shape[1]).sum())
     advice = "Set max_depth or min_samples_leaf, or merge classes."
     check_size("class counts in the tree's nodes", most, MAX_NODE_VALUES, advice)

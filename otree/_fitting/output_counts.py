@@ -5,15 +5,15 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.special import xlogy
 
 from otree._constants import TIE
+from otree._fitting.node_statistics import add_up_cells
 from otree._fitting.penalty import count_classes
 from otree._fitting.training_set import TrainingSet
 from otree._input.outputs import Outputs
 from otree._loss.base import Loss
-from otree._model.skeleton import Skeleton
+from otree._model.skeleton import Skeleton, ranges
 from otree._typing import Floats, Ints, Mask
 
 
@@ -29,11 +29,11 @@ class OutputCounts:
     def of(cls, skeleton: Skeleton, training: TrainingSet, leaf: Ints, weight: Floats) -> Self:
         """`leaf` is by row that takes part, and `weight` by row of the table."""
         assert training.outputs is not None
-        rows, (leaves, index) = training.rows, np.unique(leaf, return_inverse=True)
-        in_leaf = sp.csr_array((weight[rows], (index, rows)), (len(leaves), len(weight)))
-        below = sp.csr_array(skeleton.paths(leaves).T, dtype=float)
-        matrix = below @ (in_leaf @ training.outputs.matrix)
-        matrix.sort_indices()
+        rows, marks = training.rows, training.outputs.matrix
+        entry, _ = ranges(marks.indptr[rows], sizes := np.diff(marks.indptr)[rows])
+        cells = leaf.repeat(sizes), marks.indices[entry]
+        shape = skeleton.node_count, marks.shape[1]
+        matrix = add_up_cells(skeleton, cells, weight[rows].repeat(sizes), shape)
         total = np.bincount(leaf, weight[rows], skeleton.node_count).astype(float)
         return cls(training.outputs, matrix, skeleton.add_up(total))
 

@@ -20,11 +20,15 @@ from otree._model.tree import FlatTree, Shrinkage
 from otree._typing import Floats, Ints, Mask
 
 _RATES_AT_ONCE = 2**22
+# To end a branch, each output is tested for interactions. With more, growing on is quicker.
+_FEW_OUTPUTS = 4
 
 
 class _OutputsTree(ConstantTree):
     def _build(self) -> Built:
-        """The whole tree, because the builder knows too little of the outputs to stop early."""
+        assert self.part.outputs is not None
+        if self.part.outputs.size <= _FEW_OUTPUTS:
+            return super()._build().in_preorder()
         return grow(self.part, self.config, self.seed, self.pool).in_preorder()
 
     @cached_property

@@ -45,10 +45,14 @@ def width_penalty(n_choices: float) -> float:
 
 
 def stopping_early(config: FitConfig, evidence: float) -> FitConfig:
-    """Under automatic pruning, let a branch end where pruning would keep nothing more of it."""
-    if not (config.prune == "auto" and config.is_pruned):
+    """Under automatic pruning, let a branch end where pruning would keep nothing more of it.
+
+    In a forest it ends where shrinkage would leave next to nothing of its split.
+    """
+    if config.prune != "auto":
         return config
-    penalty = Penalty.of(config, evidence)._asdict()
+    share = constants.PENALTY_IN_A_FOREST if config.is_in_forest else 1
+    penalty = {name: share * x for name, x in Penalty.of(config, evidence)._asdict().items()}
     return config.with_options(penalty=penalty, root_evidence=evidence)
 
 

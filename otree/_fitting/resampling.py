@@ -1,6 +1,8 @@
 """The rows that each tree of a forest is grown on."""
 
+import threading
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,15 +14,16 @@ from otree._model.tree import FlatTree
 from otree._parameters import check_choice, check_real, check_whole
 from otree._typing import Array, Floats, Ints
 
+_of_thread = threading.local()
 
-def draw_rows(chance: Floats, n_draws: int | None, seed: int) -> Ints:
-    """With no number of draws, each row that has a chance comes once."""
-    rows, random = np.flatnonzero(chance).astype(np.int32), np.random.RandomState(seed)
-    if n_draws is None:
-        return rows
-    if chance[rows].min() == chance.max():
-        return rows[random.randint(len(rows), size=n_draws, dtype=np.int64)]
-    return random.choice(rows, n_draws, p=chance[rows] / chance[rows].sum())
+
+def _random_state(seed: int) -> np.random.RandomState:
+    """Making a new one takes as long as drawing 20,000 rows, so each thread reuses its own."""
+    if not hasattr(_of_thread, "random"):
+        _of_thread.random = np.random.RandomState()
+    random: np.random.RandomState = _of_thread.random
+    random.seed(seed)
+    return random
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +36,28 @@ class Resampling:
     copy_of: Ints | None = None  # by row, the first of its copies, which is drawn for them all
     count: Floats | None = None  # if weights are counts, each of the rows counted may be drawn
 
+    @cached_property
+    def _candidates(self) -> tuple[Ints, Floats | None]:
+        """The rows that have a chance, and those chances unless they are equal."""
+        rows = np.flatnonzero(self.chance)
+        chance = self.chance[rows]
+        return rows, None if chance.min() == chance.max() else chance / chance.sum()
+
+    def _draw(self, seed: int) -> Ints:
+        rows, chance = self._candidates
+        if self.n_draws is None:
+            return rows
+        if chance is None:
+            return rows[_random_state(seed).randint(len(rows), size=self.n_draws, dtype=np.int64)]
+        return _random_state(seed).choice(rows, self.n_draws, p=chance)
+
     def times(self, seed: int) -> Array:
         """How often each row is drawn, or what share of its count."""
         if self.count is not None and self.n_draws is not None:
             chance = self.chance * self.count
-            drawn = np.random.RandomState(seed).multinomial(self.n_draws, chance / chance.sum())
+            drawn = _random_state(seed).multinomial(self.n_draws, chance / chance.sum())
             return drawn / np.where(chance > 0, self.count, np.inf)
-        times = np.bincount(draw_rows(self.chance, self.n_draws, seed), minlength=len(self.chance))
+        times = np.bincount(self._draw(seed), minlength=len(self.chance))
         return times if self.copy_of is None else times[self.copy_of]
 
     def rows(self, seed: int) -> Ints:
@@ -48,13 +66,13 @@ class Resampling:
             return np.flatnonzero(self.times(seed)).astype(np.int32)
         if self.copy_of is not None:
             return np.arange(len(self.chance), dtype=np.int32).repeat(self.times(seed))
-        return draw_rows(self.chance, self.n_draws, seed)
+        return self._draw(seed).astype(np.int32)
 
     def resample(self, training: TrainingSet, seed: int) -> TrainingSet:
-        weights = training.weights.repeated(self.times(seed))
-        # The draws that a class weight adds are no further evidence.
-        chance = self.chance if self.copy_of is None else self.chance[self.copy_of]
-        weights = replace(weights, evidence=weights.evidence / chance.clip(1))
+        weights = training.weights.repeated(self.times(seed).astype(float))
+        if self.chance.max() > 1:  # the draws that a class weight adds are no further evidence
+            chance = self.chance if self.copy_of is None else self.chance[self.copy_of]
+            weights = replace(weights, evidence=weights.evidence / chance.clip(1))
         drawn = replace(training, weights=weights)
         if self.balanced_classes is None:
             return drawn

@@ -66,9 +66,11 @@ def _quantities(parameter: str, items: list[Any], schema: Schema, column: int) -
 
 
 def _read_bins(given: Any, schema: Schema) -> dict[int, Floats | None]:
+    if given is None:
+        return {}
     can_step = np.isin(schema.kinds, (Kind.NUMBER, Kind.EMPTY, *TIMES))
-    if given is None or (isinstance(given, str) and given == "auto"):
-        return dict.fromkeys(np.flatnonzero(can_step & (given is not None)).tolist())
+    if isinstance(given, str) and given == "auto":
+        return dict.fromkeys(np.flatnonzero(can_step).tolist())
     if not isinstance(given, Mapping):
         raise refuse("bins", given, "None, 'auto', or a dict of edges or 'auto' by column")
     found: dict[int, Floats | None] = {}

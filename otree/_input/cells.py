@@ -19,7 +19,7 @@ _DATES = dt.date | np.datetime64
 _DURATIONS = dt.timedelta | np.timedelta64 | dt.time  # a time of day counts from midnight
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # a frozen one takes several times as long to make, once for each column
 class Cells:
     """A column as numbers with NaN for missing, or as codes into `levels` with -1 for missing.
 

@@ -15,7 +15,7 @@ import otree._constants as constants
 from otree._kernels.common cimport (
     ALIGNED, BACKWARD, COARSE, KEEP_ALL, LEAF, ROUNDING, TIE, UPHILL, Monitor, Sorter, between,
     clip, decimal_exponent, effective_class, exceeds, float64_t, goes_left, intp_t, mix,
-    split_penalty, times_ten_to, to_digits, uniform,
+    split_penalty, times_ten_to, to_digits, uniform, unit_interval,
 )
 from otree._kernels.criteria cimport Criterion, SoftCost, unsplit_purity, xlogx
 from otree._kernels.data cimport BlockJob, Features, Node, Sample, Table, Targets, block_start
@@ -25,8 +25,8 @@ from otree._kernels.moments cimport (
 )
 from otree._kernels.predict cimport Plane, Projector, partition
 from otree._kernels.simd cimport (
-    CACHED_NUMBERS, add_rows, all_finite, axpy, dot, extremes, is_two_valued, neighbours, padded,
-    sum_sides, walsh_transform,
+    CACHED_NUMBERS, Grid, add_rows, add_to_buckets, add_to_classes, all_finite, axpy, dot, extremes,
+    is_two_valued, list_between, neighbours, padded, sum_sides, walsh_transform,
 )
 
 from otree._kernels.common import aligned

@@ -34,7 +34,7 @@ shared = custom_target(
 py.extension_module('_shared', shared, install: true, subdir: 'otree/_kernels')
 simd = static_library(
   'simd',
-  ['simd.c', 'gram.c', 'boosting/loops.c'],
+  ['simd.c', 'gram.c', 'buckets.c', 'boosting/loops.c'],
   c_args: c_args,
   dependencies: [py.dependency(), libm],
   gnu_symbol_visibility: 'hidden',

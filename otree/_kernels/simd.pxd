@@ -47,6 +47,23 @@ cdef extern from "simd.h" nogil:
         float64_t* gram, const float64_t** wanted, intp_t n_wanted,
     )
 
+cdef extern from "buckets.h" nogil:
+    ctypedef struct Grid "otree_grid":
+        float64_t low, scale
+        intp_t size, n_copies
+
+    void add_to_buckets "otree_add_to_buckets"(
+        const float64_t* x, intp_t n, Grid grid, const float64_t* first, const float64_t* second,
+        float64_t* pairs, float64_t* ranges,
+    )
+    void add_to_classes "otree_add_to_classes"(
+        const float64_t* x, intp_t n, Grid grid, const int32_t* label, const float64_t* mass,
+        intp_t n_classes, float64_t* cells, float64_t* ranges,
+    )
+    intp_t list_between "otree_list_between"(
+        const float64_t* x, intp_t n, float64_t low, float64_t high, int32_t* index
+    )
+
 cdef enum:
     CACHED_NUMBERS = 65536  # a node with no more than these is in the cache already
 

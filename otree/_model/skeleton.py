@@ -31,8 +31,9 @@ def nonzeros(matrix: Any) -> tuple[Ints, Ints, Floats]:
     if sp.issparse(matrix):
         rows = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
         return rows, matrix.indices, matrix.data
-    rows, columns = matrix.nonzero()
-    return rows, columns, matrix[rows, columns]
+    cells = (matrix != 0).ravel().nonzero()[0]  # several times quicker than `matrix.nonzero()`
+    rows = cells // matrix.shape[1]
+    return rows, cells - rows * matrix.shape[1], matrix.take(cells)
 
 
 class Arrays:

@@ -6,10 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from made_up import mixed, rare_risk
+from made_up import mean_of, mixed, rare_risk
 from sklearn.metrics import log_loss, mean_squared_error
 
-from otree import ObliqueTreeClassifier, ObliqueTreeRegressor
+from otree import (
+    ObliqueForestClassifier,
+    ObliqueForestRegressor,
+    ObliqueTreeClassifier,
+    ObliqueTreeRegressor,
+)
 from otree._fitting import constant
 
 every_kind = pytest.mark.parametrize("kind", [ObliqueTreeClassifier, ObliqueTreeRegressor])
@@ -107,3 +112,47 @@ def test_thousands_of_indicators_share_a_split_and_make_no_chain(kind):
     assert model.get_depth() < 15
     assert np.mean((model.predict(X) > 0.5) == is_high) > 0.99
     assert set(model.get_splits()[0].weights.values()) == {1}
+
+
+@every_kind
+@pytest.mark.parametrize("position", [0, 1, 2])
+def test_parity_is_learnt_in_any_of_several_outputs(kind, position):
+    (X, y), (new, truth) = board(6000, 4, 2, 2), board(2000, 4, 2, 2, seed=1)
+    Y = np.insert((X[:, :2] > 0.6).astype(int), position, y, axis=1)
+    assert np.mean(abs(kind().fit(X, Y).predict(new)[:, position] - truth) < 0.5) > 0.94
+
+
+@every_kind
+def test_noise_in_two_outputs_is_not_grown(kind):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(5000, 6)), random.integers(2, size=5000)
+    assert count_grown_nodes(kind(), X, np.c_[y, y]) < 20
+
+
+every_forest = pytest.mark.parametrize("kind", [ObliqueForestClassifier, ObliqueForestRegressor])
+
+
+@every_forest
+def test_a_forest_learns_parity(kind):
+    model = kind(10, random_state=0).fit(*board(6000, 6, 2, 2))
+    X, y = board(2000, 6, 2, 2, seed=1)
+    assert np.mean(abs(model.predict(X) - y) < 0.5) > 0.94
+
+
+@every_forest
+def test_a_forest_finds_a_segment_that_its_samples_miss(kind):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(30_000, 4))).add_prefix("x")
+    X["is rare"] = is_rare = np.arange(len(X)) % 600 == 0
+    y = is_rare | (random.logistic(size=len(X)) < X["x0"] - 3)
+    model = kind(10, random_state=0).fit(X, y.astype(int))
+    assert mean_of(model, X[is_rare].assign(x1=0.0, x2=0.0)).mean() > 0.8
+
+
+@every_forest
+def test_the_nodes_of_a_forest_count_all_their_rows(kind):
+    X, y, _ = mixed(4000)
+    forest = kind(2, random_state=0).fit(X, y)
+    for tree, rows in zip(forest, forest.estimators_samples_, strict=True):
+        drawn = np.bincount(tree.apply(X.iloc[rows]))
+        assert [leaf.weight for leaf in tree.get_leaves()] == drawn[drawn > 0].tolist()

@@ -128,7 +128,6 @@ def test_a_forest_has_better_probabilities_than_without_shrinkage():
         ObliqueForestClassifier(20, prune=prune, random_state=0).fit(X[:3000], Y[:3000])
         for prune in ("auto", None)
     )
-    np.testing.assert_array_equal(shrunk.apply(NEW), plain.apply(NEW))
     best = log_loss(NEW_Y, NEW_RISK)
     excess = [log_loss(NEW_Y, forest.predict_proba(NEW)) - best for forest in (shrunk, plain)]
     assert excess[0] < 0.7 * excess[1]

@@ -51,7 +51,8 @@ def test_refinement_repairs_a_greedy_root(kind):
 def test_refined_tree_has_no_split_between_equal_leaves():
     X, y, _ = mixed()
     tree = ObliqueTreeClassifier(prune=None, max_depth=4, refine=2).fit(X, y)
-    predicted = dict(zip(tree.apply(X), tree.predict(X), strict=True))
+    leaf = tree.apply(X)
+    predicted = {each: np.bincount(y[leaf == each]).argmax() for each in set(leaf)}
     for split in tree.get_splits():
         assert predicted.get(split.left, "left") != predicted.get(split.right, "right")
 

@@ -65,8 +65,12 @@ class Pooling:
     def table(self, table: Encoded, fold: Ints) -> Encoded:
         """A row's `fold` is left out of its groups. N_FOLDS leaves out nothing."""
         assert table.codes is not None
-        codes = self._features[fold[:, None], table.codes - self.schema.n_numeric]
-        return Encoded(table.numeric, codes, self.pooled_schema.level_start)
+        start, pooled_start = self.schema.level_start, self.pooled_schema.level_start
+        codes = table.codes + (pooled_start - start)[:-1]
+        first = fold * self.group.shape[1] - self.schema.n_numeric
+        for j in np.flatnonzero(many_level_columns(self.schema)):
+            codes[:, j] = self._features.take(first + table.codes[:, j])
+        return Encoded(table.numeric, codes, pooled_start)
 
     def new_table(self, table: Encoded) -> Encoded:
         """For rows that were not trained on. An unseen level joins the ordinary ones."""
@@ -115,7 +119,8 @@ def spread_over_folds(weights: Weights, case_key: Array) -> tuple[Ints | None, I
     Copies stay together, and a row that counts several observations is split among their folds.
     Returns the row that each part comes from, or None if there is no split; its fold; its weights.
     """
-    fold = ((case_key if weights.key is None else weights.key) % np.uint64(N_FOLDS)).astype(np.intp)
+    key = case_key if weights.key is None else weights.key
+    fold = (key - key // N_FOLDS * N_FOLDS).astype(np.intp)  # many times quicker than %
     if weights.key is not None or (weights.count.max() <= 1 and np.diff(np.sort(case_key)).all()):
         return None, fold, weights
     case = np.unique(case_key, return_inverse=True)[1]

@@ -15,7 +15,8 @@ from otree._model.score_bands import N_CELLS, ScoreCells, ranking_score, without
 from otree._typing import Floats
 
 _MOST_CLASSES = 100
-_NUMBERS_FOR_A_TREE, _ROWS_FOR_MANY = 2_000_000, 10_000  # more rows are sampled
+# More rows are sampled.
+_NUMBERS_FOR_A_TREE, _ROWS_FOR_A_BOOSTER, _ROWS_FOR_A_FOREST = 2_000_000, 10_000, 4000
 
 
 def count_scores(fitted: FittedModel, over_rows: OverRows, n_rows: int) -> ScoreCells | None:
@@ -23,7 +24,8 @@ def count_scores(fitted: FittedModel, over_rows: OverRows, n_rows: int) -> Score
     width, tree = fitted.ensembles[0].width, fitted.ensembles[0].members[:1]
     if fitted.outputs or width > _MOST_CLASSES or (fitted.is_single_tree and not tree[0].terms):
         return None
-    most = _NUMBERS_FOR_A_TREE // (width + 3) if fitted.is_single_tree else _ROWS_FOR_MANY
+    most = _ROWS_FOR_A_FOREST if fitted.is_forest else _ROWS_FOR_A_BOOSTER
+    most = _NUMBERS_FOR_A_TREE // (width + 3) if fitted.is_single_tree else most
     parts, by_class = over_rows(partial(_sample, fitted, min(most / n_rows, 1)))
     predicted, y, rows, weight, evidence = map(np.concatenate, zip(*parts, strict=True))
     factors = np.divide(by_class[0], by_class[1], np.ones(by_class.shape[1]), where=by_class[1] > 0)

@@ -12,7 +12,7 @@ cdef struct SoftCost:
 
 cdef class Criterion:
     cdef intp_t max_classes
-    cdef bint mass_is_weight
+    cdef bint has_classes, mass_is_weight
     cdef float64_t[::1] spare  # working memory, by class
 
     cdef bint has_residual_masses(self)

@@ -18,7 +18,8 @@ cdef class Criterion:
     """
 
     def __init__(self, intp_t n_classes):
-        self.max_classes, self.mass_is_weight = max(n_classes, 1), n_classes > 0
+        self.max_classes = max(n_classes, 1)
+        self.has_classes = self.mass_is_weight = n_classes > 0
         self.spare = np.empty(self.max_classes)
 
     cdef bint has_residual_masses(self):

@@ -18,7 +18,7 @@ cdef class SeveralValues(Quadratic):
 
     def __init__(self, Criterion loss_of_one, values, factor, float64_t n_effective):
         Criterion.__init__(self, len(values))
-        self.mass_is_weight = False
+        self.has_classes = self.mass_is_weight = False
         self.loss_of_one, self.values = loss_of_one, values
         self.factor, self.n_effective = factor, n_effective
 

@@ -21,6 +21,7 @@ def hash_rows(Table table, Monitor monitor):
     """64 bits for each row, which are the same for equal rows, however the table is stored."""
     result = np.empty(table.n_rows, np.uint64)
     cdef uint64_t[::1] out = result, factor = np.empty(table.n_numeric, np.uint64)
+    cdef uint64_t[::1] of_level = np.empty(table.n_features + 1, np.uint64)
     cdef float64_t[::1] buffer = np.empty(HASHED_ROWS * table.n_numeric + 1)
     cdef const float64_t* x[HASHED_ROWS]
     cdef int32_t rows[HASHED_ROWS]
@@ -29,6 +30,8 @@ def hash_rows(Table table, Monitor monitor):
     with nogil:
         for j in range(table.n_numeric):
             factor[j] = mix(j, 0) | 1
+        for j in range(table.n_numeric, table.n_features + 1):
+            of_level[j] = mix(j, 1)
         for row in range(table.n_rows):
             total, i = 0, row % HASHED_ROWS
             if table.is_sparse:
@@ -42,9 +45,10 @@ def hash_rows(Table table, Monitor monitor):
                 for j in range(table.n_numeric):
                     total += hash_cell(x[i][j], factor[j])
             for j in range(table.n_categorical):
-                total += mix(table.codes[row, j], 1)
+                total += of_level[table.codes[row, j]]
             out[row] = mix(total, 2)
-            monitor.tick(table.row_cost)
+            if i == 0:
+                monitor.tick(HASHED_ROWS * table.row_cost)
     return result
 
 

@@ -7,11 +7,14 @@ cdef class Targets:
     cdef const float64_t[::1] evidence  # in tests of significance
     cdef const float64_t[::1] count  # in the limits on node sizes
     cdef bint is_unweighted
+    cdef bint has_draws  # as in a resample: each count is 1, and each evidence is the weight
 
 
 cdef class Sample:
     cdef intp_t n, n_classes
+    cdef intp_t n_rows  # the first items, which have all the weight
     cdef bint mass_is_weight  # the two are then one array
+    cdef bint is_unweighted  # every row has a weight and a count of 1
     cdef int32_t[::1] label
     cdef float64_t[::1] weight, mass, count
     cdef float64_t[::1] totals  # the mass of each class
@@ -27,9 +30,7 @@ cdef class Sample:
 @cython.final
 cdef class Node(Sample):
     cdef Targets targets
-    cdef bint is_unweighted
     cdef const int32_t[::1] rows  # by item
-    cdef intp_t n_rows  # the first items, which have all the weight
     cdef int32_t[::1] source  # by item from n_rows on: the first item of the same row
     cdef int32_t[::1] class_start, class_label  # the label is the class's number in the table
     cdef float64_t[::1] class_evidence

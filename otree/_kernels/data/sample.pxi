@@ -9,7 +9,8 @@ cdef class Targets:
         self.label = np.zeros(len(value), np.int32) if label is None else label
         self.value = value
         self.weight, self.evidence, self.count = weight, evidence, count
-        self.is_unweighted = all([(each == 1).all() for each in (weight, evidence, count)])
+        self.has_draws = (count == 1).all() and (evidence is weight or (evidence == weight).all())
+        self.is_unweighted = self.has_draws and (weight == 1).all()
 
 
 cdef class Sample:
@@ -35,7 +36,7 @@ cdef class Sample:
     cdef void start_like(self, Sample other) noexcept nogil:
         """Become empty, to be filled with items that add up to the other sample."""
         cdef intp_t k
-        self.n = 0
+        self.n = self.n_rows = 0
         self.n_classes = other.n_classes
         self.total_weight, self.total_count = other.total_weight, other.total_count
         self.cost = other.cost
@@ -49,7 +50,7 @@ cdef class Sample:
         self.weight[self.n] = weight
         self.mass[self.n] = mass
         self.count[self.n] = count
-        self.n += 1
+        self.n = self.n_rows = self.n + 1
 
 
 @cython.final
@@ -78,7 +79,10 @@ cdef class Node(Sample):
         self.n, self.n_rows, self.seed, self.total_weight = n, n, seed, 0
         while start < n:
             label = self.targets.label[rows[start]]
-            end, size = start, n - start
+            end, size = start, 1
+            while end + size < n and self.targets.label[rows[end + size]] == label:
+                end, size = end + size, 4 * size
+            size = min(size, n - end)
             while size > 1:
                 half = size // 2
                 end += half if self.targets.label[rows[end + half]] == label else 0
@@ -89,6 +93,12 @@ cdef class Node(Sample):
             if self.is_unweighted:
                 total = end - start
                 evidence = count = end
+            elif self.targets.has_draws:
+                total = 0
+                for i in range(start, end):
+                    self.weight[i] = self.targets.weight[rows[i]]
+                    total += self.weight[i]
+                evidence, count = evidence + total, end
             else:
                 total = 0
                 for i in range(start, end):

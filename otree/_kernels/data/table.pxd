@@ -31,6 +31,10 @@ cdef class Table:
     cdef void find_rows(
         self, const int32_t* rows, intp_t n, float64_t* buffer, const float64_t** out
     ) noexcept nogil
+    cdef void copy_cells(
+        self, const int32_t* rows, intp_t n, const int32_t* features, intp_t width, float64_t* out
+    ) noexcept nogil
+    cdef bint varies(self, intp_t feature, const int32_t* rows, intp_t n) noexcept nogil
     cdef float64_t cell(self, int32_t row, intp_t feature) noexcept nogil
     cdef intp_t categorical_column(self, intp_t feature) noexcept nogil
     cdef intp_t count_levels(self, intp_t column) noexcept nogil

@@ -1,6 +1,7 @@
 """The encoded data, as the kernels read it."""
 
 cdef intp_t ROWS_FOR_A_HELD_ROW = 16
+cdef float64_t[2] ZERO_OR_ONE = [0, 1]  # a compiler would branch
 
 
 @cython.final
@@ -68,6 +69,47 @@ cdef class Table:
         for i in range(n):
             out[i] = buffer + i * self.n_numeric
 
+    cdef void copy_cells(
+        self, const int32_t* rows, intp_t n, const int32_t* features, intp_t width, float64_t* out
+    ) noexcept nogil:
+        """Copy some dense features of at most `CHUNK` rows, row after row."""
+        cdef intp_t i, j
+        cdef float64_t values[CHUNK]
+        cdef const float64_t* x
+        cdef Matrix matrix = self.matrix
+        if matrix.data != NULL:
+            for i in range(n):
+                x = row_of(matrix, rows[i])
+                for j in range(width):
+                    out[i * width + j] = x[features[j]]
+            return
+        for j in range(width):
+            self.columns.gather(features[j], rows, n, values)
+            for i in range(n):
+                out[i * width + j] = values[i]
+
+    cdef bint varies(self, intp_t feature, const int32_t* rows, intp_t n) noexcept nogil:
+        """Whether these rows differ in a numeric feature, or in the column of a level."""
+        cdef intp_t i, column
+        cdef float64_t first
+        if feature >= self.n_numeric:
+            column = self.categorical_column(feature)
+            for i in range(n - 1, 0, -1):
+                if self.codes[rows[i], column] != self.codes[rows[0], column]:
+                    return True
+            return False
+        if self.matrix.data != NULL:
+            first = row_of(self.matrix, rows[0])[feature]
+            for i in range(n - 1, 0, -1):
+                if row_of(self.matrix, rows[i])[feature] != first:
+                    return True
+            return False
+        first = self.cell(rows[0], feature)
+        for i in range(n - 1, 0, -1):
+            if self.cell(rows[i], feature) != first:
+                return True
+        return False
+
     cdef float64_t cell(self, int32_t row, intp_t feature) noexcept nogil:
         cdef float64_t value = 0
         self.gather_run(feature, &row, 1, &value)
@@ -95,12 +137,13 @@ cdef class Table:
         self, intp_t feature, const int32_t* rows, intp_t n, float64_t* out
     ) noexcept nogil:
         """`gather` for inner loops, where making views of a few rows would cost more."""
-        cdef intp_t i, column, first, size, half
+        cdef intp_t i, first, size, half
+        cdef const int32_t* codes
         cdef Matrix matrix = self.matrix
         if feature >= self.n_numeric:
-            column = self.categorical_column(feature)
+            codes, size = &self.codes[0, self.categorical_column(feature)], self.n_categorical
             for i in range(n):
-                out[i] = self.codes[rows[i], column] == feature
+                out[i] = ZERO_OR_ONE[codes[rows[i] * size] == feature]
         elif matrix.data != NULL:
             for i in range(n):
                 out[i] = row_of(matrix, rows[i])[feature]

@@ -1,6 +1,9 @@
 """The loop that grows a tree."""
 
-cdef intp_t CACHED_ROWS = 150  # a smaller node is quicker to read than to get by subtraction
+# A smaller node is quicker to read than to get by subtraction.
+cdef intp_t CACHED_ROWS = 150
+cdef intp_t CACHED_PRODUCTS_FOR_A_ROW = 24
+cdef intp_t MAX_CACHED_FEATURES = 160
 cdef intp_t MAX_CACHED_CLASSES = 256
 cdef intp_t MAX_CACHED_LEAVES = 256  # best-first growth keeps the moments of every leaf
 cdef float64_t ROWS_FOR_A_FULL_SCAN = constants.ROWS_FOR_A_FULL_SCAN
@@ -69,7 +72,7 @@ cdef class Builder:
     cdef MomentCache cache
     cdef dict entries  # of the deferred nodes, from the cache
     cdef int32_t[::1] rows, scratch
-    cdef intp_t max_candidates
+    cdef intp_t max_candidates, cached_rows
     cdef intp_t held_start, held_end  # the rows that the tables hold
     cdef NodeRecord* records
     cdef SplitTerm* terms
@@ -90,6 +93,8 @@ cdef class Builder:
             and not self.options.has_linear_leaves  # their slopes make a second cut needless
         )
         self.scratch = np.empty(context.max_rows, np.int32)
+        cdef intp_t n_products = self.table.n_features * self.table.n_features
+        self.cached_rows = max(CACHED_ROWS, n_products // CACHED_PRODUCTS_FOR_A_ROW)
         if self._suits_a_cache(context):
             self.cache = MomentCache(context, self.screening.statistics, self.screening.moments)
             self.screening.cache = self.cache
@@ -97,9 +102,10 @@ cdef class Builder:
     cdef bint _suits_a_cache(self, Context context):
         return (
             self.search.is_oblique
-            and context.max_rows >= CACHED_ROWS
+            and context.max_rows >= self.cached_rows
+            and not self.options.sampled_rows
             and not self.table.is_sparse
-            and self.table.n_features <= context.max_candidates
+            and self.table.n_features <= max(context.max_candidates, MAX_CACHED_FEATURES)
             # Subtraction leaves an absent level at exactly zero only if weights are all 1.
             and (self.node.is_unweighted or not self.table.n_categorical)
             and (self.node.mass_is_weight or self.criterion.has_residual_masses())
@@ -174,14 +180,14 @@ cdef class Builder:
         self.records[small].slot, self.records[large].slot = free_slot, parent.slot
         if (
             self.cache is not None
-            and self._size(large) >= CACHED_ROWS
+            and self._size(large) >= self.cached_rows
             and self.records[large].depth < self.options.max_depth
         ):
             self._hold(self.records[small].start, self.records[small].end)
             self._load(small)
             self.cache.divide(self.node, parent.slot, free_slot)
             self.records[large].is_cached = True
-            self.records[small].is_cached = self._size(small) >= CACHED_ROWS
+            self.records[small].is_cached = self._size(small) >= self.cached_rows
         return small
 
     cdef inline intp_t _size(self, intp_t index) noexcept nogil:
@@ -206,6 +212,7 @@ cdef class Builder:
         """Describe a node. If it should split, store the split, partition, and return 1."""
         cdef NodeRecord* record = &self.records[index]
         cdef intp_t k, n = self._size(index)
+        cdef bint is_found = self._search_samples(record)
         self._load(index)
         record.weight, record.evidence = self.node.total_weight, self.node.evidence
         record.error, record.prediction = self.node.error, self.node.prediction
@@ -214,7 +221,9 @@ cdef class Builder:
             record.log_loss -= xlogx(self.node.class_evidence[k])
         record.order = ilogb(self.node.total_count * (1 + TIE))
         self.monitor.tick(2000 + 5 * n)
-        if not (self._may_split(record.depth) and self._find_split(record)):
+        if is_found:
+            self.search.apply_to(self.node)
+        elif not (self._may_split(record.depth) and self._find_split(record)):
             self.monitor.progress += n
             return 0
         self._store_split(record, self.best.plane)
@@ -256,12 +265,44 @@ cdef class Builder:
         self.held_start, self.held_end = start, end if is_held else start
         return 0
 
+    cdef int _search_samples(self, const NodeRecord* record) except -1 nogil:
+        """Search ever larger samples of a large node, and return 1 if one shows a clear split."""
+        cdef intp_t size = self.options.sampled_rows
+        while 0 < 2 * size <= record.end - record.start:
+            self._load_sample(record, size)
+            if (
+                self._may_split(record.depth)
+                and self.search.find(self.node, False, record.depth == 0)
+                and self.search.is_clear(self.node)
+            ):
+                return 1
+            size *= 4
+        return 0
+
+    cdef int _load_sample(self, const NodeRecord* record, intp_t size) except -1 nogil:
+        """Draw a row from each of so many equal runs, so that the classes keep their shares."""
+        cdef intp_t i
+        cdef uint64_t state = mix(record.seed, 2)
+        cdef float64_t step = (record.end - record.start) / <float64_t>size
+        cdef intp_t first = 0, end
+        for i in range(size):
+            end = <intp_t>((i + 1) * step)
+            self.scratch[i] = self.rows[
+                record.start + first + <intp_t>(unit_interval(mix(state, i)) * (end - first))
+            ]
+            first = end
+        self._hold(record.start, record.end)
+        self.criterion.load(self.node, self.scratch[:size], record.seed)
+        if self.inherits:
+            self.oblique.inherit(self.terms + record.first_inherited, record.n_inherited)
+        return 0
+
     cdef int _find_split(self, const NodeRecord* record) except -1 nogil:
         """Search the loaded node, and return 1 if it has a split that is worth making."""
         self._hold(record.start, record.end)
         if self.cache is not None:
             self.cache.slot = -1
-            if self.node.n >= CACHED_ROWS:
+            if self.node.n >= self.cached_rows:
                 self.cache.open(self.node, record.slot, record.is_cached)
         # Every column may be scanned once each time the rows have halved, so that a chain of small
         # cuts through noise stays cheap.
@@ -304,7 +345,7 @@ cdef class Builder:
             or self.node.total_weight < 2 * self.options.min_weight_leaf
             # Even a perfect fit of so few numbers would gain less than the smallest penalty.
             or (
-                not self.node.mass_is_weight
+                not self.criterion.has_classes
                 and self.node.cost < IDLE_PENALTY * self.options.penalty.base * self.node.nat
             )
         )
@@ -366,3 +407,19 @@ cdef class Builder:
             self.pending[index], self.pending[child] = self.pending[child], self.pending[index]
             index = child
         return best
+
+
+def leaves_of_runs(const int32_t[::1] rows, const int32_t[::1] first, const int32_t[::1] leaves):
+    """The leaf of each row, in ascending order of rows. `leaves[k]` has `rows[first[k]:]` on."""
+    cdef intp_t i, k, end, n = 0
+    result = np.full(np.max(rows) + 1, LEAF, np.int32)
+    cdef int32_t[::1] leaf = result
+    with nogil:
+        for k in range(leaves.shape[0]):
+            end = first[k + 1] if k + 1 < leaves.shape[0] else rows.shape[0]
+            for i in range(first[k], end):
+                leaf[rows[i]] = leaves[k]
+        for i in range(leaf.shape[0]):
+            k = leaf[n] = leaf[i]
+            n += k != LEAF
+    return result[:n]

@@ -3,6 +3,7 @@ cdef class MomentCache:
     cdef Table table
     cdef FeatureStatistics statistics
     cdef Moments moments
+    cdef Moments whole  # with room for all the features
     cdef intp_t size, first_class_row
     cdef float64_t[:, :, ::1] entries
     cdef intp_t slot  # of the open node, or -1 if it has none

@@ -17,13 +17,14 @@ cdef float64_t CANCELLED = constants.CANCELLED
 cdef class MomentCache:
     """Each slot holds one node's weighted sums over all the features, measured from an origin.
 
-    It serves a dense table whose features can all be candidates at once, and whose masses are
-    weights or residuals. The builder gives a slot to each node that waits to be split.
+    It serves a dense table of few features, whose masses are weights or residuals. The builder
+    gives a slot to each node that waits to be split.
     """
 
     def __init__(self, Context context, FeatureStatistics statistics, Moments moments):
         self.table, self.statistics, self.moments = context.features.cleaned, statistics, moments
         self.size = self.table.n_features
+        self.whole = moments if self.size <= moments.capacity else Moments(context, self.size)
         self.first_class_row = PRODUCTS + self.size
         # Depth first, the smaller child is grown first, so a slot is added only as the rows halve.
         n_slots = context.options.max_leaf_nodes or (<object>context.max_rows).bit_length() + 1
@@ -81,17 +82,17 @@ cdef class MomentCache:
     cdef int _add_up(self, Node node, intp_t slot) except -1 nogil:
         """Fill a slot from the node's rows."""
         cdef intp_t i, j, k, block, n = node.n, size = self.size, width
-        cdef const float64_t* gram = &self.moments.grams[0, 0]
-        self.moments.choose_all(self.entries[slot, ORIGIN], not node.mass_is_weight)
-        self.moments.add_products(node)
-        width = self.moments.width
+        cdef const float64_t* gram = &self.whole.grams[0, 0]
+        self.whole.choose_all(self.entries[slot, ORIGIN], not node.mass_is_weight)
+        self.whole.add_products(node)
+        width = self.whole.width
         for j in range(size):
             memcpy(&self.entries[slot, PRODUCTS + j, 0], gram + j * width, size * sizeof(float64_t))
             for i in range(max(j, self.table.n_numeric), size):  # levels stand below the diagonal
                 self.entries[slot, PRODUCTS + j, i] = gram[i * width + j]
             self.entries[slot, SOURCE_SQUARES, j] = gram[j * width + j]
             self.entries[slot, WEIGHT_SUMS, j] = (
-                self.moments.weight_sums[0, j] if j < self.table.n_numeric else gram[j * width + j]
+                self.whole.weight_sums[0, j] if j < self.table.n_numeric else gram[j * width + j]
             )
         self.entries[slot, SOURCE_SIZE, 0] = (
             node.total_weight if node.mass_is_weight else node.norm[0]
@@ -106,7 +107,7 @@ cdef class MomentCache:
                 node.label[block_start(n, block)],
                 node.label[block_start(n, block + 1) - 1] + 1,
             ):
-                axpy(1, &self.moments.pieces[k + block, 0], size, self._class_sums(node, slot, k))
+                axpy(1, &self.whole.pieces[k + block, 0], size, self._class_sums(node, slot, k))
         return 0
 
     cdef bint _fill_statistics(self, Node node) noexcept nogil:

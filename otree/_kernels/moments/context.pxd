@@ -13,6 +13,7 @@ cdef struct Options:
     float64_t min_gain
     PenaltyParts penalty  # for early stopping; all zero to grow the whole tree
     float64_t root_evidence
+    intp_t sampled_rows  # that the search of a large node reads first; 0 for all
     bint has_linear_leaves
     int monotone  # what a split does with the constrained features
     float64_t handicap  # the share of its gain that a hyperplane gives up against one column

@@ -19,6 +19,10 @@ cdef class FeatureStatistics(BlockJob):
     cdef Table table
     cdef Monitor monitor
 
+    # What `compute` reads of a dense table: numeric features, and categorical columns.
+    cdef int32_t[::1] numeric, categorical
+    cdef intp_t n_numeric, n_categorical
+
     # The result: the features that vary in the node, and by feature, valid for those alone:
     cdef intp_t n_varying
     cdef int32_t[::1] varying
@@ -30,13 +34,14 @@ cdef class FeatureStatistics(BlockJob):
 
     # Of a dense block, by class + block: by weight, and by mass if that is something else.
     cdef float64_t[:, ::1] sums, squares, mass_sums, mass_squares
-    cdef float64_t[::1] products, origin
+    cdef float64_t[::1] explained, products, origin
     cdef float64_t[:, ::1] tiles  # by block, for rows that are not at hand
     cdef float64_t total_squares  # the sum of total mass^2 / norm over the node's classes
     cdef SparseSums* sparse_sums
     cdef float64_t[:, ::1] level_sums  # the weight and the mass in one class; zero between them
     cdef int32_t[::1] touched, present
 
+    cdef void read_all(self) noexcept nogil
     cdef int compute(self, Node node) except -1 nogil
     cdef void _add_piece(
         self, Node node, intp_t block, intp_t slot, intp_t first, intp_t end

@@ -32,15 +32,26 @@ cdef class FeatureStatistics(BlockJob):
             self.sums, self.squares, self.mass_sums, self.mass_squares = np.empty(
                 (4, n_slots, table.n_numeric)
             )
-            self.products, self.origin = np.empty((2, table.n_numeric))
-            size = 0 if table.columns is None else COPIED_ROWS * table.n_numeric
+            self.explained, self.products, self.origin = np.empty((3, table.n_numeric))
+            size = COPIED_ROWS * table.n_numeric
             self.tiles = np.empty((count_blocks(context.max_rows), size + 1))
+        self.numeric = np.empty(0 if table.is_sparse else table.n_numeric, np.int32)
+        self.categorical = np.empty(table.n_categorical, np.int32)
+        self.read_all()
         self.sparse_sums = <SparseSums*>calloc(n_features + 1, sizeof(SparseSums))
         if self.sparse_sums == NULL:
             raise MemoryError()
 
     def __dealloc__(self):
         free(self.sparse_sums)
+
+    cdef void read_all(self) noexcept nogil:
+        cdef intp_t j
+        self.n_numeric, self.n_categorical = self.numeric.shape[0], self.categorical.shape[0]
+        for j in range(self.n_numeric):
+            self.numeric[j] = j
+        for j in range(self.n_categorical):
+            self.categorical[j] = j
 
     cdef int compute(self, Node node) except -1 nogil:
         cdef intp_t k
@@ -50,9 +61,9 @@ cdef class FeatureStatistics(BlockJob):
             self.total_squares += node.totals[k] * node.totals[k] / node.norm[k]
         if self.table.is_sparse:
             self._add_sparse(node)
-        elif self.table.n_numeric:
+        elif self.n_numeric:
             self._add_dense(node)
-        if self.table.n_categorical:
+        if self.n_categorical:
             self._add_levels(node)
         return 0
 
@@ -92,8 +103,10 @@ cdef class FeatureStatistics(BlockJob):
         self, Node node, intp_t block, intp_t slot, intp_t first, intp_t end
     ) noexcept nogil:
         """Fill a slot from the items of one class in one block."""
-        cdef intp_t j, n, width = self.table.n_numeric
-        cdef intp_t step = COPIED_ROWS if self.table.matrix.data == NULL else RUN
+        cdef intp_t j, n, width = self.n_numeric
+        cdef bint is_whole = width == self.table.n_numeric
+        cdef intp_t step = RUN if is_whole and self.table.matrix.data != NULL else COPIED_ROWS
+        cdef float64_t* tile = &self.tiles[block, 0]
         cdef bint has_weight = first < node.n_rows
         cdef const float64_t* rows[RUN]
         for j in range(width if has_weight else 0):
@@ -102,7 +115,12 @@ cdef class FeatureStatistics(BlockJob):
             self.mass_sums[slot, j] = self.mass_squares[slot, j] = 0
         while first < end:
             n = min(step, end - first)
-            self.table.find_rows(&node.rows[first], n, &self.tiles[block, 0], rows)
+            if is_whole:
+                self.table.find_rows(&node.rows[first], n, tile, rows)
+            else:
+                self.table.copy_cells(&node.rows[first], n, &self.numeric[0], width, tile)
+                for j in range(n):
+                    rows[j] = tile + j * width
             if has_weight:
                 add_powers(
                     rows, &node.weight[first], n, width, &self.origin[0], &self.sums[slot, 0],
@@ -116,17 +134,17 @@ cdef class FeatureStatistics(BlockJob):
             first += n
 
     cdef int _add_dense(self, Node node) except -1 nogil:
-        cdef intp_t n = node.n, width = self.table.n_numeric, n_blocks = count_blocks(n)
+        cdef intp_t n = node.n, width = self.n_numeric, n_blocks = count_blocks(n)
         cdef intp_t j, k, block = 0, slot, last = self.sums.shape[0] - 1
         cdef float64_t total = node.total_weight, share, mean_mass, scatter, offset, between
         cdef float64_t* all_sums = &self.sums[last, 0]
         cdef float64_t* all_squares = &self.squares[last, 0]
-        cdef float64_t* squares = &self.score[0]
+        cdef float64_t* squares = &self.explained[0]
         cdef float64_t* products = &self.products[0]
         cdef float64_t* sums
         cdef bint has_weight
-        for j in range(width):  # measuring from a row keeps a large offset out of the squares
-            self.origin[j] = self.table.cell(node.rows[0], j)
+        # Measuring from a row keeps a large offset out of the squares.
+        self.table.copy_cells(&node.rows[0], 1, &self.numeric[0], width, &self.origin[0])
         self.run_blocks(node, self.monitor, n * width)
         for j in range(width):
             all_sums[j] = all_squares[j] = squares[j] = products[j] = 0
@@ -155,7 +173,7 @@ cdef class FeatureStatistics(BlockJob):
             scatter = all_squares[j] - all_sums[j] * offset
             if scatter > ROUNDING * all_squares[j]:
                 between = self._explained(Explained(squares[j], products[j]), offset)
-                self.note(node, j, self.origin[j] + offset, scatter, between)
+                self.note(node, self.numeric[j], self.origin[j] + offset, scatter, between)
         return 0
 
     cdef int _add_sparse(self, Node node) except -1 nogil:
@@ -231,21 +249,22 @@ cdef class FeatureStatistics(BlockJob):
                     self._explained(cell.between, weight / node.total_weight),
                 )
             cell.all_weight, cell.between = 0, Explained(0, 0)
-        return self.monitor.tick(4 * node.n * self.table.n_categorical)
+        return self.monitor.tick(4 * node.n * self.n_categorical)
 
     cdef intp_t _add_class_to_levels(self, Node node, intp_t k) noexcept nogil:
         """Fill `level_sums`, list the levels that the class has in `touched`, and count them."""
-        cdef intp_t i, c, n = 0, width = self.table.n_categorical
+        cdef intp_t i, c, level, n = 0, width = self.n_categorical
         cdef intp_t first = node.class_start[k], end = node.class_start[k + 1]
         cdef float64_t weight, mass
         cdef float64_t* sums = &self.level_sums[0, 0]
         cdef float64_t* pair
         cdef const int32_t* codes
+        cdef const int32_t* column = &self.categorical[0]
         cdef int32_t* touched = &self.touched[0]
         for i in range(first, end):
             weight, mass, codes = node.weight[i], node.mass[i], &self.table.codes[node.rows[i], 0]
             for c in range(width):
-                pair = sums + 2 * codes[c]
+                pair = sums + 2 * codes[column[c]]
                 pair[0], pair[1] = pair[0] + weight, pair[1] + mass
         if (end - first) * width > self.table.n_features - self.table.n_numeric:
             for c in range(self.table.n_numeric, self.table.n_features + 1):
@@ -255,9 +274,9 @@ cdef class FeatureStatistics(BlockJob):
         for i in range(first, end):  # a small node has fewer cells than the table has levels
             codes = &self.table.codes[node.rows[i], 0]
             for c in range(width):
-                touched[n] = codes[c]
-                n += not self.sparse_sums[codes[c]].is_touched
-                self.sparse_sums[codes[c]].is_touched = True
+                touched[n] = level = codes[column[c]]
+                n += not self.sparse_sums[level].is_touched
+                self.sparse_sums[level].is_touched = True
         return n
 
     cdef void note_level(

@@ -15,8 +15,8 @@ cdef class Moments(BlockJob):
     neither a sparse table nor a categorical column is ever made dense.
     """
 
-    def __init__(self, Context context):
-        cdef intp_t capacity = padded(max(context.max_candidates, 1))
+    def __init__(self, Context context, intp_t max_size):
+        cdef intp_t capacity = padded(max(max_size, 1))
         cdef intp_t n_blocks = count_blocks(context.max_rows)
         cdef intp_t n_classes = min(context.max_classes, context.max_rows)
         self.table, self.column_of = context.features.cleaned, context.features.column_of
@@ -142,6 +142,8 @@ cdef class Moments(BlockJob):
                 n_on += slot != none
         for i in range(n_on):
             sums[label[row[i]] * none + level[i]] += mass[row[i]]
+        if start >= node.n_rows:
+            return
         add_to_levels(
             level, row, n_on, tile, self.capacity + LANES, padded(self.n_numeric),
             &node.weight[start], self.width, &self.grams[block, 0],
@@ -162,7 +164,7 @@ cdef class Moments(BlockJob):
         cdef uint64_t* masks = &self.masks[block, 0]
         cdef intp_t i, j, first = 0, width = self.width, n_levels = self.size - self.n_numeric
         cdef intp_t n_before = (start - block_start(node.n, block)) % MASK_ROWS
-        if not node.is_unweighted or node.n_rows < node.n:
+        if not node.is_unweighted:
             for i in range(n_on):
                 first, weight = first if row[first] == row[i] else i, node.weight[start + row[i]]
                 for j in range(first, i + 1):
@@ -170,7 +172,7 @@ cdef class Moments(BlockJob):
             return
         for i in range(n_on):
             masks[level[i] * LANES + n_before // 64] |= <uint64_t>1 << (n_before % 64 + row[i])
-        if n_before + n == MASK_ROWS or start + n == block_start(node.n, block + 1):
+        if n_before + n == MASK_ROWS or start + n in (block_start(node.n, block + 1), node.n_rows):
             masks += self.n_numeric * LANES
             add_shared_bits(
                 masks, n_levels, (n_before + n + 63) // 64, width,
@@ -192,7 +194,7 @@ cdef class Moments(BlockJob):
         for k in range(node.label[start], node.label[end - 1] + 1):
             memset(&self.pieces[k + block, 0], 0, width * sizeof(float64_t))
         while start < end:
-            n = min(TILE_ROWS, end - start)
+            n = min(TILE_ROWS, (min(end, node.n_rows) if start < node.n_rows else end) - start)
             self._fill_tile(&node.rows[start], n, tile)
             for k in range(node.label[start], node.label[start + n - 1] + 1):
                 first = max(start, node.class_start[k])
@@ -211,7 +213,7 @@ cdef class Moments(BlockJob):
             if start >= node.n_rows:  # these items have no weight
                 start += n
                 continue
-            if not node.is_unweighted or start + n > node.n_rows:
+            if not node.is_unweighted:
                 for r in range(n):
                     root = sqrt(node.weight[start + r])
                     for j in range(self.n_numeric):

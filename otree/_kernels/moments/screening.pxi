@@ -12,7 +12,14 @@ cdef class Screening:
         self.selects_features = context.options.selection != KEEP_ALL
         self.statistics = FeatureStatistics(context, context.features.cleaned)
         self.shortlist = Shortlist(context)
-        self.moments = Moments(context)
+        self.is_narrowed = (
+            # Whole rows of numbers are read several times faster than scattered cells.
+            context.options.max_features * (1 if context.features.raw.n_categorical else 3)
+            < context.features.n_columns
+            and not context.features.raw.is_sparse
+            and not context.options.has_short_splits  # an ancestor's sum has other columns
+        )
+        self.moments = Moments(context, context.max_candidates)
         self.pairs = ClosePairs(context, self.statistics, self.shortlist, self.moments)
 
     cdef int choose_candidates(self, Node node) except -1 nogil:
@@ -21,10 +28,19 @@ cdef class Screening:
         for i in range(SMALL_NODES.shape[0] if self.selects_features else 0):
             if node.evidence < SMALL_NODES[i, 0]:
                 size = min(size, <intp_t>SMALL_NODES[i, 1])
+        if self.is_narrowed:
+            self.shortlist.narrow(node, self.statistics)
         if self.cache is None or self.cache.slot < 0:
             self.statistics.compute(node)
         self.shortlist.rank(node, self.statistics, size)
         self.moments.choose(node, self.statistics, self.shortlist.ranked, self.shortlist.n_ranked)
+        return 0
+
+    cdef int widen(self, Node node) except -1 nogil:
+        """Make sure that `statistics` also has the columns that were not drawn."""
+        if self.is_narrowed:
+            self.statistics.read_all()
+            self.statistics.compute(node)
         return 0
 
     cdef int add_close_pairs(self, Node node) except -1 nogil:

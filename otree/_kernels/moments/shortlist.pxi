@@ -20,17 +20,48 @@ cdef class Shortlist:
 
     def __init__(self, Context context):
         self.table, self.column_of = context.features.raw, context.features.column_of
-        self.max_features = context.options.max_features
+        self.cleaned, self.max_features = context.features.cleaned, context.options.max_features
         self.sign, self.avoids_constrained = context.sign, context.options.monotone == AVOIDED
         self.sorter = Sorter(self.table.n_features, context.monitor)
         self.ranked = np.empty(context.max_candidates, np.int32)
         self.seen = np.zeros(context.features.n_columns, np.int32)
 
+    cdef int narrow(self, Node node, FeatureStatistics statistics) except -1 nogil:
+        """Have `statistics` read only the columns that `rank` will draw from a dense table."""
+        cdef intp_t i, feature, column, n_sorted, n_found = 0, n = 0
+        cdef intp_t n_numeric = self.table.n_numeric, n_all = n_numeric + self.table.n_categorical
+        cdef intp_t wanted = 2 * self.max_features
+        while n_found < self.max_features and n < n_all:
+            for i in range(n_all):
+                feature = i if i < n_numeric else self.table.level_start[i - n_numeric]
+                self.sorter.keys[i] = unit_interval(mix(node.seed, 3 + self.column_of[feature]))
+                self.sorter.index[i] = feature
+            n_sorted, wanted = min(wanted, n_all), 4 * wanted
+            self.sorter.sort_smallest(n_all, n_sorted)
+            while n_found < self.max_features and n < n_sorted:
+                column = self.column_of[self.sorter.index[n]]
+                if not self.seen[column] and self.cleaned.varies(
+                    self.sorter.index[n], &node.rows[0], node.n_rows
+                ):
+                    self.seen[column], n_found = 1, n_found + 1
+                n += 1
+        statistics.n_numeric = statistics.n_categorical = 0
+        for i in range(n_numeric):
+            if self.seen[self.column_of[i]]:
+                statistics.numeric[statistics.n_numeric] = i
+                statistics.n_numeric += 1
+        for i in range(self.table.n_categorical):
+            if self.seen[self.column_of[self.table.level_start[i]]]:
+                statistics.categorical[statistics.n_categorical] = i
+                statistics.n_categorical += 1
+        self.seen[:] = 0
+        return 0
+
     cdef int rank(self, Node node, FeatureStatistics statistics, intp_t size) except -1 nogil:
         """Draw `max_features` columns, and list up to `size` of their varying features."""
         cdef intp_t i, feature, n = 0
         cdef float64_t merit
-        self.seed = node.seed
+        self.seed, self.n_varying = node.seed, 0
         self._draw_columns(statistics)
         for i in range(statistics.n_varying):
             feature = statistics.varying[i]
@@ -38,7 +69,8 @@ cdef class Shortlist:
                 merit = self._merit(statistics, feature, node.evidence)
                 self.sorter.keys[n] = falling_key(merit, feature)
                 self.sorter.index[n] = feature
-                n += merit >= 0
+                n, self.n_varying = n + (merit >= 0), self.n_varying + 1
+        self.n_varying /= max(self.last_key, COARSE)
         self.n_ranked, self.is_cut = min(n, size), n > size
         self.sorter.sort_smallest(n, self.n_ranked)
         for i in range(self.n_ranked):
@@ -83,7 +115,7 @@ cdef class Shortlist:
                 n += 1
         for i in range(n):
             self.seen[self.sorter.index[i]] = 0
-        if n > self.max_features:
+        if n >= self.max_features:
             self.sorter.sort_smallest(n, self.max_features)
             self.last_key = self.sorter.keys[self.max_features - 1]
         return 0

@@ -18,20 +18,28 @@ def shrink_shares(
     result = np.empty((n_nodes, n_classes))
     cdef float64_t[:, ::1] out = result
     cdef float64_t[::1] total = np.sum(counts, axis=1)
-    cdef float64_t own, added, inherited, change
+    cdef float64_t own, added, inherited, change, size, my_total, their_total
+    cdef float64_t *shares
+    cdef const float64_t *before
+    cdef const float64_t *mine
+    cdef const float64_t *theirs
     cdef intp_t above
     with nogil:
         for node in range(n_nodes):
             major, above, inherited = 0, parent[node], from_parent[node] if node else 0
             added = (1 - inherited) * pseudo_count[node] / (evidence[node] + pseudo_count[node])
             own = (1 - inherited - added) / total[node]
+            shares, mine = &out[node, 0], &counts[node, 0]
             for k in range(n_classes):
-                out[node, k] = own * counts[node, k] + added * prior[k]
-                if node:
-                    change = counts[node, k] / total[node] - counts[above, k] / total[above]
-                    out[node, k] += inherited * out[above, k] + step[node] * change
-                    out[node, k] = clip(out[node, k], 0, 1)
-                if exceeds(out[node, k], out[node, major]):
+                shares[k] = own * mine[k] + added * prior[k]
+            if node:
+                before, theirs, size = &out[above, 0], &counts[above, 0], step[node]
+                my_total, their_total = total[node], total[above]
+                for k in range(n_classes):
+                    change = mine[k] / my_total - theirs[k] / their_total
+                    shares[k] = clip(shares[k] + (inherited * before[k] + size * change), 0, 1)
+            for k in range(n_classes):
+                if exceeds(shares[k], shares[major]):
                     major = k
             for k in range(major + 1, n_classes):
                 out[node, k] = min(out[node, k], out[node, major])

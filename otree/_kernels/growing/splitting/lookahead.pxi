@@ -38,18 +38,34 @@ cdef class Lookahead:
         self.grids = np.empty((n_groups * (n_groups - 1) // 2, 1 << GRID_BITS))
         self.cells = np.empty((n_groups, GRID_CHUNK), np.uint16)
 
-    cdef intp_t find_feature(self, Node node) except -2 nogil:
-        """A feature of the strongest pattern, or -1 if chance could have made it."""
-        cdef intp_t a, b, mask, size, group_bits, pair = 0, best = 0, best_a = 0, best_b = 0
-        cdef float64_t variance, largest, low, high
-        cdef float64_t* grid
+    cdef intp_t find_feature(self, Node node, float64_t[::1] spare) except -2 nogil:
+        """A feature of the strongest pattern, or -1 if chance could have made it.
+
+        It tests the largest class, or each output in turn. `spare` has room for the node's rows.
+        """
+        cdef intp_t k, feature = -1, major = 0
         self._lay_out(node)
         if not self.n_features:
             return -1
-        variance = self._fill_grids(node)
+        if node.mass_is_weight:
+            for k in range(node.n_classes):
+                major = k if exceeds(node.totals[k], node.totals[major]) else major
+            return self._test(node, major, 1, &spare[0])
+        for k in range(node.n_classes):
+            if feature < 0:
+                feature = self._test(node, k, node.n_classes, &spare[0])
+        return feature
+
+    cdef intp_t _test(
+        self, Node node, intp_t k, intp_t n_tests, float64_t* residual
+    ) except -2 nogil:
+        """`find_feature` for one class or output."""
+        cdef intp_t a, b, mask, size, group_bits, pair = 0, best = 0, best_a = 0, best_b = 0
+        cdef float64_t variance = self._fill_grids(node, k, residual), largest, low, high
+        cdef float64_t* grid
         group_bits = self.group_size * self.n_bits
         size = 1 << 2 * group_bits
-        largest = log(size * self.n_groups * (self.n_groups - 1) / 2) + NATS_FOR_A_TERM
+        largest = log(n_tests * size * self.n_groups * (self.n_groups - 1) / 2) + NATS_FOR_A_TERM
         largest = sqrt(2 * largest * variance)
         for b in range(self.n_groups):
             for a in range(b):
@@ -88,25 +104,20 @@ cdef class Lookahead:
         self.group_size = max((n + self.n_groups - 1) // self.n_groups, 1)
         self.n_bits = half // self.group_size
 
-    cdef float64_t _fill_grids(self, Node node) except -1 nogil:
-        """Sum the residuals by cell, and return the variance of a contrast under pure noise.
-
-        With classes, the residuals are those of the largest class's indicator.
-        """
-        cdef intp_t i, a, b, n, pair, major = 0, first = 0, shift = self.group_size * self.n_bits
-        cdef float64_t residual[GRID_CHUNK]
-        cdef float64_t share, evidence = 1, variance = 0
+    cdef float64_t _fill_grids(self, Node node, intp_t k, float64_t* residual) except -1 nogil:
+        """Sum one class's residuals by cell, and return a contrast's variance under pure noise."""
+        cdef intp_t i, a, b, n, pair, first = 0, shift = self.group_size * self.n_bits
+        cdef float64_t share = node.totals[k] / node.total_weight, evidence = 1, variance = 0
         cdef float64_t* grid
-        for i in range(node.n_classes):
-            major = i if exceeds(node.totals[i], node.totals[major]) else major
-        share = node.totals[major] / node.total_weight
+        for i in range(node.n_rows):
+            residual[i] = -share * node.weight[i]
+        for i in range(node.class_start[k], node.class_start[k + 1]):
+            residual[i if i < node.n_rows else node.source[i]] += node.mass[i]
         for pair in range(self.n_groups * (self.n_groups - 1) // 2):
             memset(&self.grids[pair, 0], 0, (1 << 2 * shift) * sizeof(float64_t))
-        while first < node.n:
-            n, pair = min(<intp_t>GRID_CHUNK, node.n - first), 0
+        while first < node.n_rows:
+            n, pair = min(<intp_t>GRID_CHUNK, node.n_rows - first), 0
             for i in range(n):
-                residual[i] = (node.label[first + i] == major) * node.mass[first + i]
-                residual[i] -= share * node.weight[first + i]
                 if not node.is_unweighted:
                     evidence = node.targets.evidence[node.rows[first + i]]
                 variance += residual[i] * residual[i] / evidence
@@ -117,7 +128,7 @@ cdef class Lookahead:
                     for i in range(n):
                         grid[self.cells[a, i] | self.cells[b, i] << shift] += residual[i]
                     pair += 1
-            first += n
+            first, residual = first + n, residual + n
             self.monitor.tick(n * (self.n_features + pair))
         return variance
 

@@ -94,6 +94,7 @@ cdef class ObliqueSearch:
     cdef const int8_t[::1] sign
     cdef Direction direction
     cdef FeatureStatistics statistics
+    cdef Shortlist shortlist
     cdef Simplifier simplifier
     cdef Scanner scanner
     cdef RowReader reader
@@ -104,12 +105,13 @@ cdef class ObliqueSearch:
     cdef float64_t min_gap, trial_gap
 
     def __init__(
-        self, Context context, Direction direction, FeatureStatistics statistics, Scanner scanner,
+        self, Context context, Direction direction, Screening screening, Scanner scanner,
         RowReader reader,
     ):
         self.options, self.sign = context.options, context.sign
         self.scale, self.shift = context.features.scale, context.features.shift
-        self.direction, self.statistics = direction, statistics
+        self.direction = direction
+        self.statistics, self.shortlist = screening.statistics, screening.shortlist
         self.simplifier = Simplifier(context, direction.moments)
         self.scanner, self.reader = scanner, reader
         self.trial = SplitRecord(context.max_candidates)
@@ -128,7 +130,7 @@ cdef class ObliqueSearch:
         cdef intp_t attempt = 0
         cdef float64_t noise, penalty, head_start = 0
         cdef float64_t term_nats = NATS_FOR_A_PICK * log(
-            max(self.statistics.n_varying / FREE_FEATURES, 1)
+            max(self.shortlist.n_varying / FREE_FEATURES, 1)
         )
         if self.options.selection == KEEP_ALL:
             term_nats, head_start = 0, HEAD_START

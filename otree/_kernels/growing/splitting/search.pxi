@@ -1,6 +1,8 @@
 """The split of one node: hyperplanes, single features and subsets compete."""
 
 cdef intp_t N_RIVALS = constants.N_RIVALS
+cdef float64_t GAIN_OVER_R2 = constants.GAIN_OVER_R2
+cdef float64_t NATS_FOR_A_CLASS = constants.NATS_FOR_A_CLASS
 # As a share of the node's cost. It is well above the scanner's tolerance, so that one column wins
 # a tie with a hyperplane.
 cdef float64_t NO_GAIN = 10 * TIE
@@ -36,7 +38,8 @@ cdef class SplitSearch:
     cdef ObliqueSearch oblique  # None for univariate splits only
     cdef UnivariateSearch univariate
     cdef LinearResiduals residuals  # None for constant leaves
-    cdef bint is_oblique, has_residuals
+    cdef bint is_oblique, has_classes, has_residuals
+    cdef bint knows_levels  # a level's R^2 tells what it gains as a split
     cdef SplitRecord hyperplane, best
     cdef bint is_inherited  # whether `best` cuts an ancestor's sum again
     cdef intp_t winner  # the index in `reader` of the feature that `best` cuts, or -1
@@ -48,7 +51,7 @@ cdef class SplitSearch:
         self.features, self.scanner = context.features, scanner
         self.table, self.suspects = context.features.raw, context.features.suspects
         self.options, self.monitor = context.options, context.monitor
-        self.screening = Screening(context)
+        self.screening, self.has_classes = Screening(context), context.criterion.has_classes
         self.statistics, self.shortlist = self.screening.statistics, self.screening.shortlist
         self.reader = RowReader(context, 2 * N_RIVALS)
         self.projector = Projector(self.table)
@@ -60,7 +63,10 @@ cdef class SplitSearch:
         self.is_oblique = make_direction is not None and self.options.max_terms > 1
         if self.is_oblique:
             direction = make_direction(context, moments)
-            self.oblique = ObliqueSearch(context, direction, self.statistics, scanner, self.reader)
+            self.oblique = ObliqueSearch(context, direction, self.screening, scanner, self.reader)
+        self.knows_levels = self.is_oblique and not self.options.has_linear_leaves and (
+            context.criterion.mass_is_weight or context.criterion.has_residual_masses()
+        )
         if self.is_oblique and self.suspects.shape[0]:
             self.outliers = FeatureStatistics(context, context.features.outliers)
             self.sorter = Sorter(self.suspects.shape[0], context.monitor)
@@ -138,15 +144,27 @@ cdef class SplitSearch:
             self.projector.project(self.best.plane, &node.rows[0], node.n, &self.projection[0])
         return 0
 
+    cdef bint is_clear(self, Node node) noexcept nogil:
+        """Whether the split that was found gains more than noise could give."""
+        cdef float64_t nats = self._chance_nats(node, self.best.count_terms())
+        return self.best.gain > (nats + NATS_FOR_A_CLASS * max(node.n_classes - 2, 0)) * node.nat
+
+    cdef int apply_to(self, Node node) except -1 nogil:
+        """Fill `projection` for other rows than those that were searched."""
+        self.projection = self.own_projection
+        return self.reader.project(node, self.best.plane, self.projection)
+
     cdef bint is_idle(self, Node node) noexcept nogil:
         """Whether the split that was found gains so little that pruning would surely remove it."""
         if not self.options.penalty.base:
             return False
-        if node.mass_is_weight and not exceeds(IDLE_COST * node.cost, self.best.gain):
+        cdef intp_t n_outputs = 1 if node.mass_is_weight else node.n_classes
+        if self.has_classes and not exceeds(IDLE_COST * node.cost / n_outputs, self.best.gain):
             return False
+        # Several outputs pay at least what two classes do.
         cdef float64_t penalty = node.nat * split_penalty(
-            self.options.penalty, self.best.count_terms(), node.n_classes, node.evidence,
-            self.is_inherited,
+            self.options.penalty, self.best.count_terms(),
+            node.n_classes if node.mass_is_weight else 2, node.evidence, self.is_inherited,
         )
         if not exceeds(penalty, self.best.gain):
             return False
@@ -178,7 +196,7 @@ cdef class SplitSearch:
 
         That gains nothing by itself, but lets the children see the others.
         """
-        cdef intp_t feature = self.lookahead.find_feature(node)
+        cdef intp_t feature = self.lookahead.find_feature(node, self.own_projection)
         cdef float64_t threshold, below, above, gain
         if feature < 0:
             return 0
@@ -246,11 +264,19 @@ cdef class SplitSearch:
         self.winner = -1
         self.reader.gather(node)
         for r in range(self.reader.n_features):
-            if self.univariate.try_feature(
+            if self._may_win(node, self.reader.feature[r]) and self.univariate.try_feature(
                 node, self.reader.feature[r], self.reader.values[r], False, self.best
             ):
                 self.winner = r
         return 0
+
+    cdef bint _may_win(self, Node node, intp_t feature) noexcept nogil:
+        """False for a level whose R^2 shows that it cannot beat `best`."""
+        if feature < self.table.n_numeric or not self.knows_levels:
+            return True
+        cdef float64_t explained = min(self.statistics.score[feature], 1 - TIE)
+        cdef float64_t nats = -node.evidence / 2 * log1p(-explained)
+        return exceeds(GAIN_OVER_R2 * nats * node.nat, self.best.merit)
 
     cdef int _try_other_columns(self, Node node, bint may_look_further) except -1 nogil:
         cdef float64_t before = self.best.merit
@@ -264,6 +290,7 @@ cdef class SplitSearch:
                 self.univariate.try_numbers(node, True, False, self.best)
             self.univariate.try_promising_subset(node, self.best)
         if self.best.merit == -INFINITY:  # as a last resort, also the columns that were not drawn
+            self.screening.widen(node)
             self.univariate.try_everything(node, False, True, self.best)
         elif self.is_oblique and self.best.merit <= NO_GAIN * node.cost:
             self.univariate.try_everything(node, True, True, self.best)
@@ -278,7 +305,7 @@ cdef class SplitSearch:
 
     cdef float64_t _chance_nats(self, Node node, intp_t n_terms) noexcept nogil:
         """About the most that a search gains on noise, with a split of so many terms."""
-        cdef float64_t n_tries = node.evidence * max(self.statistics.n_varying / FREE_FEATURES, 1)
+        cdef float64_t n_tries = node.evidence * max(self.shortlist.n_varying / FREE_FEATURES, 1)
         return log(n_tries) + (NATS_FOR_A_TERM + 1) * n_terms
 
     cdef int _settle(self, Node node) except -1 nogil:

@@ -3,6 +3,8 @@
 cdef intp_t MIN_BUCKETS = constants.MIN_BUCKETS
 cdef intp_t MAX_BUCKETS = constants.MAX_BUCKETS
 cdef float64_t HEAVY_BUCKET = constants.HEAVY_BUCKET
+cdef float64_t QUICK_BUCKETS = constants.QUICK_BUCKETS
+cdef float64_t ROWS_TO_REFINE = constants.ROWS_TO_REFINE
 cdef float64_t GOLDEN_FRACTION = constants.GOLDEN_FRACTION
 
 # Neighbouring items go to separate copies of a large histogram, so that equal values do not wait
@@ -17,6 +19,7 @@ cdef struct Bucket:
     float64_t weight, count
     float64_t ideal  # the purity of its items if each stood alone
     float64_t bound  # no cut inside it has a greater purity
+    float64_t purity  # of the cut after it
 
 
 cdef inline float64_t item_residual(Sample sample, intp_t i) noexcept nogil:
@@ -26,20 +29,13 @@ cdef inline float64_t item_residual(Sample sample, intp_t i) noexcept nogil:
     return (sample.label[i] == k) * sample.mass[i] - share * sample.weight[i]
 
 
-cdef inline void absorb(Bucket* bucket, Bucket other) noexcept nogil:
-    bucket.low, bucket.high = min(bucket.low, other.low), max(bucket.high, other.high)
-    bucket.weight += other.weight
-    bucket.count += other.count
-    bucket.ideal += other.ideal
-
-
 @cython.final
 cdef class Scanner:
     """Finds the best threshold by a histogram, sorting only the buckets that could hold it.
 
     A bucket's bound is the purity if each of its items were a side of its own. An exact scan sorts
-    every bucket whose bound beats the best cut so far. A quick one sorts only those beside the best
-    edge, and the heavy ones that a skewed projection makes.
+    every bucket whose bound beats the best cut so far. A quick one sorts only the heavy ones that a
+    skewed projection makes, and those beside the best edge if that is nearly good enough.
     """
 
     cdef Criterion criterion
@@ -48,6 +44,7 @@ cdef class Scanner:
     cdef Sorter sorter
     cdef Bucket* buckets
     cdef float64_t[::1] cells, left, right, scores
+    cdef float64_t[:, ::1] ranges, pairs  # by bucket, as `add_to_buckets` leaves them
     cdef float64_t threshold  # of the last cut that was found
     # The state of one scan.
     cdef float64_t min_gap, tolerance, left_weight, left_count
@@ -61,7 +58,8 @@ cdef class Scanner:
         self.scores = self.sorter.spare_keys  # which are free between sorts
         self.cells = np.empty(N_COPIES * MAX_BUCKETS * n_classes)
         self.left, self.right = np.empty((2, n_classes))
-        self.buckets = <Bucket*>malloc(N_COPIES * MAX_BUCKETS * sizeof(Bucket))
+        self.ranges, self.pairs = aligned(2, 2 * N_COPIES * MAX_BUCKETS).reshape(2, -1, 2)
+        self.buckets = <Bucket*>malloc(MAX_BUCKETS * sizeof(Bucket))
         if self.buckets == NULL:
             raise MemoryError()
 
@@ -91,16 +89,20 @@ cdef class Scanner:
         # A bucket gets two rows, and more with many classes, each of which it must sum. Rows are
         # counted by repeats, not by items, so that frequency weights change nothing.
         n_buckets = <intp_t>min(sample.total_count / (2 + 0.5 * n_classes) + COARSE, MAX_BUCKETS)
+        if not exact:
+            n_buckets = min(n_buckets, <intp_t>(QUICK_BUCKETS * sqrt(sample.total_count) + COARSE))
         # The odd fraction keeps values on a grid away from the edges of the buckets.
         scale = (n_buckets - GOLDEN_FRACTION) / (high - low)
         if n_buckets >= MIN_BUCKETS and is_two_valued(&values[0], n, low, high):
             self._fill_sides(sample, values, low)  # levels and flags need no histogram
             self.buckets[0].low = self.buckets[0].high = low
             self.buckets[1].low = self.buckets[1].high = high
-            self._scan_buckets(sample, values, 2, INFINITY, exact)
+            self._scan_buckets(sample, values, 2, INFINITY, parent, exact)
         elif n_buckets >= MIN_BUCKETS and 0 < scale < INFINITY:
-            self._fill_buckets(sample, values, n_buckets, low, scale)
-            self._scan_buckets(sample, values, n_buckets, floor + (parent + self.tolerance), exact)
+            self._fill_buckets(sample, values, Grid(low, scale, n_buckets, 1), exact)
+            self._scan_buckets(
+                sample, values, n_buckets, floor + (parent + self.tolerance), parent, exact
+            )
         else:
             self._walk_all(sample, values, 0)
         self.monitor.tick(10 * n)
@@ -183,8 +185,8 @@ cdef class Scanner:
         cdef const float64_t* x = &values[0]
         sum_sides(x, threshold, &sample.weight[0], n, weight)
         sum_sides(x, threshold, &sample.count[0], n if self.options.min_count_leaf else 0, count)
-        self.buckets[0] = Bucket(0, 0, weight[0], count[0], 0, 0)
-        self.buckets[1] = Bucket(0, 0, weight[1], count[1], 0, 0)
+        self.buckets[0] = Bucket(0, 0, weight[0], count[0], 0, 0, 0)
+        self.buckets[1] = Bucket(0, 0, weight[1], count[1], 0, 0, 0)
         for k in range(sample.n_classes):
             first, size = end, n - end
             while size:  # the items are grouped by class
@@ -197,68 +199,67 @@ cdef class Scanner:
             self.cells[k], self.cells[sample.n_classes + k] = mass[0], mass[1]
 
     cdef void _fill_buckets(
-        self, Sample sample, const float64_t[::1] values, intp_t n_buckets, float64_t low,
-        float64_t scale,
+        self, Sample sample, const float64_t[::1] values, Grid grid, bint exact
     ) noexcept nogil:
-        """Fill `buckets` and `cells`, their masses by class. A value goes to (x - low) * scale."""
-        cdef intp_t i, b, k, n = sample.n, n_classes = sample.n_classes
-        cdef intp_t last = N_COPIES - 1 if n > ITEMS_FOR_A_CELL * n_buckets * n_classes else 0
-        cdef intp_t n_all = (last + 1) * n_buckets
+        """Fill `buckets` and `cells`, their masses by class."""
+        cdef intp_t b, k, n = sample.n, n_classes = sample.n_classes
+        cdef bint is_one_target = n_classes == 1 and not sample.mass_is_weight
+        cdef bint has_count = self.options.min_count_leaf > 0 and not sample.is_unweighted
         cdef float64_t* cells = &self.cells[0]
-        cdef const int32_t* label = &sample.label[0]
-        cdef const float64_t* x = &values[0]
-        cdef const float64_t* mass = &sample.mass[0]
-        cdef const float64_t* weight = &sample.weight[0]
-        cdef const float64_t* count = &sample.count[0]
-        cdef const float64_t* ideal = &self.scores[0]
-        cdef float64_t value, pure = 1
-        cdef bint has_count = self.options.min_count_leaf > 0
-        cdef Bucket* buckets = self.buckets
-        cdef Bucket* bucket
-        memset(cells, 0, n_all * n_classes * sizeof(float64_t))
-        for b in range(n_all):
-            buckets[b] = Bucket(INFINITY, -INFINITY, 0, 0, 0, 0)
-        if sample.mass_is_weight:
-            for i in range(n):
-                value = x[i]
-                b = <intp_t>((value - low) * scale) + (i & last) * n_buckets
-                cells[b * n_classes + label[i]] += mass[i]
-                bucket = &buckets[b]
-                bucket.low, bucket.high = min(bucket.low, value), max(bucket.high, value)
-                if has_count:
-                    bucket.count += count[i]
+        cdef float64_t total, pure = 1
+        if n > ITEMS_FOR_A_CELL * grid.size * n_classes:
+            grid.n_copies = N_COPIES
+        if is_one_target:
+            add_to_buckets(
+                &values[0], n, grid, &sample.mass[0], &sample.weight[0], &self.pairs[0, 0],
+                &self.ranges[0, 0],
+            )
         else:
-            self.criterion.score_alone(sample, self.scores)
-            for i in range(n):
-                value = x[i]
-                b = <intp_t>((value - low) * scale) + (i & last) * n_buckets
-                cells[b * n_classes + label[i]] += mass[i]
-                bucket = &buckets[b]
-                bucket.low, bucket.high = min(bucket.low, value), max(bucket.high, value)
-                bucket.weight, bucket.count = bucket.weight + weight[i], bucket.count + count[i]
-                bucket.ideal += ideal[i]
-        for i in range(1, last + 1):
-            axpy(1, cells + i * n_buckets * n_classes, n_buckets * n_classes, cells)
-            for b in range(n_buckets):
-                absorb(&buckets[b], buckets[i * n_buckets + b])
+            add_to_classes(
+                &values[0], n, grid, &sample.label[0], &sample.mass[0], n_classes, cells,
+                &self.ranges[0, 0],
+            )
         if sample.mass_is_weight:  # then the cells have the weights, and every item is pure
             pure = self.criterion.purity(&pure, 1, 1)
-            for b in range(n_buckets):
-                value = 0
-                for k in range(n_classes):
-                    value += cells[b * n_classes + k]
-                buckets[b].weight, buckets[b].ideal = value, pure * value
+        elif not is_one_target:
+            add_to_buckets(
+                &values[0], sample.n_rows, grid, &sample.count[0], &sample.weight[0],
+                &self.pairs[0, 0], NULL,
+            )
+        for b in range(grid.size):
+            total = 0 if sample.mass_is_weight else self.pairs[b, 1]
+            for k in range(n_classes if sample.mass_is_weight else 0):
+                total += cells[b * n_classes + k]
+            if is_one_target:
+                cells[b] = self.pairs[b, 0]
+            self.buckets[b] = Bucket(
+                -self.ranges[b, 0], self.ranges[b, 1], total, total,
+                pure * total if sample.mass_is_weight else INFINITY, 0, 0,
+            )
+        if not (has_count or (exact and not sample.mass_is_weight)):
+            return
+        if exact and not sample.mass_is_weight:
+            self.criterion.score_alone(sample, self.scores)
+        add_to_buckets(
+            &values[0], n, grid, &sample.count[0],
+            &self.scores[0] if exact and not sample.mass_is_weight else &sample.count[0],
+            &self.pairs[0, 0], NULL,
+        )
+        for b in range(grid.size):
+            self.buckets[b].count = self.pairs[b, 0]
+            if exact and not sample.mass_is_weight:
+                self.buckets[b].ideal = self.pairs[b, 1]
 
     cdef int _scan_buckets(
         self, Sample sample, const float64_t[::1] values, intp_t n_buckets, float64_t floor,
-        bint exact
+        float64_t parent, bint exact,
     ) except -1 nogil:
         """Score the cuts between buckets, then those inside the buckets that could beat them."""
         cdef intp_t b, k, n = 0, edge = -1, first = -1, n_classes = sample.n_classes
         cdef float64_t left_purity = 0, right_purity, weight
         cdef float64_t* sums
         cdef Bucket* bucket
-        cdef bint is_open
+        cdef bint is_open, is_near
 
         # Drop the empty buckets, and make the sums of the others cumulative.
         for b in range(n_buckets):
@@ -281,16 +282,19 @@ cdef class Scanner:
             # Splitting a set never raises its cost, so taking the bucket apart gives a bound.
             bucket.bound = left_purity + bucket.ideal + right_purity
             if b == n - 1:
+                bucket.purity = parent
                 break
             left_purity = self.criterion.purity(sums, n_classes, bucket.weight)
+            bucket.purity = left_purity + right_purity
             if (
-                left_purity + right_purity > self.best + self.tolerance
+                bucket.purity > self.best + self.tolerance
                 and self.buckets[b + 1].low - bucket.high > self.min_gap
                 and self.allows(sample, bucket.weight, bucket.count)
             ):
-                self.best = left_purity + right_purity
+                self.best = bucket.purity
                 self.below, self.above, edge = bucket.high, self.buckets[b + 1].low, b
 
+        is_near = edge >= 0 and self._best_nearby(sample, edge, parent) > floor
         floor = max(floor, self.best + self.tolerance)
         for b in range(n + 1):
             is_open = False
@@ -300,7 +304,7 @@ cdef class Scanner:
                 is_open = (
                     bucket.bound > floor
                     and bucket.high - bucket.low > self.min_gap
-                    and (exact or edge < 0 or edge <= b <= edge + 1
+                    and (exact or edge < 0 or (is_near and edge <= b <= edge + 1)
                          or weight > HEAVY_BUCKET * sample.total_weight)
                 )
             if is_open and first < 0:
@@ -310,6 +314,13 @@ cdef class Scanner:
                 first = -1
         return 0
 
+    cdef float64_t _best_nearby(self, Sample sample, intp_t edge, float64_t parent) noexcept nogil:
+        """About the most purity beside an edge: the steeper slope goes on, and chance adds some."""
+        cdef float64_t here = self.buckets[edge].purity
+        cdef float64_t before = self.buckets[edge - 1].purity if edge else parent
+        cdef float64_t rise = max(fabs(here - before), fabs(here - self.buckets[edge + 1].purity))
+        return here + rise + ROWS_TO_REFINE * sample.cost / sample.total_count
+
     cdef int _open(
         self, Sample sample, const float64_t[::1] values, intp_t first, intp_t last
     ) except -1 nogil:
@@ -317,10 +328,8 @@ cdef class Scanner:
         cdef float64_t low = self.buckets[first].low, high = self.buckets[last].high
         cdef float64_t* keys = &self.sorter.keys[0]
         cdef int32_t* index = &self.sorter.index[0]
-        cdef intp_t i, k, n = 0, n_lowest = 0
-        for i in range(sample.n):
-            index[n] = i
-            n += (values[i] >= low) & (values[i] <= high)
+        cdef intp_t i, k, n, n_lowest = 0
+        n = list_between(&values[0], sample.n, low, high, index)
         for i in range(n):  # a heap of zeros needs no sorting
             keys[i] = values[index[i]]
             if keys[i] == low:
