@@ -95,3 +95,28 @@ def test_a_stored_file_with_sparse_counts_gives_its_old_numbers():
     assert model.tree_.is_sparse
     expected = [0.9245482408709499, 0.06783374097803904, 0.00761801815101122]
     np.testing.assert_allclose(model.predict_proba([[7.0]]), [expected], rtol=1e-14)
+
+
+def test_the_intercepts_of_many_classes_pay_for_no_split():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4000, 2))
+    y = (X[:, :1] * random.normal(size=40) + random.gumbel(size=(4000, 40))).argmax(axis=1)
+    assert ObliqueTreeClassifier(leaf_model="linear").fit(X, y).get_n_leaves() == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "n_classes", "limit"),
+    [
+        (ObliqueTreeClassifier(leaf_model="additive"), 513, "512"),
+        (ObliqueForestClassifier(leaf_model="linear"), 513, "512"),
+        (ObliqueTreeClassifier(), 2**15 + 1, "32,768"),
+    ],
+    ids=str,
+)
+def test_too_many_classes_are_refused_before_anything_is_grown(model, n_classes, limit):
+    y = np.arange(4 * n_classes) % n_classes
+    with (
+        mock.patch("otree._fitting.growing.Builder", None),
+        pytest.raises(ValueError, match=f"{n_classes:,} classes.*the limit is {limit}"),
+    ):
+        model.fit(y[:, None], y)

@@ -22,6 +22,7 @@ from otree._typing import Array, Floats, Ints, Mask
 
 _MAX_DENSE_TERMS = 1200  # a dense Hessian costs the cube of their number, but shows needless terms
 _LAST_STEP_NATS = 1e-4  # a Newton step that promises less is too short to fail, and ends the fit
+_LARGEST_EXPONENT = 600.0
 _LARGE_EFFECT = 2.0  # over a smaller change of a logarithm, a quadratic model is close enough
 
 
@@ -182,14 +183,30 @@ class Draft:
             rows = self.models[self.node[own[0]]].rows
             own = own[self.node[own] == self.node[own[0]]]
             at = self.models[0].rows.searchsorted(rows) if self.node[own[0]] else slice(None)
-            scores, gradient, hessian = self.scores[at], *(x[at] for x in self.state[2:4])
-            change = -fitter.basis.design.scores(rows, terms[own], np.zeros_like(scores))
+            outputs, moved = np.unique(terms["output"][own]), terms[own]
+            moved["output"] = outputs.searchsorted(moved["output"])
+            hessian = self.state.hessian[:, outputs][at]
+            change = -fitter.basis.design.scores(rows, moved, np.zeros(hessian.shape))
             change -= (hessian * change).sum(axis=0) / (hessian.sum(axis=0) + np.finfo(float).tiny)
-            before = fitter.evaluate(rows, scores).loss if self.node[own[0]] else self.state.loss
-            rise = fitter.evaluate(rows, scores + change).loss - before - (gradient * change).sum()
+            rise = self._rise(rows, at, outputs, change)
             expected = (hessian * change**2).sum() / 2 + constants.TIE * self.state.dispersion
             ratio[number] = np.clip(rise / expected, 1, 1 / constants.TIE)
         return ratio
+
+    def _rise(self, rows: Ints, at: Ints | slice, outputs: Ints, change: Floats) -> float:
+        """What a change of these scores adds to the loss, beyond what its gradient tells."""
+        fitter, state = self.fitter, self.state
+        if fitter.n_scores == 1:
+            scores = self.scores[at]
+            before = state.loss if isinstance(at, slice) else fitter.evaluate(rows, scores).loss
+            after = fitter.evaluate(rows, scores + change).loss
+            return after - before - float((state.gradient[at] * change).sum())
+        # Under the softmax, all the other classes act as one.
+        weight = fitter.training.weights.weight[rows]
+        share = state.coupling[:, outputs][at] / np.sqrt(weight)[:, None]
+        total = (1 - share.sum(axis=1)).clip(constants.ROUNDING)
+        total += (share * np.exp(change.clip(None, _LARGEST_EXPONENT))).sum(axis=1)
+        return float((weight * (np.log(total) - (share * change).sum(axis=1))).sum())
 
     def balanced(self) -> "Draft":
         """A gamma or Tweedie model's best fit only makes target / prediction 1 on some average.

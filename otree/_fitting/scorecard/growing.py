@@ -11,7 +11,7 @@ from otree._fitting.penalty import Penalty
 from otree._fitting.scorecard.evidence import robust_nats
 from otree._fitting.scorecard.splits import Cut, CutFinder
 from otree._fitting.scorecard.terms import NodeModel, TermFitter
-from otree._kernels.common import LEAF
+from otree._kernels.common import LEAF, effective_classes
 from otree._kernels.growing import TERM
 from otree._model.skeleton import Skeleton
 from otree._typing import Array, Ints, Mask
@@ -79,9 +79,14 @@ def grow_scorecard(
 
 
 def _penalty(parts: Penalty, fitter: TermFitter, node: NodeModel, n_terms: int) -> float:
-    """In units of the loss. More classes add nothing here, because their terms pay for them."""
-    evidence = fitter.training.weights.evidence[node.rows].sum(keepdims=True)
-    nats = parts.of_splits(np.array([n_terms]), np.zeros(1), evidence, np.zeros(1, bool))
+    """In units of the loss. Each class gets a free intercept, and so gains by chance."""
+    evidence, n_classes = (
+        fitter.training.weights.evidence[node.rows].sum(keepdims=True),
+        np.zeros(1),
+    )
+    if fitter.n_scores > 1:  # a class counts by the information in half of the rows
+        n_classes += effective_classes(node.state.hessian.sum(0) / node.state.dispersion / 2).sum()
+    nats = parts.of_splits(np.array([n_terms]), n_classes, evidence, np.zeros(1, bool))
     return nats.item() * node.state.dispersion
 
 

@@ -194,6 +194,9 @@ class TermFitter:
             most if conditions is None else constants.MAX_CHILD_TERMS,
             True,
         )
+        # The Hessian costs the square of their number. The weights are twice the nats so far.
+        is_early = np.arange(len(found)) < constants.ALWAYS_TESTED
+        found = found[is_early | (found["weight"] > self.nats_for_a_term)]
         found["weight"] = 0
         terms = joined([node.terms, found])
         if conditions is not None:
@@ -260,7 +263,7 @@ class TermFitter:
         """Go on from a proposed step, while a round gains something."""
         for _ in range(n_rounds):
             step = step or self.propose(node, conditions)
-            enough = constants.CONVERGED_NATS * node.state.dispersion
+            enough = self._negligible(node)
             if not step.promise > enough:
                 return node
             if (moved := self._take(node, step)) is None:
@@ -270,13 +273,16 @@ class TermFitter:
                 break
         return node if self.loss.link is Link.IDENTITY else self._converge(node)
 
+    def _negligible(self, node: NodeModel) -> float:
+        return constants.CONVERGED_NATS * self.n_scores * node.state.dispersion
+
     def _converge(self, node: NodeModel) -> NodeModel:
         """Fit the weights of the node's terms. Tests of further terms assume that they are best."""
         for _ in range(MAX_NEWTON_STEPS):
             derivatives = self.basis.design.derivatives(node.rows, node.terms, *node.state[2:])
             ridge, penalty = self.penalties(node, node.terms)
             step = self.newton(node.terms, derivatives, (ridge, np.zeros_like(penalty)))
-            is_far = step.promise > constants.CONVERGED_NATS * node.state.dispersion
+            is_far = step.promise > self._negligible(node)
             if not is_far or (moved := self._take(node, step)) is None:
                 break
             node = moved.state

@@ -7,7 +7,7 @@ import numpy as np
 
 from otree._kernels.common cimport clip
 from otree._kernels.predict cimport ALWAYS, CODE, RAMP, term_value
-from otree._kernels.simd cimport add_gram, dot, padded
+from otree._kernels.simd cimport LANES, add_gram, dot, padded
 
 from otree._kernels.common import aligned
 
@@ -132,15 +132,23 @@ cdef class Design:
         The arguments are those of a `Derivatives`. Terms of different outputs meet in `coupling`.
         """
         cdef intp_t size = terms.shape[0], width = padded(size), n_outputs = row_gradient.shape[1]
-        cdef intp_t first = 0, n, i, k, s, t
+        cdef intp_t first = 0, n, i, k, s, t, stride = width + LANES
         cdef bint is_coupled = n_outputs > 1
         gradient_array, hessian_array = np.zeros(size), np.empty((size, size))
+        # The tiles have the terms in order of output, and each output has a Gram matrix of its own.
+        output = np.asarray(terms)["output"] if size else np.zeros(0, np.intp)
+        sizes = np.bincount(output, minlength=n_outputs)
+        cdef const intp_t[::1] order = output.argsort(kind="stable")
+        cdef const intp_t[::1] start = np.r_[0, sizes.cumsum()]
+        cdef const intp_t[::1] at = np.r_[0, np.cumsum(np.square([padded(x) for x in sizes]))]
         cdef float64_t[::1] gradient = gradient_array
         cdef float64_t[:, ::1] hessian = hessian_array
-        cdef float64_t[:, ::1] tiles = aligned(1 + is_coupled, TILE_ROWS * width)
-        cdef float64_t[:, ::1] grams = aligned(1 + is_coupled, width * width)
+        cdef float64_t[:, ::1] tiles = aligned(1 + is_coupled, (TILE_ROWS + 1) * stride)
+        cdef float64_t[::1] own = aligned(1, at[n_outputs] + 1)[0]
+        cdef float64_t[::1] shared = aligned(1, is_coupled * width * width + 1)[0]
         cdef float64_t[:, :, ::1] factors = np.empty((3, n_outputs, TILE_ROWS))
         cdef float64_t values[TILE_ROWS]
+        cdef float64_t entry
         with nogil:
             while first < rows.shape[0]:
                 n = min(TILE_ROWS, rows.shape[0] - first)
@@ -150,20 +158,24 @@ cdef class Design:
                         factors[1, k, i] = coupling[first + i, k] if is_coupled else 0
                         factors[2, k, i] = row_gradient[first + i, k]
                 for t in range(size):
-                    self.gather(&terms[t], &rows[first], n, values)
-                    gradient[t] += dot(values, &factors[2, terms[t].output, 0], n)
+                    k = terms[order[t]].output
+                    self.gather(&terms[order[t]], &rows[first], n, values)
+                    gradient[order[t]] += dot(values, &factors[2, k, 0], n)
                     for s in range(1 + is_coupled):
-                        spread_out(values, &factors[s, terms[t].output, 0], n, width, &tiles[s, t])
-                for s in range(1 + is_coupled):
-                    add_gram(&tiles[s, 0], n, width, size, width, &grams[s, 0], NULL, 0)
+                        spread_out(values, &factors[s, k, 0], n, stride, &tiles[s, t])
+                for k in range(n_outputs):
+                    s = start[k + 1] - start[k]
+                    add_gram(&tiles[0, start[k]], n, stride, s, padded(s), &own[at[k]], NULL, 0)
+                if is_coupled:
+                    add_gram(&tiles[1, 0], n, stride, size, width, &shared[0], NULL, 0)
                 first += n
                 self.monitor.tick(n * size * (4 + size // 8))
             for s in range(size):
+                k = terms[order[s]].output
+                i = at[k] + (s - start[k]) * padded(start[k + 1] - start[k]) - start[k]
                 for t in range(s, size):
-                    if terms[s].output == terms[t].output:
-                        hessian[s, t] = hessian[t, s] = grams[0, s * width + t]
-                    else:
-                        hessian[s, t] = hessian[t, s] = -grams[1, s * width + t]
+                    entry = own[i + t] if t < start[k + 1] else -shared[s * width + t]
+                    hessian[order[s], order[t]] = hessian[order[t], order[s]] = entry
         return gradient_array, hessian_array
 
 
