@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from otree._describe.deviations import TermGroups
 from otree._describe.effects import split_terms
 from otree._describe.links import on_prediction_scale
 from otree._describe.shortfalls import shortfalls
@@ -14,7 +15,6 @@ from otree._model.columns import in_memory
 from otree._model.ensemble import Ensemble
 from otree._model.links import Link
 from otree._model.schema import Encoded, Schema
-from otree._model.skeleton import ranges
 from otree._model.terms import ALWAYS, Terms
 from otree._model.tree import FlatTree
 from otree._typing import Floats, Ints
@@ -46,7 +46,8 @@ class Attribution:
     def __init__(self, tree: FlatTree, schema: Schema, table: Encoded) -> None:
         self.tree, self._schema = tree, schema
         self._table = replace(table, numeric=in_memory(table.numeric))
-        self._splits, self.leaf = split_terms(schema, tree), tree.apply(table)
+        self._splits, self.leaf = TermGroups(schema, split_terms(schema, tree)), tree.apply(table)
+        self._groups = None if tree.terms is None else TermGroups(schema, tree.terms)
 
     def keep_own_rows(self) -> None:
         """Copy the table: it may be the user's array, which could change before `shares` runs."""
@@ -55,15 +56,6 @@ class Attribution:
     def numbers(self, row: int) -> Floats:
         numbers = self._table.numeric[[row]]
         return np.ravel(numbers.toarray() if sp.issparse(numbers) else numbers)
-
-    def _deviations(self, terms: Terms, rows: Ints, nodes: Ints) -> tuple[Ints, Ints, Floats]:
-        """For each term of `nodes[i]`: i, the term, and weight * (value in `rows[i]` - mean)."""
-        sizes = np.diff(terms.start)[nodes]
-        term, visit = ranges(terms.start[nodes], sizes)[0], np.arange(len(rows)).repeat(sizes)
-        varies = (terms.has_feature | (terms.condition != ALWAYS))[term]
-        term, visit = term[varies], visit[varies]
-        values = terms.values(self._table, term, rows[visit])
-        return visit, term, terms.weight[term] * (values - terms.mean[term])
 
     def shares(self, rows: Ints) -> Shares:
         """A split is shared among the columns that moved the row's sum towards the side it took.
@@ -75,13 +67,16 @@ class Attribution:
         is_step = paths.indices != 0
         row, child = rows.repeat(np.diff(paths.indptr))[is_step], paths.indices[is_step]
         node = tree.parent[child]
-        visit, terms, deviation = self._deviations(self._splits, row, node)
-        key = visit * n_columns + self._schema.column_of[tree.term_feature[terms]]
+        visit, terms, deviation = self._splits.deviations(self._table, row, node)
+        column_of = self._schema.column_of[tree.term_feature[self._splits.first]]
+        key = visit * n_columns + column_of[terms]
         keys, group = np.unique(key, return_inverse=True)
         step, column = np.divmod(keys, n_columns)
         direction = np.where(child == tree.children_left[node], -1, 1)
         size = (np.bincount(group, deviation) * direction[step]).clip(0)
-        usual = np.bincount(group, np.abs(tree.term_weight[terms]) * tree.term_spread[terms])
+        usual = np.bincount(
+            group, self._splits.add_up(abs(tree.term_weight) * tree.term_spread)[terms]
+        )
         for fallback in (usual, 1.0):
             total = np.bincount(step, size)[step]
             size = np.where((total > 0) & np.isfinite(total), size, fallback)
@@ -89,9 +84,9 @@ class Attribution:
 
     def _batches(self) -> Iterator[Ints]:
         tree = self.tree
-        widest = 1 + tree.n_terms.max() * tree.depth.max()
-        if tree.terms is not None:
-            widest += tree.depth.max() + np.diff(tree.terms.start).max() * (tree.depth.max() + 1)
+        widest = 1 + np.diff(self._splits.start).max() * tree.depth.max()
+        if self._groups is not None:
+            widest += tree.depth.max() + np.diff(self._groups.start).max() * (tree.depth.max() + 1)
         size = max(_TERMS_AT_ONCE // int(widest), 1)
         for first in range(0, len(self.leaf), size):
             yield np.arange(first, min(first + size, len(self.leaf)), dtype=np.int32)
@@ -137,8 +132,9 @@ class Attribution:
         leaf = self.leaf[rows]
         paths = self.tree.paths(leaf)
         owner = np.arange(len(rows)).repeat(np.diff(paths.indptr))
-        visit, term, parts = self._deviations(terms, rows[owner], paths.indices)
-        visit = owner[visit]
+        assert self._groups is not None
+        visit, group, parts = self._groups.deviations(self._table, rows[owner], paths.indices)
+        visit, term = owner[visit], self._groups.first[group]
         if self.tree.limits is not None:  # a clipped score scales down the parts of all its terms
             moved = (self.tree.scores(self._table, rows, leaf) - centre[leaf])[:, 0]
             free, size = (np.bincount(visit, each, len(rows)) for each in (parts, abs(parts)))
@@ -147,14 +143,14 @@ class Attribution:
                 0, 2
             )
         if terms.conditions is not None:
-            of_test = self._of_conditions(terms, term, rows[visit])
+            of_test = self._of_conditions(terms, term, self._groups.centre[group], rows[visit])
             parts, column = parts - of_test, self._schema.column_of[terms.tested[term]]
             np.add.at(total, (rows[visit], column, terms.output[term]), factor * of_test)
         column = self._schema.column_of[terms.feature[term]]
         np.add.at(total, (rows[visit], column, terms.output[term]), factor * parts)
 
-    def _of_conditions(self, terms: Terms, term: Ints, rows: Ints) -> Floats:
-        """The part of each term's deviation that goes to its condition's column.
+    def _of_conditions(self, terms: Terms, term: Ints, centre: Floats, rows: Ints) -> Floats:
+        """The part of each group's deviation that goes to its condition's column.
 
         As for a split, that is the change in what the term adds on average, once it is known
         whether the condition holds. The intercept of a line is 1 where it does.
@@ -164,8 +160,8 @@ class Attribution:
         intercepts = np.flatnonzero((terms.condition != ALWAYS) & ~terms.has_feature)
         intercept = intercepts[terms.condition[term]]
         holds, share = terms.values(self._table, intercept, rows[own]), terms.mean[intercept]
-        within = np.divide(terms.mean[term], share, out=np.ones(len(own)), where=share > 0)
-        parts[own] = terms.weight[term] * within * (holds - share)
+        within = np.divide(centre[own], share, out=terms.weight[term], where=share > 0)
+        parts[own] = within * (holds - share)
         return parts
 
 

@@ -136,3 +136,22 @@ def test_trees_of_one_leaf_and_of_thousands_of_levels():
     assert assert_adds_up(ObliqueTreeRegressor().fit([[1]], [2]), [[3]]).path(0) == []
     model, X = chain(3000)
     assert len(assert_adds_up(model, X[::6]).path(-1)) == 3000
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_a_level_among_many_contributes_its_own_distance_from_the_mean(n_classes):
+    random = np.random.default_rng(0)
+    level, x = random.integers(60, size=6000), random.normal(size=6000)
+    X = pd.DataFrame({"store": [f"s{i}" for i in level], "x": x})
+    y = 2 * random.normal(size=60)[level] + x + random.normal(size=6000)
+    kind = ObliqueTreeClassifier if n_classes else ObliqueTreeRegressor
+    card = kind(leaf_model="additive", max_depth=0).fit(
+        X, np.digitize(y, [-1, 1]) if n_classes else y
+    )
+    new = pd.DataFrame({"store": [*(f"s{i}" for i in range(60)), "unseen"], "x": 0.0})
+    parts = explain(card, new).contributions[:, 0].reshape(len(new), -1)
+    stores = [each for each in card.get_leaves()[0].model.effects if each.column == "store"]
+    assert max(len(each.levels) for each in stores) > 8
+    for each in stores:
+        amounts = np.array([each.levels.get(store, 0) for store in new["store"]])
+        assert np.ptp(parts[:, each.output] - amounts) < 1e-9
