@@ -11,7 +11,7 @@ from otree._input.cells import Cells
 from otree._input.feeds import warn_of_broken_columns
 from otree._input.matching import equal_levels
 from otree._input.reading import RawTable, read_table
-from otree._input.texts import parse, read_text
+from otree._input.texts import as_booleans, parse, read_text
 from otree._input.warn import warn, warn_of_near_levels
 from otree._kernels.common import Monitor
 from otree._kernels.data import is_finite
@@ -135,6 +135,8 @@ def _values(schema: Schema, raw: RawTable, column: int) -> Array:
         return np.where(codes < 0, np.nan, codes)
     if cells.has_levels:
         numbers = cells.as_numbers(name) or parse(cells)
+        if numbers is None and kind == Kind.BOOLEAN:
+            numbers = as_booleans(cells)
         if numbers is None:
             raise ValueError(
                 f"Column {name!r} held {_HOLDS[kind]} in fit, but now has "

@@ -12,11 +12,20 @@ import scipy.sparse as sp
 
 from otree._extras import require
 from otree._input.frames import is_dask
+from otree._input.pairing import (
+    IndexCheck,
+    Lineage,
+    choose_check,
+    is_keyed,
+    unordered_error,
+    unpaired_error,
+)
 from otree._parallel.cluster import Opaque
 
 Result = TypeVar("Result")
 
 _MERGED_AT_ONCE = 4
+_OTHERS = "y", "sample_weight"
 
 
 class Part(NamedTuple):
@@ -46,23 +55,39 @@ class Partitions:
 
     triples: list[tuple[Any, Any, Any]]  # of Delayed objects, or None for what was not given
     sizes: Sequence[float]  # NaN where they are not known
+    checks: tuple[IndexCheck, ...]  # of y and of the weights, against X
+    is_shuffled: bool  # X is, each time that it is read
+    is_keyed: bool  # and then sorted by its index
     verbose: bool = False
 
     @classmethod
     def of(cls, X: Any, y: Any = None, sample_weight: Any = None, verbose: bool = False) -> Self:
         if getattr(X, "ndim", None) != 2:
             raise ValueError("X must be a Dask DataFrame, or a Dask Array of two dimensions.")
-        tables = _blocks(X)
-        sizes = X.chunks[0] if _is_array(X) else [np.nan] * len(tables)
-        others = (
-            _matching_blocks(name, data, len(tables))
-            for name, data in (("y", y), ("sample_weight", sample_weight))
+        given, n_parts = {"X": X}, X.numblocks[0] if _is_array(X) else X.npartitions
+        for name, data in zip(_OTHERS, (y, sample_weight), strict=True):
+            if _is_partitioned(name, data, n_parts):
+                given[name] = data
+        found = _narrowed(given) or {name: _Blocks.of(data) for name, data in given.items()}
+        of_x = found["X"].lineage
+        checks = tuple(
+            choose_check(name, X, given[name], of_x, found[name].lineage)
+            if name in given
+            else IndexCheck.NOTHING
+            for name in _OTHERS
         )
-        return cls(list(zip(tables, *others, strict=True)), sizes, verbose)
+        others = (
+            found[name].delayed if name in given else [data] * n_parts
+            for name, data in zip(_OTHERS, (y, sample_weight), strict=True)
+        )
+        triples = list(zip(found["X"].delayed, *others, strict=True))
+        sizes = X.chunks[0] if _is_array(X) else [np.nan] * n_parts
+        is_shuffled = bool(of_x.shuffles)
+        return cls(triples, sizes, checks, is_shuffled, is_keyed(X, is_shuffled=True), verbose)
 
     def map(self, function: Callable[[Part], Any], name: str, if_empty: Any = None) -> list[Any]:
         """A task for each partition."""
-        make = task_maker(partial(_on_part, function, if_empty), name)
+        make = task_maker(partial(_on_part, function, if_empty, self.checks), name)
         return [make(number, *triple) for number, triple in enumerate(self.triples)]
 
     def reduce(
@@ -99,7 +124,9 @@ class Partitions:
     def lazy_array(self, function: Callable[[Any], Any], empty: Any) -> Any:
         """`function(X)` of each partition, as a Dask Array with rows like those of `empty`."""
         da = require("dask.array", "dask")
-        tasks = self.map(partial(_on_table, function), "predict", empty)
+        if self.is_shuffled and not self.is_keyed:
+            raise unordered_error()
+        tasks = self.map(partial(_on_table, function, self.is_shuffled), "predict", empty)
         return da.concatenate(
             [
                 da.from_delayed(task, (size, *empty.shape[1:]), meta=empty)
@@ -110,6 +137,35 @@ class Partitions:
 
 def _is_array(data: Any) -> bool:
     return hasattr(type(data), "chunks")
+
+
+class _Blocks(NamedTuple):
+    delayed: list[Any]  # by partition
+    lineage: Lineage
+
+    @classmethod
+    def of(cls, data: Any) -> Self:
+        blocks = _blocks(data)
+        return cls(blocks, Lineage.of(blocks, is_array=_is_array(data)))
+
+
+def _narrowed(given: dict[str, Any]) -> dict[str, _Blocks] | None:
+    """The same collections, reading only the columns that they need. None if that would part them.
+
+    They are simplified together, so that they still share their reads and their shuffles.
+    """
+    frames = {name: data for name, data in given.items() if not _is_array(data)}
+    if not frames:
+        return None
+    joint = require("dask.dataframe", "dask").map_partitions(
+        Part, *frames.values(), meta=(None, object), align_dataframes=False, enforce_metadata=False
+    )
+    operands = joint.simplify().expr.dependencies()
+    if [x.npartitions for x in operands] != [x.npartitions for x in frames.values()]:
+        return None  # a filter has dropped whole files
+    simple = {name: type(frames[name])(x) for name, x in zip(frames, operands, strict=True)}
+    found = {name: _Blocks.of(data) for name, data in (given | simple).items()}
+    return found if len({each.lineage.shuffles for each in found.values()}) == 1 else None
 
 
 def _blocks(data: Any) -> list[Any]:
@@ -131,34 +187,39 @@ def _with_repaired_aliases(blocks: list[Any]) -> list[Any]:
     return [type(block)(block.key, graph, layer=name) for block in blocks]
 
 
-def _matching_blocks(name: str, data: Any, n_partitions: int) -> list[Any]:
+def _is_partitioned(name: str, data: Any, n_partitions: int) -> bool:
+    """False for None or one number. Anything else must have the partitions of X."""
     if not is_dask(data):
         if data is not None and not np.isscalar(data):
             raise TypeError(
                 f"X is a Dask collection, so {name} must be one too, with the same partitions. "
                 "Take it from the same frame, or use dask.array.from_array with the chunks of X."
             )
-        return [data] * n_partitions
+        return False
     if getattr(data, "ndim", None) != 1 and getattr(data, "shape", ())[1:] != (1,):
         raise ValueError(f"With Dask input, {name} must be one column, not several outputs.")
-    if len(blocks := _blocks(data)) != n_partitions:
+    if (n_own := data.numblocks[0] if _is_array(data) else data.npartitions) != n_partitions:
         raise ValueError(
-            f"X has {n_partitions} partitions, but {name} has {len(blocks)}. Take them from one "
+            f"X has {n_partitions} partitions, but {name} has {n_own}. Take them from one "
             "frame, or repartition them alike."
         )
-    return blocks
+    return True
 
 
-def _on_part(function: Callable[[Part], Any], if_empty: Any, *fields: Any) -> Any:
+def _on_part(
+    function: Callable[[Part], Any], if_empty: Any, checks: Sequence[IndexCheck], *fields: Any
+) -> Any:
     part = Part(*fields)
     if sp.issparse(part.X):
         raise TypeError("X is a Dask Array of sparse blocks. Use dense blocks, or X.compute().")
-    for name, data in (("y", part.y), ("sample_weight", part.sample_weight)):
+    for name, data, check in zip(_OTHERS, (part.y, part.sample_weight), checks, strict=True):
         if np.ndim(data) and len(data) != len(part.X):
             raise ValueError(
                 f"Partition {part.number} has {len(part.X)} rows of X, but {len(data)} of {name}. "
                 "Take them from one frame, or repartition them alike."
             )
+        if not check.passes(part.X, data):
+            raise unpaired_error(name)
     try:
         return function(part) if len(part.X) else if_empty
     except (TypeError, ValueError) as error:
@@ -166,7 +227,9 @@ def _on_part(function: Callable[[Part], Any], if_empty: Any, *fields: Any) -> An
         raise kind(f"In partition {part.number}: {error}") from error
 
 
-def _on_table(function: Callable[[Any], Any], part: Part) -> Any:
+def _on_table(function: Callable[[Any], Any], needs_keys: bool, part: Part) -> Any:
+    if needs_keys and not part.X.index.is_unique:  # a sort leaves ties in any order
+        raise unordered_error()
     return function(part.X)
 
 

@@ -6,7 +6,7 @@ these rows, misses none of them.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,10 +18,10 @@ from otree._input.encoding import encode_training_rows, infinite_error
 from otree._input.frames import is_pandas
 from otree._input.learning import declared_columns, learn_schema
 from otree._input.partitions import Part, Partitions
-from otree._input.reading import read_table
+from otree._input.reading import RawTable, read_table
 from otree._input.repeats import Cases, Verdict, case_keys, row_keys
 from otree._input.targets import read_classes, read_values
-from otree._input.texts import as_quantities
+from otree._input.texts import as_booleans, as_quantities
 from otree._input.weights import Weights, WeightTotals, given_weights
 from otree._model.schema import Encoded, Schema
 from otree._typing import Array, Floats, Ints
@@ -147,7 +147,8 @@ def survey(partitions: Partitions, reading: Reading, piece_rows: int) -> tuple[S
         partial(_sample, reading, size), partial(_merge, reading, size), "Surveying the columns"
     )
     drawn = np.where(_is_drawn(key, size), weight / totals.greatest, _EXAMPLE_WEIGHT)
-    schema, table, _ = learn_schema(read_table(X), reading.categorical_features, drawn)
+    raw = _with_booleans(read_table(X), reading) if is_pandas(X) else read_table(X)
+    schema, table, _ = learn_schema(raw, reading.categorical_features, drawn)
     classes: Array = np.empty(0)
     if reading.check_values is None:
         classes, y = read_classes(y, len(y))
@@ -155,6 +156,13 @@ def survey(partitions: Partitions, reading: Reading, piece_rows: int) -> tuple[S
         reading.check_values(y, np.ones(len(y), bool))
     rows = Rows(table, y, totals.scaled(weight, reading.weight_type))
     return Survey(schema, classes, totals, reading.weight_type), rows
+
+
+def _with_booleans(raw: RawTable, reading: Reading) -> RawTable:
+    """Dask turns a column of objects into text, and pandas keeps booleans with None as objects."""
+    declared = declared_columns(raw, reading.categorical_features)
+    cells = {j: x if j in declared else as_booleans(x) or x for j, x in raw.cells.items()}
+    return replace(raw, cells=cells)
 
 
 def _sample(reading: Reading, size: int, part: Part) -> _SurveySample | None:
@@ -182,7 +190,8 @@ def _merge(reading: Reading, size: int, samples: list[_SurveySample]) -> _Survey
 def _join(tables: tuple[Any, ...]) -> Any:
     """Concatenate samples of X, whose categorical columns may differ in their categories."""
     if not is_pandas(tables[0]):
-        return np.concatenate(tables)
+        has_mask = any(map(np.ma.isMaskedArray, tables))
+        return np.ma.concatenate(tables) if has_mask else np.concatenate(tables)
     pd = require("pandas", "dask")
     if not all(table.columns.equals(tables[0].columns) for table in tables):
         raise ValueError("The partitions of X differ in their columns, or in their order.")

@@ -1,4 +1,4 @@
-"""Numbers and ISO 8601 dates that are stored as text."""
+"""Numbers, booleans and ISO 8601 dates that are stored as text."""
 
 import re
 from datetime import datetime
@@ -46,6 +46,13 @@ def parse(cells: Cells) -> Cells | None:
     except ValueError:  # dates with and without a zone
         return None
     return None if found.has_levels else found
+
+
+def as_booleans(cells: Cells) -> Cells | None:
+    """Text as Python writes booleans, or None if there is any other."""
+    if not cells.is_text or not set(cells.used_levels()) <= {"True", "False"}:
+        return None
+    return from_distinct(cells.values, [level == "True" for level in cells.levels], "")
 
 
 def as_quantities(cells: Cells) -> Cells | None:
