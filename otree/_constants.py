@@ -354,5 +354,6 @@ LEAST_PROGRESS = 0.2
 MORE_ROUNDS = 1.2
 # The share of the booster that was validated, in its average with the one on all rows.
 VALIDATED_SHARE = 1 / 3
-# On Dask, at most so many samples get a booster each. More gain little, and slow prediction.
-MOST_BOOSTED_SAMPLES = 4
+# On Dask, a booster, a forest's tree or a choice of terms rests on at most so many pieces. That
+# bounds the time of a fit and the size of its model, however large the table is.
+MOST_PIECES = 4

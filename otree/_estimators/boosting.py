@@ -16,6 +16,7 @@ from otree._fitting.config import FitConfig, TableSize, default_tree, table_size
 from otree._fitting.guards import guard_targets
 from otree._fitting.overruling import warn_of_overruling
 from otree._fitting.partitioned.boosters import fit_partitioned_booster
+from otree._fitting.partitioned.overruling import warn_of_overruling_in_sample
 from otree._fitting.partitioned.source import open_source
 from otree._fitting.training_set import TrainingSet, read_training_set
 from otree._input.frames import is_dask, refuse_dask
@@ -59,6 +60,7 @@ class BaseBooster(Predictor, BaseEstimator):
             source = open_source(X, y, sample_weight, self, has_classes=has_classes, check=_check)
             found = fit_partitioned_booster(source, self, given)
             self._set_fitted(found, source.survey.schema, source.survey.classes)
+            warn_of_overruling_in_sample(self, source, found.ensemble.predict)
             self._keep_scores(source.over_rows(self), source.survey.totals.n_rows)
             return self
         training, classes, is_used = read_training_set(

@@ -18,6 +18,7 @@ from otree._fitting.driver import fit_tree
 from otree._fitting.guards import guard_targets
 from otree._fitting.overruling import warn_of_overruling
 from otree._fitting.partitioned.forests import fit_partitioned_members
+from otree._fitting.partitioned.overruling import warn_of_overruling_in_sample
 from otree._fitting.partitioned.source import open_source
 from otree._fitting.resampling import Resampling, plan_resampling
 from otree._fitting.training_set import TrainingSet, read_training_set
@@ -103,9 +104,10 @@ class BaseForest(TreeEstimator, BaseEstimator):
         source = open_source(X, y, sample_weight, self, has_classes=has_classes)
         seeds, classes = _seeds(source.seed, n_trees), source.survey.classes
         fit = partial(_fit_on_sample, clone(self), classes)
-        trees = fit_partitioned_members(source, fit, seeds, keep_rows_apart=self.prune is None)
+        trees = fit_partitioned_members(source, self, self._new_tree(None, None), fit, seeds)
         members = self._members(trees, seeds, source.survey.schema, classes, None)
         self._set_fitted(members, source.survey.schema, classes, None, {"_draws": None})
+        warn_of_overruling_in_sample(self, source, self._as_model().predict_without_offset)
         self._keep_scores(source.over_rows(self), source.survey.totals.n_rows)
 
     def _fit_prepared(self, training: TrainingSet, classes: Any) -> Self:

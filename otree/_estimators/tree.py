@@ -17,6 +17,7 @@ from otree._fitting.config import FitConfig, make_config
 from otree._fitting.driver import fit_tree, pruning_path
 from otree._fitting.guards import guard_targets
 from otree._fitting.overruling import warn_of_overruling
+from otree._fitting.partitioned.overruling import warn_of_overruling_in_sample
 from otree._fitting.partitioned.source import open_source
 from otree._fitting.partitioned.tree import fit_partitioned_tree
 from otree._fitting.signing.finishing import finish_card
@@ -78,6 +79,7 @@ class BaseTree(TreeEstimator, BaseEstimator):
         ensemble, over_rows = fit_partitioned_tree(source, self), source.over_rows(self)
         ensemble = finish_card(ensemble, source.config, over_rows, keeps_evidence=True)
         self._set_fitted(ensemble, source.survey.schema, source.survey.classes, None)
+        warn_of_overruling_in_sample(self, source, ensemble.predict)
         if getattr(self, "class_weight", None) is not None:
             self._keep_class_shares(source.totals(Skeleton.leaf()).weight)
         self._keep_scores(over_rows, source.survey.totals.n_rows)

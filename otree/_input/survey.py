@@ -190,8 +190,8 @@ def _merge(reading: Reading, size: int, samples: list[_SurveySample]) -> _Survey
 def _join(tables: tuple[Any, ...]) -> Any:
     """Concatenate samples of X, whose categorical columns may differ in their categories."""
     if not is_pandas(tables[0]):
-        has_mask = any(map(np.ma.isMaskedArray, tables))
-        return np.ma.concatenate(tables) if has_mask else np.concatenate(tables)
+        library: Any = np.ma if any(map(np.ma.isMaskedArray, tables)) else np
+        return library.concatenate(tables)
     pd = require("pandas", "dask")
     if not all(table.columns.equals(tables[0].columns) for table in tables):
         raise ValueError("The partitions of X differ in their columns, or in their order.")

@@ -1,5 +1,8 @@
 """Boosters on Dask tables, against the same rows in memory."""
 
+import os
+import signal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +11,8 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss, r2_score
 
 from otree import ObliqueBoostingClassifier, ObliqueBoostingRegressor, load, save
-from otree._fitting.partitioned import boosters
+from otree._fitting.partitioned import rounds
+from otree._input.partitions import Partitions
 
 dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
@@ -37,13 +41,13 @@ def spread(y):
 
 @pytest.mark.parametrize("criterion", ["squared_error", "absolute_error"])
 def test_bounded_samples_come_close_to_all_the_rows(monkeypatch, tmp_path, criterion):
-    sizes, fit = [], boosters.fit_booster
-    monkeypatch.setattr(boosters, "fit_booster", lambda x, *y: sizes.append(len(x.y)) or fit(x, *y))
+    sizes, fit = [], rounds.make_bins
+    monkeypatch.setattr(rounds, "make_bins", lambda x, *y: sizes.append(len(x.y)) or fit(x, *y))
     model = ObliqueBoostingRegressor(100, criterion=criterion, random_state=0)
     local = clone(model).fit(X, SCORE).score(NEW, NEW_SCORE)
     assert model.fit(*spread(SCORE)).score(NEW, NEW_SCORE) > 0.97 * local
     assert len(sizes) == 4
-    assert max(sizes) < 1.01 * PIECE_ROWS
+    assert max(sizes) < 1.05 * PIECE_ROWS
     save(model, tmp_path / "model.json")
     *_, last = load(tmp_path / "model.json").staged_predict(NEW)
     np.testing.assert_array_equal(model.predict(dd.from_pandas(NEW, 2)).compute(), last)
@@ -61,9 +65,27 @@ def test_class_weights_and_given_rows_reach_the_samples():
         model.fit(X, LABELS, X_val=dd.from_pandas(NEW, 2), y_val=NEW_LABELS)
 
 
-def test_a_cluster_gives_the_same_booster(client):
+def test_a_worker_may_die_with_its_pieces(client, monkeypatch):
     model = ObliqueBoostingRegressor(20, random_state=0)
-    here = model.fit(*spread(SCORE)).predict(NEW)
+    here, compute, killed = model.fit(*spread(SCORE)).predict(NEW), Partitions.compute, []
+
+    def kills_once(partitions, tasks, title):
+        if title.startswith("Boosting rounds 14") and not killed:
+            held = client.has_what()
+            killed.append(client.run(os.getpid)[max(held, key=lambda x: len(held[x]))])
+            os.kill(killed[0], signal.SIGKILL)
+        return compute(partitions, tasks, title)
+
+    monkeypatch.setattr(Partitions, "compute", kills_once)
     with dask.config.set(scheduler=client):
         np.testing.assert_array_equal(model.fit(*spread(SCORE)).predict(NEW), here)
+    assert killed
     assert r2_score(NEW_SCORE, here) > 0.7
+
+
+def test_copies_in_other_pieces_do_not_make_noise_look_like_signal():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.normal(size=(2000, 4))).add_prefix("x")
+    frame = dd.from_pandas(pd.concat([rows] * 3, ignore_index=True), 3)
+    model = ObliqueBoostingRegressor(random_state=0).fit(frame.drop(columns="x3"), frame.x3)
+    assert model.predict(rows.drop(columns="x3")).var() < 0.01

@@ -110,9 +110,8 @@ def test_a_larger_table_gives_as_good_a_tree_with_the_counts_of_all_rows(model, 
 
     with mock.patch.object(pieces, "_piece", measured):
         found = clone(model).set_params(random_state=0).fit(*spread(X, y))
-    assert 0 < max(sizes) <= PIECE_ROWS + 15  # each partition rounds up its share of each class
-    rows = N_ROWS if model.leaf_model == "constant" else PIECE_ROWS  # that choose the splits
-    assert held_out_loss(found) < 1.1 * held_out_loss(clone(model).fit(X[:rows], y[:rows]))
+    assert 0 < max(sizes) <= 1.05 * PIECE_ROWS
+    assert held_out_loss(found) < 1.1 * held_out_loss(clone(model).fit(X, y))
     reaches = found.decision_path(X)
     np.testing.assert_array_equal(found.tree_.n_node_samples, reaches.sum(axis=0).A1)
     if is_classifier(model) and model.class_weight is None:
@@ -180,7 +179,7 @@ def test_a_rare_class_is_sampled_more_often_and_keeps_its_rate():
 
 @pytest.mark.parametrize("kind", [ObliqueForestClassifier, ObliqueForestRegressor])
 def test_each_tree_of_a_forest_has_a_bounded_sample(kind):
-    model = kind(8, random_state=0)
+    model = kind(8, max_samples=1.0, random_state=0)
     y = target_for(model)
     found = clone(model).fit(*spread(X, y))
     assert max(tree.tree_.n_node_samples[0] for tree in found) <= PIECE_ROWS
@@ -188,6 +187,57 @@ def test_each_tree_of_a_forest_has_a_bounded_sample(kind):
     assert held_out_loss(found) < 1.1 * held_out_loss(model.fit(X[:PIECE_ROWS], y[:PIECE_ROWS]))
     small = clone(model).fit(*spread(X[:480], y[:480]))
     np.testing.assert_allclose(answers(small, X), answers(model.fit(X[:480], y[:480]), X))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ObliqueForestClassifier(4, class_weight="balanced", max_depth=9),
+        ObliqueForestRegressor(4, min_samples_leaf=8),
+    ],
+    ids=repr,
+)
+def test_a_forest_grows_on_the_rows_of_four_pieces(model):
+    table, y = X[:7000], target_for(model)[:7000]
+    local = clone(model).set_params(random_state=0).fit(table, y)
+    found = clone(local).fit(*spread(table, y))
+    assert held_out_loss(found) < 1.06 * held_out_loss(local)
+    for tree in found:
+        assert tree.tree_.n_node_samples[0] == pytest.approx(7000 * (1 - 1 / np.e), rel=0.03)
+        assert tree.tree_.n_node_samples.min() >= model.min_samples_leaf
+        assert tree.get_depth() <= (model.max_depth or np.inf)
+    np.testing.assert_array_equal(answers(pickle.loads(pickle.dumps(found)), X), answers(found, X))
+
+
+def test_a_limit_on_leaves_keeps_the_best_splits_of_all_rows():
+    table = np.random.default_rng(0).random((N_ROWS, 7))
+    y = 4.0 * (table[:, 0] > 0.5) + 2 * (table[:, 1] > 0.5) + (table[:, 2] > 0.5)
+    parts = (da.from_array(each, chunks=2500) for each in (table, y))
+    model = ObliqueTreeRegressor(max_leaf_nodes=4, splitter="axis", random_state=0).fit(*parts)
+    assert [split.columns for split in model.get_splits()] == [("x0",), ("x1",), ("x1",)]
+
+
+@pytest.mark.parametrize("leaf_model", ["linear", "additive"])
+def test_leaf_models_keep_a_rare_strong_level_and_no_split_of_chance(leaf_model):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(N_ROWS, 6))).add_prefix("x")
+    is_rare, y = np.arange(N_ROWS) % 500 == 0, table.x0 + random.normal(size=N_ROWS)
+    model = ObliqueTreeRegressor(leaf_model=leaf_model, random_state=0)
+    assert model.fit(*spread(table, y)).get_n_leaves() == 1
+    table["tier"] = np.where(is_rare, "vip", "usual")
+    found = model.fit(*spread(table, y + 50 * is_rare)).predict(table[is_rare])
+    assert found.mean() == pytest.approx(50, abs=3)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [ObliqueTreeRegressor(), ObliqueForestRegressor(2), otree.ObliqueBoostingRegressor(5)],
+    ids=repr,
+)
+def test_an_overruled_constraint_is_reported(model):
+    table = X[["a", "b"]][:3000]
+    with pytest.warns(UserWarning, match="clearly show the opposite"):
+        clone(model).set_params(monotonic_cst={"b": -1}).fit(*spread(table, table.b.fillna(0)))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
-"""A fitted booster, and the mean of several."""
+"""A fitted booster."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,18 +25,3 @@ def interleave(stacks: Sequence[tuple[Stack, Ints]]) -> tuple[Stack, Ints]:
     ]
     joined, round_of = Stack.joined([stack for stack, _ in stacks]), np.concatenate(rounds)
     return joined.take(round_of.argsort(kind="stable")), np.bincount(round_of).cumsum()
-
-
-def mean_of(boosters: Sequence[Boosted]) -> Boosted:
-    """Of their scores. Its validation loss is their mean, over the rounds that all tried."""
-    ensembles = [each.ensemble for each in boosters]
-    stack, stages = interleave([(x.ensemble.stack, x.stages) for x in boosters if x.ensemble.stack])
-    ensemble = replace(
-        ensembles[0],
-        members=tuple(card for each in ensembles for card in each.members),
-        base=np.mean([each.base for each in ensembles], axis=0),  # type: ignore[arg-type]
-        scale=1 / len(boosters),
-        stack=stack,
-    )
-    losses = zip(*(each.validation_loss for each in boosters), strict=False)
-    return Boosted(ensemble, stages, np.array([np.mean(each) for each in losses]))

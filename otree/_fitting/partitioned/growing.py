@@ -3,20 +3,26 @@
 import math
 from dataclasses import dataclass, fields, replace
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from otree._fitting.config import FitConfig
+from otree._fitting.config import FitConfig, TableSize, configure
+from otree._fitting.driver import complete
 from otree._fitting.growing import grow
+from otree._fitting.levels.pooling import Pooling
+from otree._fitting.partitioned.counted import Counted, PartitionedTree, within_leaf_limit
 from otree._fitting.partitioned.pieces import Order, Piece, piece_tasks
 from otree._fitting.partitioned.source import Source, Totals
 from otree._fitting.penalty import stopping_early
+from otree._fitting.thresholds import with_short_thresholds
 from otree._fitting.training_set import TrainingSet
 from otree._input.survey import Survey
+from otree._input.weights import factors_by_class
 from otree._kernels.common import LEAF
+from otree._model.ensemble import Ensemble
 from otree._model.skeleton import Skeleton
-from otree._parallel.threads import ThreadPool
+from otree._parallel.threads import ThreadPool, count_threads
 from otree._typing import Floats, Ints, Mask
 
 _FULLNESS = 0.8  # of the pieces that a sample aims at, which leaves room for its error
@@ -59,20 +65,22 @@ class Grower:
         return replace(self.config, options=options)
 
     def __call__(self, piece: Piece) -> Growth:
+        return self.grow(piece, self.training_set(piece), piece.order.seed, piece.rate == 1)
+
+    def grow(self, piece: Piece, training: TrainingSet, seed: int, is_final: bool) -> Growth:
+        """Unless it `is_final`, it stops at leaves of about a piece."""
         assert self.depth is not None
-        training = self.training_set(piece)
         config = stopping_early(self.config_for(piece, training), self.evidence)
         stops_early = config.prune == "auto"
         options = dict(config.options)
         options["max_depth"] -= int(self.depth[piece.order.leaf])
         options["root_evidence"] *= piece.rate
-        is_final = piece.rate == 1 or options["max_leaf_nodes"] > 0
         if not is_final:
             count_of_a_row = training.weights.count.sum() / piece.stands_for.sum()
             most = _FULLNESS * self.piece_rows * count_of_a_row
             options["min_count_split"] = max(options["min_count_split"], most)
         with ThreadPool(self.n_threads) as pool:
-            grown = grow(training, replace(config, options=options), piece.order.seed, pool)
+            grown = grow(training, replace(config, options=options), seed, pool)
         grown = grown.in_preorder()
         # A sample of its own would show little more of a leaf that has half of this one.
         share = grown.costs.evidence / grown.costs.evidence[0]
@@ -80,6 +88,35 @@ class Grower:
         is_open = ~grown.skeleton.is_split & ~is_seen & (not is_final)
         is_open[0] = False
         return Growth(grown.skeleton, grown.costs.is_inherited, is_open)
+
+
+def make_grower(
+    source: Source,
+    tree: Any,
+    class_weight: Any,
+    totals: Totals,
+    pooling: Pooling | None,
+    *,
+    is_in_forest: bool = False,
+) -> Grower:
+    """By the parameters of a tree estimator. `totals` are those of the root."""
+    found, factors = source.survey, None
+    if class_weight is not None:
+        factors = factors_by_class(class_weight, found.classes, totals.weight)
+    root = Counted(source, factors, Skeleton.leaf(), totals).cells
+    count, evidence = (root.of_rows(x).sum() for x in (root.weights.count, root.weights.evidence))
+    kind = source.config.schema, source.loss.has_classes, len(found.classes), 1
+    size = TableSize(*kind, count, root.weights.weight.sum())
+    config = configure(tree, size, is_in_forest=is_in_forest)
+    config = config if pooling is None else pooling.config(config)
+    return Grower(found, config, factors, evidence, source.piece_rows, count_threads(tree.n_jobs))
+
+
+def finish(source: Source, grower: Grower, growth: Growth, totals: Totals) -> Ensemble:
+    """The driver's steps after growing."""
+    skeleton = with_short_thresholds(growth.skeleton, totals.gap, grower.config)
+    counted = Counted(source, grower.class_factors, skeleton, totals)
+    return complete(PartitionedTree(counted, grower.config, growth.is_inherited))
 
 
 def grow_in_rounds(source: Source, grower: Grower, totals: Totals) -> tuple[Growth, Totals]:
@@ -93,7 +130,7 @@ def grow_in_rounds(source: Source, grower: Grower, totals: Totals) -> tuple[Grow
         tasks = piece_tasks(source, skeleton, totals, orders, replace(grower, depth=skeleton.depth))
         title = f"Growing {len(leaves):,} subtrees" if leaves[0] else "Growing the top of the tree"
         subtrees = list(chain.from_iterable(source.partitions.compute(tasks, title)))
-        growth = _graft(growth, leaves, subtrees)
+        growth, _ = graft(growth, leaves, subtrees)
         if growth.skeleton.node_count > skeleton.node_count:
             totals = source.totals(growth.skeleton)
     return growth, totals
@@ -108,12 +145,18 @@ def _leaves_to_grow(source: Source, grower: Grower, growth: Growth, totals: Tota
     else:
         is_impure = np.bincount(leaf, totals.spread.squares, skeleton.node_count) > 0
     may_split = is_impure & (skeleton.depth < grower.config.options["max_depth"])
+    if (most := grower.config.options["max_leaf_nodes"]) and skeleton.node_count > 1:
+        tree = Counted(source, grower.class_factors, skeleton, totals).tree()
+        may_split[1:] &= within_leaf_limit(tree, most)[skeleton.parent[1:]]
     leaves: list[int] = np.flatnonzero(growth.is_open & may_split).tolist()
     return leaves
 
 
-def _graft(top: Growth, leaves: list[int], subtrees: list[Growth]) -> Growth:
-    """Put each subtree in the place of its leaf."""
+def graft(top: Growth, leaves: list[int], subtrees: list[Growth]) -> tuple[Growth, Ints]:
+    """Put each subtree in the place of its leaf.
+
+    Also returns each node's index among those of the top and then of each subtree.
+    """
     parts = [top._replace(is_open=np.zeros_like(top.is_open)), *subtrees]
     skeletons = [part.skeleton for part in parts]
     arrays = {
@@ -131,6 +174,5 @@ def _graft(top: Growth, leaves: list[int], subtrees: list[Growth]) -> Growth:
     whole = Skeleton(**arrays)
     skeleton, old = whole.subtree(whole.is_split, int(stands_in[0]))
     is_inherited = np.concatenate([part.is_inherited for part in parts])
-    return Growth(
-        skeleton, is_inherited[old], np.concatenate([part.is_open for part in parts])[old]
-    )
+    is_open = np.concatenate([part.is_open for part in parts])
+    return Growth(skeleton, is_inherited[old], is_open[old]), old

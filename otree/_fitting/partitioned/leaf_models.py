@@ -1,15 +1,17 @@
 """Leaf models on a Dask table: a sample chooses splits and terms, and all rows set weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+import otree._constants as constants
 from otree._fitting.driver import fit_tree
 from otree._fitting.partitioned.growing import Grower
-from otree._fitting.partitioned.pieces import Order, Piece, piece_tasks
+from otree._fitting.partitioned.importance import chances_by_residual
+from otree._fitting.partitioned.pieces import Order, fetch_piece
 from otree._fitting.partitioned.source import Source, Totals
 from otree._fitting.scorecard.assembling import Measured, measure_leaves
 from otree._fitting.scorecard.terms import TermFitter
@@ -26,19 +28,26 @@ from otree._typing import Array, Floats, Ints
 
 
 def fit_leaf_models(source: Source, grower: Grower, totals: Totals) -> Ensemble:
-    """The tree's counts are still those of the sample."""
-    orders = [Order(0, source.seed)]
-    tasks = piece_tasks(source, Skeleton.leaf(), totals, orders, _itself)
-    ((piece,),) = source.partitions.compute(tasks, "Drawing a sample")
+    """The tree's counts are still those of the sample.
+
+    A first model shows which rows to sample. The second is credited with the evidence of the rows
+    that its sample stands for, so it takes up the weak terms that only the whole table can confirm.
+    The fit on all the rows then drops those that were chance.
+    """
+    piece = fetch_piece(source, totals, Order(0, source.seed))
     training = grower.training_set(piece)
-    config = grower.config_for(piece, training)
     with ThreadPool(grower.n_threads, verbose=source.partitions.verbose) as pool:
-        measure = None if piece.rate == 1 else partial(_measure_all_rows, source, grower)
-        return fit_tree(training, config, source.seed, pool, measure)
-
-
-def _itself(piece: Piece) -> Piece:
-    return piece
+        first = fit_tree(training, grower.config_for(piece, training), source.seed, pool)
+        if piece.rate == 1:
+            return first
+        del piece, training
+        chances = chances_by_residual(source, first, grower.class_factors)
+        piece = fetch_piece(source, totals, Order(0, source.seed + 1, chances=chances))
+        training = grower.training_set(piece)
+        evidence = training.weights.evidence * min(1 / piece.rate, constants.MOST_PIECES)
+        training = replace(training, weights=replace(training.weights, evidence=evidence))
+        measure = partial(_measure_all_rows, source, grower)
+        return fit_tree(training, grower.config_for(piece, training), source.seed, pool, measure)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from otree._fitting.levels.pooling import (
     Pooling,
     add_up_levels,
     class_targets,
+    needs_pooling,
     numeric_targets,
     spread_over_folds,
 )
@@ -37,7 +38,9 @@ class _PooledSurvey(Survey):
         return rows._replace(table=self.pooling.table(rows.table, fold))
 
 
-def pool_levels(source: Source) -> tuple[Source, Pooling]:
+def pool_if_needed(source: Source) -> tuple[Source, Pooling | None]:
+    if not needs_pooling(source.config):
+        return source, None
     found = source.survey
     add_up = partial(_add_up, found, source.bulk)
     n_rows, sums = source.partitions.reduce(add_up, _merge, "Pooling the rare levels")

@@ -1,7 +1,7 @@
 """Rows or samples of rows, brought together by a Dask shuffle in pieces of bounded size."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,13 +11,14 @@ from otree._extras import require
 from otree._fitting.partitioned.source import Source, Totals, find_cells
 from otree._fitting.training_set import TrainingSet
 from otree._input.partitions import Part, task_maker
-from otree._input.survey import Survey
+from otree._input.repeats import case_keys, row_keys
+from otree._input.survey import Rows, Survey
 from otree._input.training import prepare_piece
 from otree._input.weights import Weights
 from otree._model.columns import ColumnBlock
 from otree._model.schema import Encoded
 from otree._model.skeleton import Skeleton
-from otree._typing import Floats, Ints
+from otree._typing import Array, Floats, Ints, Mask
 
 
 class Order(NamedTuple):
@@ -25,6 +26,10 @@ class Order(NamedTuple):
 
     leaf: int
     seed: int
+    size: int | None = None  # of the sample, if it is not one piece
+    hand: int = 0  # orders with one seed deal one sample out among them
+    n_hands: int = 1
+    chances: Callable[[Rows], Floats] | None = None  # of each row in a sample of the root
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +56,32 @@ class Piece:
         )
         return TrainingSet(self.y, len(found.classes), weights, table)
 
+    def as_table(self, found: Survey, *, keep_rows_apart: bool = False) -> TrainingSet:
+        """With the counts of its own rows, as if there were no others."""
+        training = self.training_set(found, keep_rows_apart=keep_rows_apart)
+        weights, factor = self.weights, self.stands_for * self.rate
+        if not found.has_counts:  # a sample may have fewer copies than the table
+            weights = replace(weights, weight=weights.weight / weights.weight.mean())
+            weights = replace(training, weights=weights).weighed("relative").weights
+        return replace(training, weights=weights.repeated(factor))
+
 
 class _Draw(NamedTuple):
     slot: int  # the output partition of the shuffle
-    seed: int
+    order: Order
     cell: Ints
     rate: Floats  # by cell
+
+
+def fetch_piece(source: Source, totals: Totals, order: Order) -> Piece:
+    """Bring a sample of the whole table to the calling process. `totals` are those of the root."""
+    tasks = piece_tasks(source, Skeleton.leaf(), totals, [order], _itself)
+    ((piece,),) = source.partitions.compute(tasks, "Drawing a sample")
+    return piece  # type: ignore[no-any-return]
+
+
+def _itself(piece: Piece) -> Piece:
+    return piece
 
 
 def piece_tasks(
@@ -70,12 +95,12 @@ def piece_tasks(
     draws, slot, n_in_slot = [], 0, 0.0
     for order in orders:
         first, end = totals.cell.searchsorted(source.width * np.array([order.leaf, order.leaf + 1]))
-        rate = _rates(totals.n_rows[first:end], source.piece_rows)
+        rate = _rates(totals.n_rows[first:end], order.size or source.piece_rows)
         size = float((rate * totals.n_rows[first:end]).sum())
-        if n_in_slot and n_in_slot + size > source.piece_rows:
+        if n_in_slot and (order.hand or n_in_slot + size > source.piece_rows):
             slot, n_in_slot = slot + 1, 0
         n_in_slot += size
-        draws.append(_Draw(slot, order.seed, totals.cell[first:end], rate))
+        draws.append(_Draw(slot, order, totals.cell[first:end], rate))
     empty = _empty_frame(source.survey)
     pack = partial(_pack, source.survey, skeleton, draws)
     frames = require("dask.dataframe", "dask").from_delayed(
@@ -118,32 +143,74 @@ def _pack(found: Survey, skeleton: Skeleton, draws: Sequence[_Draw], part: Part)
     cell = cell[by_cell]
     chosen, stands_for, numbers = [], [], []
     for number, draw in enumerate(draws):
-        starts, ends = cell.searchsorted(draw.cell), cell.searchsorted(draw.cell, "right")
-        random = np.random.default_rng([draw.seed, part.number]) if draw.rate.min() < 1 else None
-        for start, end, rate in zip(starts.tolist(), ends.tolist(), draw.rate, strict=True):
-            if start < end:
-                members, size = by_cell[start:end], int(np.ceil(rate * (end - start)))
-                chosen.append(members if random is None else random.choice(members, size, False))
-                stands_for.append(len(members) / size)
-                numbers.append(number)
+        order, random = draw.order, np.random.default_rng([draw.order.seed, part.number])
+        if order.chances is None:
+            drawn = _draw_by_cell(draw, cell, by_cell, random)
+        else:
+            drawn = _draw_by_chance(order.chances(rows), rows.y, random)
+        for members, factor in drawn:
+            is_own = _is_in_hand(order, found, rows, members, random)
+            chosen.append(members[is_own])
+            stands_for.append(factor[is_own] * order.n_hands)
+            numbers.append(number)
     if not chosen:
         return empty
     taken, sizes = np.concatenate(chosen), list(map(len, chosen))
-    order, table = np.repeat(numbers, sizes), rows.table
-    slot = np.array([draw.slot for draw in draws])[order]
-    columns = [slot, order, part.number * 2**32 + taken, rows.y[taken]]
+    of_row, table = np.repeat(numbers, sizes), rows.table
+    slot = np.array([draw.slot for draw in draws])[of_row]
+    columns = [slot, of_row, part.number * 2**32 + taken, rows.y[taken]]
     columns += [rows.weights.weight[taken], rows.weights.evidence[taken]]
-    columns += [np.repeat(stands_for, sizes), *table.numeric[taken].T]
+    columns += [np.concatenate(stands_for), *table.numeric[taken].T]
     columns += [] if table.codes is None else list(table.codes[taken].T)
     pairs = zip(empty.dtypes.items(), columns, strict=True)
     typed = {name: each.astype(dtype, copy=False) for (name, dtype), each in pairs}
     return type(empty)(typed, copy=False)
 
 
+def _draw_by_cell(
+    draw: _Draw, cell: Ints, by_cell: Ints, random: np.random.Generator
+) -> Iterator[tuple[Ints, Floats]]:
+    """Rows of each cell, and how many each stands for. `by_cell` has sorted `cell`."""
+    starts, ends = cell.searchsorted(draw.cell), cell.searchsorted(draw.cell, "right")
+    is_sample = draw.rate.min() < 1 or draw.order.n_hands > 1
+    for start, end, rate in zip(starts.tolist(), ends.tolist(), draw.rate, strict=True):
+        if start < end:
+            members, size = by_cell[start:end], int(np.ceil(rate * (end - start)))
+            chosen = random.choice(members, size, False) if is_sample else members
+            yield chosen, np.full(size, len(members) / size)
+
+
+def _draw_by_chance(
+    chance: Floats, y: Any, random: np.random.Generator
+) -> Iterator[tuple[Ints, Floats]]:
+    """A systematic sample along the targets, whose size is the sum of the chances within one."""
+    along = np.lexsort((random.random(len(y)), y))
+    steps = np.floor(np.r_[0, chance[along].cumsum()] + random.random())
+    chosen = along[np.diff(steps) > 0]
+    yield chosen, 1 / chance[chosen]
+
+
+def _is_in_hand(
+    order: Order, found: Survey, rows: Rows, members: Ints, random: np.random.Generator
+) -> Mask | slice:
+    """Copies go to one hand, or a row that one holds out would be trained on in another."""
+    if order.n_hands == 1:
+        return slice(None)
+    turn: Array
+    if found.verdict.has_copies:
+        turn = case_keys(row_keys(rows.table), rows.y)[members] >> np.uint64(32)
+    else:
+        turn = np.arange(len(members)) + random.integers(order.n_hands)
+    is_own: Mask = turn % order.n_hands == order.hand
+    return is_own
+
+
 def _unpack(
     found: Survey, orders: Sequence[Order], work: Callable[[Piece], Any], frame: Any
 ) -> list[Any]:
     number = frame["order"].to_numpy()
+    if not len(number):
+        return []
     in_order = np.lexsort((frame["row"].to_numpy(), number))
     groups = np.split(in_order, np.flatnonzero(np.diff(number[in_order])) + 1)
     return [work(_piece(found, orders[number[rows[0]]], frame, rows)) for rows in groups]

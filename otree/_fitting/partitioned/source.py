@@ -95,7 +95,7 @@ class Source:
 
     def totals(self, skeleton: Skeleton) -> Totals:
         count = partial(_count, self.survey, self.loss, skeleton)
-        merge = partial(_merge, self.loss)
+        merge = partial(merge_totals, self.loss)
         totals: Totals = self.partitions.reduce(count, merge, "Counting the rows")
         n_leaves = len(np.unique(totals.cell // self.width))
         if totals.n_rows.sum() != self.survey.totals.n_rows or 2 * n_leaves < skeleton.node_count:
@@ -186,6 +186,10 @@ def find_cells(found: Survey, skeleton: Skeleton, rows: Rows) -> tuple[Ints, Flo
 def _count(found: Survey, loss: Loss, skeleton: Skeleton, part: Part) -> Totals | None:
     if (rows := found.read(part)) is None:
         return None
+    return count_rows(found, loss, skeleton, rows)
+
+
+def count_rows(found: Survey, loss: Loss, skeleton: Skeleton, rows: Rows) -> Totals:
     cell, gap = find_cells(found, skeleton, rows)
     ones, zeros, weights = np.ones(len(cell)), np.zeros(len(cell)), rows.weights
     spread = None if loss.has_classes else Spread(rows.y, zeros, zeros)
@@ -193,10 +197,10 @@ def _count(found: Survey, loss: Loss, skeleton: Skeleton, part: Part) -> Totals 
     weight, evidence = weights.weight, weights.evidence
     squared = squared_weight(weights) * found.verdict.repeats
     sums = ones, weight, evidence, weights.count, events, weight * (weight / evidence), squared
-    return _merge(loss, [Totals(cell, *sums, spread, spread, gap)])
+    return merge_totals(loss, [Totals(cell, *sums, spread, spread, gap)])
 
 
-def _merge(loss: Loss, parts: Sequence[Totals]) -> Totals:
+def merge_totals(loss: Loss, parts: Sequence[Totals]) -> Totals:
     cells, *sums, spreads, heavy_spreads, gaps = zip(*parts, strict=True)
     cell = np.unique(np.concatenate(cells))
     index = cell.searchsorted(np.concatenate(cells))

@@ -48,14 +48,14 @@ def grow_scorecard(
             n_seen += 1
             if node.depth >= options["max_depth"]:
                 continue
-            of_one_term = _penalty(parts, fitter, node.model, 1)
+            of_one_term = split_penalty(parts, fitter, node.model, 1)
             if cut := finder.around_outliers(node.model, node.path, of_one_term):
                 starts = _sides(fitter, node.model, cut.is_left, cut.terms["feature"])
                 sides = [fitter.improve(start, constants.CHILD_ROUNDS) for start in starts]
                 heapq.heappush(waiting, (-math.inf, n_seen, node, cut, sides))
             elif found := _best_split(node, fitter, finder, parts):
                 cut, sides, saved = found
-                penalty = _penalty(parts, fitter, node.model, len(cut.terms))
+                penalty = split_penalty(parts, fitter, node.model, len(cut.terms))
                 penalty += least_share * explained
                 fall = node.model.state.loss - sides[0].state.loss - sides[1].state.loss
                 if (
@@ -78,12 +78,10 @@ def grow_scorecard(
     return _flatten(root)
 
 
-def _penalty(parts: Penalty, fitter: TermFitter, node: NodeModel, n_terms: int) -> float:
+def split_penalty(parts: Penalty, fitter: TermFitter, node: NodeModel, n_terms: int) -> float:
     """In units of the loss. Each class gets a free intercept, and so gains by chance."""
-    evidence, n_classes = (
-        fitter.training.weights.evidence[node.rows].sum(keepdims=True),
-        np.zeros(1),
-    )
+    evidence = fitter.training.weights.evidence[node.rows].sum(keepdims=True)
+    n_classes = np.zeros(1)
     if fitter.n_scores > 1:  # a class counts by the information in half of the rows
         n_classes += effective_classes(node.state.hessian.sum(0) / node.state.dispersion / 2).sum()
     nats = parts.of_splits(np.array([n_terms]), n_classes, evidence, np.zeros(1, bool))
@@ -108,13 +106,13 @@ def _best_split(
     best, most, of_one_term = (
         None,
         constants.TIE * node.model.state.loss,
-        _penalty(parts, fitter, node.model, 1),
+        split_penalty(parts, fitter, node.model, 1),
     )
     for cut in finder.find(node.model, node.path, node.seed):
         starts = _sides(fitter, node.model, cut.is_left, cut.terms["feature"])
         proposals = [fitter.propose(start) for start in starts]
         promise = proposals[0].promise + proposals[1].promise
-        promise -= _penalty(parts, fitter, node.model, len(cut.terms)) - of_one_term
+        promise -= split_penalty(parts, fitter, node.model, len(cut.terms)) - of_one_term
         if promise > most * (1 + constants.TIE):
             best, most = (cut, starts, proposals), promise
     if best is None:

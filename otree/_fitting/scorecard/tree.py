@@ -12,6 +12,7 @@ from otree._fitting.node_statistics import route, with_statistics
 from otree._fitting.refining import refine
 from otree._fitting.scorecard.assembling import Draft, Measure, refit_jointly
 from otree._fitting.scorecard.budget import best_of_its_size, cut_down
+from otree._fitting.scorecard.confirming import with_confirmed_splits
 from otree._fitting.scorecard.equations import as_equations
 from otree._fitting.scorecard.growing import fit_nodes, grow_scorecard
 from otree._fitting.scorecard.hoisting import hoist_bases, hoist_lines
@@ -46,6 +47,8 @@ class ScorecardTree(Grown):
         share = constants.LENIENT_PENALTY if config.holds_rows_out else float(bool(config.prune))
         pool.expect(len(part.rows))
         draft = Draft.of(self._own, *grow_scorecard(self._own, seed, share))
+        if draft.n_splits and measure is not None and config.prune:
+            draft = with_confirmed_splits(draft, measure)
         if draft.n_splits and draft.size > config.max_effects:  # only its splits are settled here
             draft = cut_down(self._fit_jointly(draft, None), Draft.measure, with_splits=True)
         self.skeleton, self._models = draft.skeleton, draft.models
