@@ -58,9 +58,8 @@ def test_class_weights_and_given_rows_reach_the_samples():
     model.fit(*spread(LABELS), X_val=NEW, y_val=NEW_LABELS)
     weight, found = np.where(NEW_LABELS == 2, 5, 1), model.predict_proba(NEW)
     assert weight @ found[:, 2] == pytest.approx(weight @ (NEW_LABELS == 2), rel=0.03)
-    assert (
-        0.7 < log_loss(NEW_LABELS, found, sample_weight=weight) / -model.validation_score_[-1] < 1
-    )
+    loss = log_loss(NEW_LABELS, found, sample_weight=weight)
+    assert loss == pytest.approx(-model.validation_score_[model.n_estimators_], rel=0.02)
     with pytest.raises(TypeError, match="X_val must be in memory"):
         model.fit(X, LABELS, X_val=dd.from_pandas(NEW, 2), y_val=NEW_LABELS)
 

@@ -80,14 +80,14 @@ class Run:
         # The penalty is in rows' worth of evidence, whatever the unit of the weights and targets.
         evidence = rows.of_rows(weights.evidence).sum()
         of_a_row = self._total_weight / evidence
-        self._l2 = config.l2 * (first.dispersion if self._loss.link is Link.LOG else of_a_row)
+        self.l2 = config.l2 * (first.dispersion if self._loss.link is Link.LOG else of_a_row)
         options = {
             "max_depth": config.max_depth,
             "max_leaves": config.max_leaves,
             "max_terms": config.max_terms,
             "n_drawn": shared.n_drawn,
             "min_count_leaf": config.min_count_leaf,
-            "l2": self._l2,
+            "l2": self.l2,
             "subsample": config.subsample,
             # A gain is twice a log likelihood, so 2 is the full weight of the prior.
             "sparsity": config.is_random * 2 * evidence / (evidence + constants.ROWS_TO_JUDGE),
@@ -137,17 +137,10 @@ class Run:
 
     def _values(self, sums: Floats) -> Floats:
         """A share of each leaf's Newton step, or for a loss without one, of its best constant."""
-        rate, gradient, hessian = self._config.learning_rate, sums[:, :-1:2], sums[:, 1::2]
+        gradient, hessian = sums[:, :-1:2], sums[:, 1::2]
         if not self._loss.is_smooth:
             gradient = -hessian * self._best_constants(len(sums))
-        step = np.divide(
-            -gradient, hessian + self._l2, out=np.zeros(hessian.shape), where=hessian > 0
-        )
-        if self._loss.link is Link.IDENTITY:
-            return rate * step
-        # Where the prediction is far too small, Newton's step is about the exponential of the best.
-        size = abs(step)
-        return np.copysign(np.minimum(rate * size, np.log1p(size)), step)  # type: ignore[no-any-return]
+        return newton_steps(gradient, hessian, self.l2, self._config)
 
     def _best_constants(self, n_nodes: int) -> Floats:
         rows = np.flatnonzero(self._weight).astype(np.int32)
@@ -162,6 +155,16 @@ class Run:
             residuals, *slices, self._monitor
         )[0]
         return best
+
+
+def newton_steps(gradient: Floats, hessian: Floats, l2: float, config: BoostingConfig) -> Floats:
+    """From the sums of each leaf, and cut short by the learning rate."""
+    step = np.divide(-gradient, hessian + l2, out=np.zeros(hessian.shape), where=hessian > 0)
+    rate, size = config.learning_rate, abs(step)
+    if config.loss.link is Link.IDENTITY:
+        return rate * step
+    # Where the prediction is far too small, Newton's step is about the exponential of the best.
+    return np.copysign(np.minimum(rate * size, np.log1p(size)), step)  # type: ignore[no-any-return]
 
 
 def _inverse_size(values: Floats) -> float:

@@ -1,8 +1,8 @@
 """Boosting on several pieces at once, which stay on their workers.
 
-Each piece adds a few rounds to the common scores, and the mean of all their trees is then added on
-every piece. So a tree corrects what the other pieces' trees got wrong. The runs are those of a fit
-in memory: one finds the number of rounds, and a second has all the rows.
+Each piece grows a few rounds from the common scores. All the pieces then set the leaves of those
+trees, and add their mean to the scores. So a tree corrects what the other pieces' trees got wrong.
+The runs are those of a fit in memory: one finds the number of rounds, and a second has all rows.
 """
 
 import math
@@ -26,6 +26,12 @@ from otree._fitting.boosting.stopping import (
     likely_rounds,
     nat,
     without_far_targets,
+)
+from otree._fitting.partitioned.leaf_values import (
+    LeafSums,
+    add_up_leaves,
+    takes_newton_steps,
+    with_pooled_values,
 )
 from otree._fitting.training_set import TrainingSet
 from otree._input.partitions import Partitions, task_maker
@@ -73,7 +79,7 @@ class _Shards:
 
     def run(self, start: Start, n_rounds: int, *, validates: bool) -> tuple[Stack, Floats, float]:
         """Also returns the mean held-out loss from the start on, and the size of a nat in it."""
-        config, n_pieces, blocks = self.config, len(self.shards), list[Stack]()
+        config, blocks = self.config, list[Stack]()
         at_once = math.ceil(_STEP_APART / config.learning_rate)
         patience = config.patience if config.early_stopping else math.inf
         progress = _persist(self.tasks(partial(_begin, start)))
@@ -90,15 +96,24 @@ class _Shards:
             if done == n_rounds or (validates and done >= best + patience):
                 return Stack.joined(blocks), np.array(losses), unit
             size = min(at_once, n_rounds - done)
-            grow = partial(_grow, (self.seed, int(validates), done), size, validates)
-            tasks = self.tasks(grow, progress, range(n_pieces))
-            stacks = self.partitions.compute(tasks, f"Boosting rounds {done + 1} to {done + size}")
-            block, _ = interleave([(each, np.arange(size) + 1) for each in stacks])
-            blocks.append(_times(block, 1 / n_pieces))
+            blocks.append(self._next_rounds(progress, done, size, validates))
             progress = _persist(
                 self.tasks(partial(_advance, blocks[-1], size, validates), progress)
             )
             done += size
+
+    def _next_rounds(self, progress: Sequence[Any], done: int, size: int, validates: bool) -> Stack:
+        grow = partial(_grow, (self.seed, int(validates), done), size, validates)
+        tasks = self.tasks(grow, progress, range(len(self.shards)))
+        grown = self.partitions.compute(tasks, f"Boosting rounds {done + 1} to {done + size}")
+        stacks, penalties = zip(*grown, strict=True)
+        block, _ = interleave([(each, np.arange(size) + 1) for each in stacks])
+        block = _times(block, 1 / len(stacks))
+        if not takes_newton_steps(self.config):
+            return block
+        tasks = self.tasks(partial(_leaf_sums, block, size, validates), progress)
+        sums = self.partitions.compute(tasks, "Setting their leaves")
+        return with_pooled_values(block, sums, float(np.mean(penalties)), self.config)
 
 
 @np.errstate(under="ignore")
@@ -225,13 +240,26 @@ def _grow(
     shard: _Shard,
     progress: _Progress,
     number: int,
-) -> Stack:
+) -> tuple[Stack, float]:
+    """Also returns the L2 penalty, in the unit of the Hessians."""
     with start_team(shard.columns, config, ThreadPool()) as shared:
         rows = shard.rest if validates else shard.whole
         run = Run(shared, rows, progress.scores.copy(), (*seed, number))
         for _ in range(n_rounds):
             run.add_tree()
-    return stack_trees(run.trees, config)
+    return stack_trees(run.trees, config), run.l2
+
+
+def _leaf_sums(
+    block: Stack,
+    n_rounds: int,
+    validates: bool,
+    config: BoostingConfig,
+    shard: _Shard,
+    progress: _Progress,
+) -> LeafSums:
+    rows = shard.rest if validates else shard.whole
+    return add_up_leaves(block, n_rounds, rows, progress.scores, config.loss)
 
 
 def _shift(model: Ensemble, config: BoostingConfig, shard: _Shard) -> Floats:
