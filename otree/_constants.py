@@ -110,6 +110,9 @@ QUICK_BUCKETS = 3.0
 ROWS_TO_REFINE = 4.0
 # A quick scan also opens a bucket with this share of the weight, as a skewed projection makes.
 HEAVY_BUCKET = 0.2513
+# If it would sort more rows than this, it first picks among so many finer buckets.
+ROWS_TO_NARROW = 200.5
+FINER_BUCKETS = 32
 
 # The competition between a hyperplane and single columns.
 

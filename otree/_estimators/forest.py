@@ -1,6 +1,7 @@
 """What the two forests share: growing in parallel, out-of-bag scores, and their trees' answers."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, Self
 
@@ -31,20 +32,29 @@ from otree._model.ensemble import Ensemble
 from otree._model.schema import Schema
 from otree._parallel.tasks import map_shared
 from otree._parallel.threads import ThreadPool
+from otree._parallel.turns import Turns
 from otree._parameters import check_choice, check_verbose, check_whole, draw_seed
 from otree._typing import Array, Floats, Ints
 
 
-def _fit_member(shared: tuple[TrainingSet, Resampling, BaseTree], seed: int) -> Ensemble:
-    training, resampling, template = shared
-    drawn = resampling.resample(training, seed)
-    config = make_config(template, drawn, drawn_from=training)
-    return fit_tree(drawn, config, seed, ThreadPool())
+_ROWS_FOR_TURNS = 12_000  # with more, NumPy's calls are long enough to gain from threads
+_Shared = tuple[TrainingSet, Resampling, BaseTree, Turns | None]
+
+
+def _fit_member(shared: _Shared, seed: int) -> Ensemble:
+    training, resampling, template, turns = shared
+    with nullcontext() if turns is None else turns.take():
+        drawn = resampling.resample(training, seed)
+        config = make_config(template, drawn, drawn_from=training)
+        member = fit_tree(drawn, config, seed, ThreadPool())
+        # Its table of probabilities is cached now, or each predicting thread would work it out.
+        member.members[0].constants(np.zeros(1, np.int32))
+    return member
 
 
 def _fit_on_sample(forest: "BaseForest", classes: Any, sample: TrainingSet, seed: int) -> Ensemble:
     training, resampling = plan_resampling(forest, sample, classes)
-    return _fit_member((training, resampling, forest._template(None)), seed)
+    return _fit_member((training, resampling, forest._template(None), None), seed)
 
 
 def _seeds(seed: int, n_trees: int) -> list[int]:
@@ -104,7 +114,7 @@ class BaseForest(TreeEstimator, BaseEstimator):
         source = open_source(X, y, sample_weight, self, has_classes=has_classes)
         seeds, classes = _seeds(source.seed, n_trees), source.survey.classes
         fit = partial(_fit_on_sample, clone(self), classes)
-        trees = fit_partitioned_members(source, self, self._new_tree(None, None), fit, seeds)
+        trees = fit_partitioned_members(source, self, self._template(None), fit, seeds)
         members = self._members(trees, seeds, source.survey.schema, classes, None)
         self._set_fitted(members, source.survey.schema, classes, None, {"_draws": None})
         warn_of_overruling_in_sample(self, source, self._as_model().predict_without_offset)
@@ -145,7 +155,7 @@ class BaseForest(TreeEstimator, BaseEstimator):
                 "max_samples of the earlier fits, to tell which rows the kept trees drew."
             )
         template = self._template(training.outputs)
-        make_config(template, training)  # report a bad parameter before any task starts
+        config = make_config(template, training)  # reports a bad parameter before any task starts
         schema, guarded = training.table.schema, guard_targets(training, template, is_used)
 
         draws = _describe_draws(resampling, is_used)
@@ -154,7 +164,8 @@ class BaseForest(TreeEstimator, BaseEstimator):
             draws = {}
 
         new_seeds = _seeds(draw_seed(self.random_state), n_trees)[len(members) :]
-        shared = guarded, resampling, template
+        is_quick = len(training.y) < _ROWS_FOR_TURNS and config.has_constant_leaves
+        shared = guarded, resampling, template, Turns() if is_quick and not config.refine else None
         trees = map_shared(_fit_member, shared, new_seeds, n_jobs=self.n_jobs, progress=progress)
         members += self._members(list(trees), new_seeds, schema, classes, training.outputs)
         if getattr(self, "class_weight", None) is not None and training.outputs is None:

@@ -9,15 +9,16 @@ from otree._fitting.config import FitConfig
 from otree._fitting.grown import NodeCosts
 from otree._fitting.node_statistics import Routes
 from otree._fitting.training_set import TrainingSet
-from otree._kernels.common import LEAF
+from otree._kernels.common import LEAF, Monitor
 from otree._kernels.growing import TERM, Builder, leaves_of_runs
 from otree._model.skeleton import Skeleton, ranges
 from otree._parallel.threads import ThreadPool
+from otree._parallel.turns import out_of_turn
 from otree._typing import Array, Floats, Ints
 
 _ROWS_FOR_THREADS = 2000  # a smaller tree is grown before threads could start
 _SUBTREES_FOR_A_THREAD = 8
-_ROWS_FOR_A_TASK = 8000  # a smaller node is split sooner than it is handed to a thread
+_ROWS_FOR_A_TASK = 5000  # a smaller node is split sooner than it is handed to a thread
 
 
 class Built(NamedTuple):
@@ -76,28 +77,29 @@ def grow(training: TrainingSet, config: FitConfig, seed: int, pool: ThreadPool) 
     """
     rows, targets = training.by_class(training.rows), training.targets()
 
-    def new_builder(capacity: int, spread_blocks: bool) -> Builder:
-        monitor = pool.monitor(spread_blocks=spread_blocks)
+    def new_builder(capacity: int, monitor: Monitor) -> Builder:
         return Builder(config.context(training, capacity, monitor), targets, config.make_direction)
 
     is_shared = pool.n_threads > 1 and len(rows) >= _ROWS_FOR_THREADS
     share = len(rows) // pool.n_threads if is_shared else 0
     root = {"depth": 0, "parent_order": -1, "seed": seed}
-    nodes, terms, cached = new_builder(len(rows), True).grow(
-        rows, root, np.empty(0, TERM), None, share * 3 // 2
-    )
+    first = new_builder(len(rows), monitor := pool.monitor(spread_blocks=True))
+    with out_of_turn():
+        nodes, terms, cached = first.grow(rows, root, np.empty(0, TERM), None, share * 3 // 2)
 
     stubs = _stubs(nodes, terms, cached) if is_shared else []
     capacity = max((_size(stub) for stub, *_ in stubs), default=0)
     most_in_a_subtree = max(share // _SUBTREES_FOR_A_THREAD, _ROWS_FOR_A_TASK)
     idle: queue.SimpleQueue[Builder] = queue.SimpleQueue()
+    monitor.leave_pool()  # so that a thread of the pool can go on with the warm buffers
+    idle.put(first)
     subtrees: list[_Subtree] = []
 
     def grow_subtree(task: _Task) -> list[_Task]:
         try:
             builder = idle.get_nowait()
         except queue.Empty:
-            builder = new_builder(capacity, False)
+            builder = new_builder(capacity, pool.monitor())
         stub, inherited, moments = task
         start, size = int(stub["start"][0]), _size(stub)
         defer_below = size if size > most_in_a_subtree else 0

@@ -96,7 +96,8 @@ def pool_levels(training: TrainingSet) -> tuple[TrainingSet, Pooling, Ints]:
     """The training set that a fit sees, the way back from it, and the codes that its rows had."""
     weights, outputs = training.weights, training.outputs
     y = training.y if outputs is None else outputs.fingerprints()
-    rows, fold, weights = spread_over_folds(weights, case_keys(training.table.row_keys, y))
+    key = case_keys(training.table.row_keys, y) if weights.key is None else weights.key
+    rows, fold, weights = spread_over_folds(weights, key)
     if rows is not None:
         training = _take(training, rows, weights)
     table, schema = training.table, training.table.schema

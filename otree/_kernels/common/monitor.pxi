@@ -17,6 +17,10 @@ cdef class Monitor:
         self.pool_map = pool_map
         self.has_pool = pool_map is not None
 
+    def leave_pool(self):
+        """Run all blocks on the calling thread from now on."""
+        self.pool_map, self.has_pool = None, False
+
     cpdef int check(self) except -1:
         """Take signals and report progress now."""
         progress, self.progress, self.work = self.progress, 0, 0

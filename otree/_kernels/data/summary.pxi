@@ -7,6 +7,9 @@ cdef intp_t VALUES_PER_OUTLIER = constants.VALUES_PER_OUTLIER
 cdef float64_t EXTREME = 2.0 ** (constants.EXTREME_EXPONENT - 2)
 cdef intp_t VALUES_IN_A_BUCKET = 8
 
+cdef enum:
+    FEW_NUMBERS = 1024
+
 
 cdef struct ValueBucket:
     float64_t low, high
@@ -100,7 +103,8 @@ def summarise_unsorted(float64_t[::1] values, float64_t[::1] out):
     cdef unsigned char[::1] memory = np.empty(size * sizeof(ValueBucket), np.uint8)
     cdef ValueBucket* buckets = <ValueBucket*>&memory[0]
     with nogil:
-        size = fill_buckets(&values[0], n, low, (size - 2) / (high - low), buckets, size)
+        b = count_whole_numbers(&values[0], n, low, high, buckets) if high - low < size - 1 else 0
+        size = b or fill_buckets(&values[0], n, low, (size - 2) / (high - low), buckets, size)
         for b in range(size):
             is_mixed |= buckets[b].low < buckets[b].high
         is_done = not is_mixed or has_no_outlier(buckets, size)
@@ -116,6 +120,28 @@ def summarise_unsorted(float64_t[::1] values, float64_t[::1] out):
             values[b] = buckets[b].low
         find_bulk(&values[0], size, &out[3])
     return True
+
+
+cdef intp_t count_whole_numbers(
+    const float64_t* x, intp_t n, float64_t low, float64_t high, ValueBucket* buckets
+) noexcept nogil:
+    """`fill_buckets` for a few whole numbers, which need only be counted. Otherwise return 0."""
+    cdef int32_t counts[FEW_NUMBERS][4]  # neighbours do not wait for each other's counts
+    cdef intp_t i, step, n_kept = 0
+    if not (high - low < FEW_NUMBERS and max(high, -low) < 1e9):
+        return 0
+    cdef intp_t first = <intp_t>low, size = <intp_t>high - first + 1
+    memset(counts, 0, size * sizeof(counts[0]))
+    for i in range(n):
+        step = <intp_t>x[i]
+        if step != x[i]:
+            return 0
+        counts[step - first][i & 3] += 1
+    for i in range(size):
+        step = counts[i][0] + counts[i][1] + counts[i][2] + counts[i][3]
+        buckets[n_kept] = ValueBucket(first + i, first + i, step)
+        n_kept += step > 0
+    return n_kept
 
 
 cdef intp_t fill_buckets(

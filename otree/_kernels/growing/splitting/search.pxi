@@ -6,6 +6,7 @@ cdef float64_t NATS_FOR_A_CLASS = constants.NATS_FOR_A_CLASS
 # As a share of the node's cost. It is well above the scanner's tolerance, so that one column wins
 # a tie with a hyperplane.
 cdef float64_t NO_GAIN = 10 * TIE
+cdef intp_t FEW_ROWS = 32  # more are seldom parted by one column
 
 
 @cython.final
@@ -99,6 +100,9 @@ cdef class SplitSearch:
     cdef int _search(self, Node node, bint may_look_further, bint is_root) except -1 nogil:
         """Find the best split of the node's masses, and return whether there is one."""
         self._screen_columns(node, is_root)
+        if self._has_perfect_rival(node):
+            return self._settle(node)
+        self._find_moments(node)
         self._try_hyperplanes(node)
         self._try_rivals(node)
         if (
@@ -211,13 +215,32 @@ cdef class SplitSearch:
         return gain > -INFINITY
 
     cdef int _screen_columns(self, Node node, bint is_root) except -1 nogil:
-        """Choose the candidates and the rivals, and find the moments if anything will read them."""
+        """Choose the candidates and the rivals."""
         self.screening.choose_candidates(node)
         if is_root and self.is_oblique:
             self.screening.add_close_pairs(node)
         self._choose_rivals()
         if self.outliers is not None:
             self._choose_suspects(node)
+        return 0
+
+    cdef int _has_perfect_rival(self, Node node) except -1 nogil:
+        """Whether the first rival parts a few rows of two classes. Nothing could then beat it."""
+        if not (
+            self.is_oblique and self.options.selection != KEEP_ALL and node.mass_is_weight
+            and node.n_classes == 2 and node.n <= FEW_ROWS and self.shortlist.n_ranked
+            and self.statistics.score[self.shortlist.ranked[0]] > 0.5
+        ):
+            return 0
+        self.best.clear()
+        self.best.merit, self.winner, self.has_residuals = (1 - NO_GAIN) * node.cost, 0, False
+        self.reader.gather(node)
+        return self.univariate.try_feature(
+            node, self.reader.feature[0], self.reader.values[0], False, self.best
+        )
+
+    cdef int _find_moments(self, Node node) except -1 nogil:
+        """If anything will read them."""
         self.has_residuals = self.residuals is not None and self.shortlist.n_ranked > 0
         if self.has_residuals or (self.is_oblique and self.shortlist.n_ranked > 1):
             self.screening.find_moments(node)
@@ -287,7 +310,7 @@ cdef class SplitSearch:
         else:
             if may_look_further and self._could_be_chance(node):
                 # Means say little here. The classes may still differ in the middle of a range.
-                self.univariate.try_numbers(node, True, False, self.best)
+                self.univariate.try_other_numbers(node, self.reader, self.best)
             self.univariate.try_promising_subset(node, self.best)
         if self.best.merit == -INFINITY:  # as a last resort, also the columns that were not drawn
             self.screening.widen(node)

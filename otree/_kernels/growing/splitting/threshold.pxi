@@ -5,6 +5,8 @@ cdef intp_t MAX_BUCKETS = constants.MAX_BUCKETS
 cdef float64_t HEAVY_BUCKET = constants.HEAVY_BUCKET
 cdef float64_t QUICK_BUCKETS = constants.QUICK_BUCKETS
 cdef float64_t ROWS_TO_REFINE = constants.ROWS_TO_REFINE
+cdef intp_t FINER_BUCKETS = constants.FINER_BUCKETS
+cdef float64_t ROWS_TO_NARROW = constants.ROWS_TO_NARROW
 cdef float64_t GOLDEN_FRACTION = constants.GOLDEN_FRACTION
 
 # Neighbouring items go to separate copies of a large histogram, so that equal values do not wait
@@ -43,7 +45,7 @@ cdef class Scanner:
     cdef Monitor monitor
     cdef Sorter sorter
     cdef Bucket* buckets
-    cdef float64_t[::1] cells, left, right, scores
+    cdef float64_t[::1] cells, finer, left, right, scores
     cdef float64_t[:, ::1] ranges, pairs  # by bucket, as `add_to_buckets` leaves them
     cdef float64_t threshold  # of the last cut that was found
     # The state of one scan.
@@ -57,6 +59,7 @@ cdef class Scanner:
         self.sorter = Sorter(n_items, context.monitor)
         self.scores = self.sorter.spare_keys  # which are free between sorts
         self.cells = np.empty(N_COPIES * MAX_BUCKETS * n_classes)
+        self.finer = np.empty((FINER_BUCKETS + 1) * (n_classes + 2))
         self.left, self.right = np.empty((2, n_classes))
         self.ranges, self.pairs = aligned(2, 2 * N_COPIES * MAX_BUCKETS).reshape(2, -1, 2)
         self.buckets = <Bucket*>malloc(MAX_BUCKETS * sizeof(Bucket))
@@ -310,7 +313,7 @@ cdef class Scanner:
             if is_open and first < 0:
                 first = b
             elif not is_open and first >= 0:
-                self._open(sample, values, first, b - 1)
+                self._open(sample, values, first, b - 1, exact)
                 first = -1
         return 0
 
@@ -322,27 +325,84 @@ cdef class Scanner:
         return here + rise + ROWS_TO_REFINE * sample.cost / sample.total_count
 
     cdef int _open(
-        self, Sample sample, const float64_t[::1] values, intp_t first, intp_t last
+        self, Sample sample, const float64_t[::1] values, intp_t first, intp_t last, bint exact
     ) except -1 nogil:
-        """Try every cut inside a run of buckets."""
+        """Try the cuts inside a run of buckets."""
         cdef float64_t low = self.buckets[first].low, high = self.buckets[last].high
         cdef float64_t* keys = &self.sorter.keys[0]
         cdef int32_t* index = &self.sorter.index[0]
         cdef intp_t i, k, n, n_lowest = 0
         n = list_between(&values[0], sample.n, low, high, index)
-        for i in range(n):  # a heap of zeros needs no sorting
+        for k in range(sample.n_classes):
+            self.left[k] = self.cells[(first - 1) * sample.n_classes + k] if first else 0
+        self.left_weight = self.buckets[first - 1].weight if first else 0
+        self.left_count = self.buckets[first - 1].count if first else 0
+        for i in range(n):
             keys[i] = values[index[i]]
+        if not exact and (
+            (self.buckets[last].weight - self.left_weight) * sample.total_count
+            > ROWS_TO_NARROW * sample.total_weight
+        ):
+            n = self._narrow(sample, n, low, high)
+        for i in range(n):  # a heap of zeros needs no sorting
             if keys[i] == low:
                 keys[i], keys[n_lowest] = keys[n_lowest], keys[i]
                 index[i], index[n_lowest] = index[n_lowest], index[i]
                 n_lowest += 1
         self.sorter.sort(n_lowest, n)
-        for k in range(sample.n_classes):
-            self.left[k] = self.cells[(first - 1) * sample.n_classes + k] if first else 0
-        self.left_weight = self.buckets[first - 1].weight if first else 0
-        self.left_count = self.buckets[first - 1].count if first else 0
         self._walk(sample, n, 0)
         return 0
+
+    cdef intp_t _narrow(
+        self, Sample sample, intp_t n, float64_t low, float64_t high
+    ) noexcept nogil:
+        """Cut the sorter's n items into finer buckets, and keep the two beside their best edge.
+
+        Those below them move to the left side. Returns how many are kept.
+        """
+        cdef intp_t i, b, k, n_kept = 0, before = -1, best = -1, after = -1
+        cdef intp_t width = sample.n_classes + 2  # a bucket's masses, weight and count
+        cdef float64_t* keys = &self.sorter.keys[0]
+        cdef int32_t* index = &self.sorter.index[0]
+        cdef float64_t* sums = &self.finer[0]
+        cdef float64_t* own
+        cdef float64_t scale = (FINER_BUCKETS - GOLDEN_FRACTION) / (high - low)
+        cdef float64_t score, most = -INFINITY
+        cdef bint is_empty
+        if not scale < INFINITY:
+            return n
+        memset(sums, 0, (FINER_BUCKETS + 1) * width * sizeof(float64_t))
+        memcpy(sums, &self.left[0], sample.n_classes * sizeof(float64_t))
+        sums[width - 2], sums[width - 1] = self.left_weight, self.left_count
+        for i in range(n):
+            own = sums + (<intp_t>((keys[i] - low) * scale) + 1) * width
+            own[sample.label[index[i]]] += sample.mass[index[i]]
+            own[width - 2] += sample.weight[index[i]]
+            own[width - 1] += sample.count[index[i]]
+        for b in range(FINER_BUCKETS):  # afterwards, row b has all that lies below bucket b
+            own = sums + (b + 1) * width
+            is_empty = own[width - 2] == 0
+            for k in range(width):
+                own[k] += own[k - width]
+            if is_empty:
+                continue
+            after = b if best == before else after
+            before = b
+            if b < FINER_BUCKETS - 1 and self.allows(sample, own[width - 2], own[width - 1]):
+                score = self.criterion.purity(own, sample.n_classes, own[width - 2])
+                score += self._right_purity(sample, own, own[width - 2])
+                if score > most + self.tolerance:
+                    most, best = score, b
+        if best < 0:
+            return n
+        own = sums + best * width
+        memcpy(&self.left[0], own, sample.n_classes * sizeof(float64_t))
+        self.left_weight, self.left_count = own[width - 2], own[width - 1]
+        for i in range(n):
+            b = <intp_t>((keys[i] - low) * scale)
+            keys[n_kept], index[n_kept] = keys[i], index[i]
+            n_kept += (b >= best) & (b <= after)
+        return n_kept
 
     cdef int _walk_all(self, Sample sample, const float64_t[::1] values, int sign) except -1 nogil:
         cdef intp_t i

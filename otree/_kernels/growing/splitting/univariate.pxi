@@ -17,6 +17,7 @@ cdef class UnivariateSearch:
     cdef const int8_t[::1] sign
     cdef intp_t max_rows
     cdef float64_t[::1] values
+    cdef uint8_t[::1] is_done  # by feature; False between searches
     # A sparse node, transposed to be read by feature. Allocated on first use.
     cdef Sorter sorter
     cdef Sample stored
@@ -34,6 +35,7 @@ cdef class UnivariateSearch:
         self.statistics, self.shortlist, self.scanner = statistics, shortlist, scanner
         cdef intp_t n_at_once = 1 if self.table.is_sparse else min(self.table.n_numeric, RUN)
         self.values = np.empty(n_at_once * context.max_rows + context.max_classes)
+        self.is_done = np.zeros(self.table.n_features, np.uint8)
         if self.table.n_categorical:
             self.subsets = SubsetSearch(context, scanner)
 
@@ -77,6 +79,16 @@ cdef class UnivariateSearch:
                 self.monitor.tick(10 * node.n)
         return 0
 
+    cdef int try_other_numbers(self, Node node, RowReader rivals, SplitRecord best) except -1 nogil:
+        """A quick scan of the drawn numeric features, but for the rivals, which have had one."""
+        cdef intp_t r
+        for r in range(rivals.n_features):
+            self.is_done[rivals.feature[r]] = True
+        self.try_numbers(node, True, False, best)
+        for r in range(rivals.n_features):
+            self.is_done[rivals.feature[r]] = False
+        return 0
+
     cdef int try_numbers(
         self, Node node, bint drawn_only, bint exact, SplitRecord best
     ) except -1 nogil:
@@ -93,6 +105,7 @@ cdef class UnivariateSearch:
             while (
                 size < min(RUN, self.table.n_numeric - first)
                 and self.shortlist.is_allowed(first + size, drawn_only)
+                and not self.is_done[first + size]
             ):
                 size += 1
             if size:
