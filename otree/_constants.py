@@ -104,7 +104,7 @@ WEIGHT_EXPONENTS = -2, 2
 # The size of a histogram. With too few buckets, sorting everything is as quick.
 MIN_BUCKETS = 12
 MAX_BUCKETS = 128
-# A quick scan has at most so many times the root of the rows, which balances buckets and sorting.
+# In a forest, a quick scan has at most so many times the root of the rows.
 QUICK_BUCKETS = 3.0
 # Moving a cut within its buckets is expected to save at most so many rows' cost by chance.
 ROWS_TO_REFINE = 4.0
@@ -118,7 +118,8 @@ FINER_BUCKETS = 32
 
 # So many features with the best means compete, and so many whose outliers go most with the target.
 N_RIVALS = 3
-# A level gains at most about so many times the nats that its R^2 stands for.
+# A level gains at most about so many times the nats that its R^2 stands for, and a number seldom
+# more than the square of it.
 GAIN_OVER_R2 = 2.0
 # In nats, for a hyperplane on all features: it was not picked, as the best single feature was.
 HEAD_START = 1.0
@@ -139,6 +140,8 @@ NATS_FOR_A_PICK = 1.4
 ROWS_FOR_A_FULL_SCAN = 99.5
 # In a forest, so many rows of a large node are searched first. More follow until a split is clear.
 SAMPLED_ROWS = 256
+# It must gain what chance could, and in noise up to so many times that again.
+CLEAR_GAIN = 2.0
 
 # Stopping early, under automatic pruning.
 

@@ -14,7 +14,7 @@ import otree._constants as constants
 from otree._estimators.lazy import lazy_on_dask
 from otree._estimators.targets import TreeEstimator, as_probabilities, most_probable
 from otree._estimators.tree import BaseTree
-from otree._fitting.config import make_config
+from otree._fitting.config import FitConfig, make_config
 from otree._fitting.driver import fit_tree
 from otree._fitting.guards import guard_targets
 from otree._fitting.overruling import warn_of_overruling
@@ -36,16 +36,17 @@ from otree._parallel.turns import Turns
 from otree._parameters import check_choice, check_verbose, check_whole, draw_seed
 from otree._typing import Array, Floats, Ints
 
-
 _ROWS_FOR_TURNS = 12_000  # with more, NumPy's calls are long enough to gain from threads
-_Shared = tuple[TrainingSet, Resampling, BaseTree, Turns | None]
+_Shared = tuple[TrainingSet, Resampling, BaseTree | FitConfig, Turns | None]
 
 
 def _fit_member(shared: _Shared, seed: int) -> Ensemble:
-    training, resampling, template, turns = shared
+    """A tree stands in for its config where that depends on the weight that is drawn."""
+    training, resampling, config, turns = shared
     with nullcontext() if turns is None else turns.take():
         drawn = resampling.resample(training, seed)
-        config = make_config(template, drawn, drawn_from=training)
+        if not isinstance(config, FitConfig):
+            config = make_config(config, drawn, drawn_from=training)
         member = fit_tree(drawn, config, seed, ThreadPool())
         # Its table of probabilities is cached now, or each predicting thread would work it out.
         member.members[0].constants(np.zeros(1, np.int32))
@@ -155,7 +156,7 @@ class BaseForest(TreeEstimator, BaseEstimator):
                 "max_samples of the earlier fits, to tell which rows the kept trees drew."
             )
         template = self._template(training.outputs)
-        config = make_config(template, training)  # reports a bad parameter before any task starts
+        config = make_config(template, training, drawn_from=training)
         schema, guarded = training.table.schema, guard_targets(training, template, is_used)
 
         draws = _describe_draws(resampling, is_used)
@@ -165,7 +166,9 @@ class BaseForest(TreeEstimator, BaseEstimator):
 
         new_seeds = _seeds(draw_seed(self.random_state), n_trees)[len(members) :]
         is_quick = len(training.y) < _ROWS_FOR_TURNS and config.has_constant_leaves
-        shared = guarded, resampling, template, Turns() if is_quick and not config.refine else None
+        by_weight = config.options["min_weight_leaf"] or config.options["min_gain"]
+        turns = Turns() if is_quick and not config.refine else None
+        shared: _Shared = guarded, resampling, template if by_weight else config, turns
         trees = map_shared(_fit_member, shared, new_seeds, n_jobs=self.n_jobs, progress=progress)
         members += self._members(list(trees), new_seeds, schema, classes, training.outputs)
         if getattr(self, "class_weight", None) is not None and training.outputs is None:

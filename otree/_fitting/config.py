@@ -12,7 +12,7 @@ import numpy as np
 import otree._constants as constants
 from otree._fitting.constraints import read_constraints
 from otree._fitting.interaction_sets import InteractionSets, read_interaction_sets
-from otree._fitting.shaping import Shaping, read_shaping
+from otree._fitting.shaping import Shaping, read_shaping, warn_of_points
 from otree._fitting.special_values import SpecialValuesAsked, read_special_values
 from otree._fitting.splitters import SPLITTERS, check_splitter
 from otree._fitting.training_set import TrainingSet
@@ -29,6 +29,7 @@ from otree._kernels.growing import Direction
 from otree._kernels.moments import Context
 from otree._loss.base import Loss
 from otree._loss.losses import SquaredLoss, find_loss
+from otree._model.links import Link
 from otree._model.schema import Schema
 from otree._model.tree import Constraints
 from otree._parameters import (
@@ -336,6 +337,10 @@ def configure(tree: Any, size: TableSize, *, is_in_forest: bool = False) -> FitC
     is_free = not any(limits) and max(min_leaf, min_split / 2) < constants.SAMPLED_ROWS / 20
     if is_in_forest and is_free and leaf_model == "constant" and tree.prune in ("auto", None):
         options["sampled_rows"] = constants.SAMPLED_ROWS
+    edits = getattr(tree, "bins", None), getattr(tree, "overrides", None)
+    shaping = read_shaping(*edits, schema, n_classes)
+    if loss.link is not Link.IDENTITY:
+        warn_of_points(shaping, schema)
     return FitConfig(
         schema,
         n_outputs,
@@ -352,9 +357,7 @@ def configure(tree: Any, size: TableSize, *, is_in_forest: bool = False) -> FitC
         sign,
         read_interaction_sets(tree.interaction_cst, schema),
         read_special_values(tree.special_values, schema),
-        read_shaping(
-            getattr(tree, "bins", None), getattr(tree, "overrides", None), schema, n_classes
-        ),
+        shaping,
         *_check_max_effects(tree, loss.n_scores, is_in_forest=is_in_forest),
         is_in_forest,
     )

@@ -69,6 +69,11 @@ class _Subtree(NamedTuple):
     terms: Array
 
 
+def root_stub(seed: int) -> dict[str, int]:
+    """What `Builder.grow` needs to know of a node that has no parent."""
+    return {"depth": 0, "parent_order": -1, "seed": seed, "clear_rows": 0}
+
+
 def grow(training: TrainingSet, config: FitConfig, seed: int, pool: ThreadPool) -> Built:
     """Grow the whole tree.
 
@@ -82,7 +87,7 @@ def grow(training: TrainingSet, config: FitConfig, seed: int, pool: ThreadPool) 
 
     is_shared = pool.n_threads > 1 and len(rows) >= _ROWS_FOR_THREADS
     share = len(rows) // pool.n_threads if is_shared else 0
-    root = {"depth": 0, "parent_order": -1, "seed": seed}
+    root = root_stub(seed)
     first = new_builder(len(rows), monitor := pool.monitor(spread_blocks=True))
     with out_of_turn():
         nodes, terms, cached = first.grow(rows, root, np.empty(0, TERM), None, share * 3 // 2)

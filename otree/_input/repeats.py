@@ -19,7 +19,7 @@ import otree._constants as constants
 from otree._input.coarseness import fills_a_grid, neighbours_agree
 from otree._input.weights import Weights
 from otree._kernels.common import Monitor
-from otree._kernels.data import hash_pairs, hash_rows
+from otree._kernels.data import hash_pairs, hash_rows, number_keys
 from otree._model.schema import Encoded
 from otree._typing import Array, Floats, Ints, Mask
 
@@ -53,7 +53,7 @@ class Cases(NamedTuple):
 
     def merged(self) -> tuple[Self, Ints]:
         """With one entry for each case, and the case of each present entry."""
-        key, case = np.unique(self.key, return_inverse=True)
+        key, case = number_keys(self.key)
         entry = np.empty(len(key), np.intp)
         entry[case] = np.arange(len(case))  # any entry of a case will do
         sums = (np.bincount(case, each) for each in (self.n_rows, self.weight, self.squares))
@@ -123,7 +123,7 @@ def judge(
     if may_count and not is_even and cases.n_rows.max() == 1:
         unit = _common_unit(cases.weight)
     times = groups.n_rows if unit is None else (groups.weight / unit).round()
-    group = np.unique(groups.x_key, return_inverse=True)[1]
+    group = number_keys(groups.x_key)[1]
     n_groups, n_rows = group.max() + 1, times.sum()
     # Where y follows from X no repeats differ, but coarse columns still explain them.
     may_follow = is_even and len(group) < 2 * n_groups

@@ -3,7 +3,9 @@
 cimport cython
 from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN
 from libc.limits cimport INT_MAX, INT_MIN
-from libc.math cimport INFINITY, NAN, copysign, exp, fabs, ilogb, isfinite, isnan, log, log1p, sqrt
+from libc.math cimport (
+    INFINITY, NAN, copysign, exp, expm1, fabs, ilogb, isfinite, isnan, log, log1p, sqrt,
+)
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memcmp, memcpy, memset

@@ -14,7 +14,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from otree import ObliqueTreeClassifier, ObliqueTreeRegressor
 from otree._input.summary import summarise
-from otree._kernels.data import is_finite
+from otree._kernels.data import is_finite, number_keys
 from otree._kernels.predict import shrink_shares
 from otree._model.tree import Shrinkage
 
@@ -235,3 +235,11 @@ def test_first_of_classes_that_tie_but_for_rounding_is_the_most_probable():
 def test_finite_check_sees_every_index(bad):
     assert is_finite(np.full(37, 1.7e308))
     assert not any(is_finite(np.where(np.arange(37) == index, bad, 1.0)) for index in range(37))
+
+
+@quick
+@given(st.lists(st.integers(0, 40) | st.integers(0, 2**64 - 1)))
+def test_keys_are_numbered_as_numpy_numbers_them(keys):
+    keys = np.array(keys, np.uint64)
+    for ours, theirs in zip(number_keys(keys), np.unique(keys, return_inverse=True), strict=True):
+        np.testing.assert_array_equal(ours, theirs)

@@ -1,4 +1,4 @@
-"""`prune="auto"` against the recipe in docs/trees.md, followed node by node."""
+"""`prune="auto"` against its recipe, followed node by node."""
 
 from unittest import mock
 

@@ -14,6 +14,7 @@ from otree._fitting.training_set import TrainingSet
 from otree._input.repeats import case_keys
 from otree._input.training import prepare_piece
 from otree._input.weights import Weights
+from otree._kernels.data import number_keys
 from otree._model.schema import Encoded, Schema
 from otree._typing import Array, Floats, Ints, Mask
 
@@ -124,7 +125,7 @@ def spread_over_folds(weights: Weights, case_key: Array) -> tuple[Ints | None, I
     fold = (key - key // N_FOLDS * N_FOLDS).astype(np.intp)  # many times quicker than %
     if weights.key is not None or (weights.count.max() <= 1 and np.diff(np.sort(case_key)).all()):
         return None, fold, weights
-    case = np.unique(case_key, return_inverse=True)[1]
+    case = number_keys(case_key)[1]
     total = np.bincount(case, weights.count)
     n_units = np.ceil(total.clip(1, 2.0**53)).astype(np.int64)
     in_fold = np.random.default_rng(0).multinomial(n_units, [1 / N_FOLDS] * N_FOLDS)

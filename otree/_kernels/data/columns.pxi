@@ -23,6 +23,15 @@ cdef inline void load(
     const cell_t* data, intp_t stride, const int32_t* rows, intp_t n, float64_t* out
 ) noexcept nogil:
     cdef intp_t i
+    cdef int32_t n_jumps = 0
+    if stride == sizeof(cell_t) and n > 1 and rows[n - 1] - rows[0] == n - 1:
+        for i in range(n - 1):
+            n_jumps += rows[i + 1] - rows[i] != 1
+        if not n_jumps:  # then vectors can read them
+            data += rows[0]
+            for i in range(n):
+                out[i] = data[i]
+            return
     for i in range(n):
         out[i] = (<const cell_t*>(<const char*>data + rows[i] * stride))[0]
 

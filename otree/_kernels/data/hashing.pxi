@@ -59,3 +59,33 @@ def hash_pairs(const uint64_t[:] first, const uint64_t[:] second):
     for i in range(first.shape[0]):
         out[i] = mix(first[i] ^ mix(second[i], 0), 1)
     return result
+
+
+cdef inline intp_t find_slot(
+    uint64_t key, const int32_t* number, const uint64_t* distinct, uint64_t mask
+) noexcept nogil:
+    """Where a key is in a table with linear probing, or else the free slot where it belongs."""
+    cdef uint64_t slot = mix(key, 0) & mask
+    while number[slot] >= 0 and distinct[number[slot]] != key:
+        slot = (slot + 1) & mask
+    return slot
+
+
+def number_keys(const uint64_t[::1] keys):
+    """`np.unique(keys, return_inverse=True)` for hashes, without its slow indirect sort."""
+    in_order = np.sort(keys)
+    result = np.empty(keys.shape[0], np.intp)
+    cdef uint64_t[::1] distinct = in_order
+    cdef intp_t[::1] index = result
+    cdef intp_t i, n = 0
+    cdef uint64_t mask = (2 << result.size.bit_length()) - 1
+    cdef int32_t[::1] number = np.full(mask + 1, -1, np.int32)
+    with nogil:
+        for i in range(keys.shape[0]):
+            if n == 0 or distinct[i] != distinct[n - 1]:
+                distinct[n] = distinct[i]
+                number[find_slot(distinct[n], &number[0], &distinct[0], mask)] = n
+                n += 1
+        for i in range(keys.shape[0]):
+            index[i] = number[find_slot(keys[i], &number[0], &distinct[0], mask)]
+    return in_order[:n], result

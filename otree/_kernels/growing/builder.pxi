@@ -15,6 +15,7 @@ cdef struct NodeRecord:
     int32_t depth
     int32_t parent_order, order  # the binary logarithm of the count, rounded down
     int32_t n_terms, n_inherited
+    int32_t clear_rows  # that would show its split clearly; before its search, its parent's
     int16_t is_deferred, is_cached
     int16_t slot  # of the cache
     int16_t is_inherited  # it puts a new threshold on an ancestor's weighted sum
@@ -122,10 +123,10 @@ cdef class Builder:
     def grow(self, int32_t[::1] rows, stub, inherited, entry, intp_t defer_below=0):
         """Grow a tree on `rows`, which are in ascending order of class and get reordered.
 
-        `stub` gives the root's depth, parent_order and seed, `inherited` its inherited terms, and
-        `entry` its cached moments or None. Nodes of fewer than `defer_below` rows are only marked,
-        to be grown by another call. Returns the nodes and the terms as structured arrays, and the
-        marked nodes' entries.
+        `stub` gives the root's depth, parent_order, seed and clear_rows, `inherited` its inherited
+        terms, and `entry` its cached moments or None. Nodes of fewer than `defer_below` rows are
+        only marked, to be grown by another call. Returns the nodes and the terms as structured
+        arrays, and the marked nodes' entries.
         """
         if not 0 < rows.shape[0] <= self.scratch.shape[0]:
             raise ValueError("The rows do not fit the buffers.")
@@ -134,6 +135,7 @@ cdef class Builder:
         self.entries = {}
         self._add_node(0, rows.shape[0], stub["depth"], stub["parent_order"], stub["seed"])
         self.records[0].n_inherited = len(inherited)
+        self.records[0].clear_rows = stub["clear_rows"]
         for term in inherited.tolist():
             self._add_term(SplitTerm(term[0], term[1], term[2], term[3]))
         if entry is not None:
@@ -226,6 +228,8 @@ cdef class Builder:
         elif not (self._may_split(record.depth) and self._find_split(record)):
             self.monitor.progress += n
             return 0
+        elif 0 < 2 * self.options.sampled_rows <= n:
+            self._note_clarity(record)
         self._store_split(record, self.best.plane)
         record.gain = self.best.gain
         neighbours(&self.search.projection[0], n, record.threshold, &record.below, &record.above)
@@ -265,19 +269,23 @@ cdef class Builder:
         self.held_start, self.held_end = start, end if is_held else start
         return 0
 
-    cdef int _search_samples(self, const NodeRecord* record) except -1 nogil:
+    cdef int _search_samples(self, NodeRecord* record) except -1 nogil:
         """Search ever larger samples of a large node, and return 1 if one shows a clear split."""
-        cdef intp_t size = self.options.sampled_rows
-        while 0 < 2 * size <= record.end - record.start:
+        cdef intp_t size = max(self.options.sampled_rows, record.clear_rows * 5 // 4)
+        while self.options.sampled_rows and 2 * size <= record.end - record.start:
             self._load_sample(record, size)
-            if (
-                self._may_split(record.depth)
-                and self.search.find(self.node, False, record.depth == 0)
-                and self.search.is_clear(self.node)
+            if self._may_split(record.depth) and (
+                self.search.find(self.node, False, record.depth == 0)
             ):
-                return 1
-            size *= 4
+                self._note_clarity(record)
+                if record.clear_rows <= size:
+                    return 1
+            size = max(2 * size, min(record.clear_rows * 5 // 4, 8 * size))
         return 0
+
+    cdef void _note_clarity(self, NodeRecord* record) noexcept nogil:
+        cdef float64_t clarity = max(self.search.clarity(self.node), ROUNDING)
+        record.clear_rows = <int32_t>min(self.node.n_rows / clarity + 1, INT_MAX // 8)
 
     cdef int _load_sample(self, const NodeRecord* record, intp_t size) except -1 nogil:
         """Draw a row from each of so many equal runs, so that the classes keep their shares."""
@@ -372,6 +380,7 @@ cdef class Builder:
         for index in range(self.n_records - 2, self.n_records):
             self.records[index].first_inherited = parent.first_inherited
             self.records[index].n_inherited = parent.n_inherited
+            self.records[index].clear_rows = parent.clear_rows
         return 0
 
     cdef int _push(self, intp_t index) except -1 nogil:

@@ -136,11 +136,12 @@ cdef class Design:
         cdef bint is_coupled = n_outputs > 1
         gradient_array, hessian_array = np.zeros(size), np.empty((size, size))
         # The tiles have the terms in order of output, and each output has a Gram matrix of its own.
-        output = np.asarray(terms)["output"] if size else np.zeros(0, np.intp)
-        sizes = np.bincount(output, minlength=n_outputs)
-        cdef const intp_t[::1] order = output.argsort(kind="stable")
-        cdef const intp_t[::1] start = np.r_[0, sizes.cumsum()]
-        cdef const intp_t[::1] at = np.r_[0, np.cumsum(np.square([padded(x) for x in sizes]))]
+        cdef intp_t[::1] order = np.empty(size, np.intp)
+        cdef intp_t[::1] start = order_by_output(terms, n_outputs, order)
+        cdef intp_t[::1] at = np.zeros(n_outputs + 1, np.intp)
+        for k in range(n_outputs):
+            s = padded(start[k + 1] - start[k])
+            at[k + 1] = at[k] + s * s
         cdef float64_t[::1] gradient = gradient_array
         cdef float64_t[:, ::1] hessian = hessian_array
         cdef float64_t[:, ::1] tiles = aligned(1 + is_coupled, (TILE_ROWS + 1) * stride)
@@ -177,6 +178,21 @@ cdef class Design:
                     entry = own[i + t] if t < start[k + 1] else -shared[s * width + t]
                     hessian[order[s], order[t]] = hessian[order[t], order[s]] = entry
         return gradient_array, hessian_array
+
+
+cdef object order_by_output(const Ramp[::1] terms, intp_t n_outputs, intp_t[::1] order):
+    """Fill `order` by a counting sort, and return where each output's terms begin, and the end."""
+    result = np.zeros(n_outputs + 2, np.intp)
+    cdef intp_t[::1] start = result
+    cdef intp_t t, k
+    for t in range(terms.shape[0]):
+        start[terms[t].output + 2] += 1
+    for k in range(n_outputs):
+        start[k + 2] += start[k + 1]
+    for t in range(terms.shape[0]):
+        order[start[terms[t].output + 1]] = t
+        start[terms[t].output + 1] += 1
+    return result
 
 
 cdef inline void spread_out(

@@ -1,6 +1,7 @@
 """The split of one node: hyperplanes, single features and subsets compete."""
 
 cdef intp_t N_RIVALS = constants.N_RIVALS
+cdef float64_t CLEAR_GAIN = constants.CLEAR_GAIN
 cdef float64_t GAIN_OVER_R2 = constants.GAIN_OVER_R2
 cdef float64_t NATS_FOR_A_CLASS = constants.NATS_FOR_A_CLASS
 # As a share of the node's cost. It is well above the scanner's tolerance, so that one column wins
@@ -104,6 +105,9 @@ cdef class SplitSearch:
             return self._settle(node)
         self._find_moments(node)
         self._try_hyperplanes(node)
+        if self.options.sampled_rows and self.hyperplane.gain > (1 - NO_GAIN) * node.cost:
+            self.winner = -1  # a forest need not prefer one column
+            return self._settle(node)
         self._try_rivals(node)
         if (
             may_look_further and self.is_oblique and not (is_root or self.has_residuals)
@@ -148,10 +152,19 @@ cdef class SplitSearch:
             self.projector.project(self.best.plane, &node.rows[0], node.n, &self.projection[0])
         return 0
 
-    cdef bint is_clear(self, Node node) noexcept nogil:
-        """Whether the split that was found gains more than noise could give."""
+    cdef float64_t clarity(self, Node node) noexcept nogil:
+        """The gain of the split that was found, over the gain at which it is clear.
+
+        The less of a perfect split's gain it has, the more its weights suffer from noise.
+        """
+        cdef float64_t perfect = node.cost
+        if node.mass_is_weight:
+            perfect = min(perfect, log(2) * node.evidence * node.nat)
+        cdef float64_t noise = max(1 - self.best.gain / perfect, 0)
         cdef float64_t nats = self._chance_nats(node, self.best.count_terms())
-        return self.best.gain > (nats + NATS_FOR_A_CLASS * max(node.n_classes - 2, 0)) * node.nat
+        nats *= 1 + CLEAR_GAIN * noise * noise
+        nats += NATS_FOR_A_CLASS * max(node.n_classes - 2, 0)
+        return self.best.gain / (nats * node.nat)
 
     cdef int apply_to(self, Node node) except -1 nogil:
         """Fill `projection` for other rows than those that were searched."""
@@ -294,12 +307,23 @@ cdef class SplitSearch:
         return 0
 
     cdef bint _may_win(self, Node node, intp_t feature) noexcept nogil:
-        """False for a level whose R^2 shows that it cannot beat `best`."""
-        if feature < self.table.n_numeric or not self.knows_levels:
+        """False for a level whose R^2 shows that it cannot beat `best`.
+
+        A number's R^2 can miss a bend. Only a forest, which tries it again and again, goes by it.
+        """
+        if not self.knows_levels or (
+            feature < self.table.n_numeric
+            and (self.outliers is not None or not self.options.sampled_rows)
+        ):
             return True
-        cdef float64_t explained = min(self.statistics.score[feature], 1 - TIE)
-        cdef float64_t nats = -node.evidence / 2 * log1p(-explained)
-        return exceeds(GAIN_OVER_R2 * nats * node.nat, self.best.merit)
+        cdef float64_t factor = GAIN_OVER_R2 if feature < self.table.n_numeric else 1
+        return exceeds(factor * self.statistics.score[feature], self._least_share(node))
+
+    cdef float64_t _least_share(self, Node node) noexcept nogil:
+        """The R^2 that levels need to have a chance against `best`."""
+        if not (self.knows_levels and self.best.merit > 0):
+            return 0
+        return -expm1(-2 * self.best.merit / (GAIN_OVER_R2 * node.nat * node.evidence))
 
     cdef int _try_other_columns(self, Node node, bint may_look_further) except -1 nogil:
         cdef float64_t before = self.best.merit
@@ -311,7 +335,7 @@ cdef class SplitSearch:
             if may_look_further and self._could_be_chance(node):
                 # Means say little here. The classes may still differ in the middle of a range.
                 self.univariate.try_other_numbers(node, self.reader, self.best)
-            self.univariate.try_promising_subset(node, self.best)
+            self.univariate.try_promising_subset(node, self._least_share(node), self.best)
         if self.best.merit == -INFINITY:  # as a last resort, also the columns that were not drawn
             self.screening.widen(node)
             self.univariate.try_everything(node, False, True, self.best)

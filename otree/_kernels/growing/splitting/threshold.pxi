@@ -92,7 +92,7 @@ cdef class Scanner:
         # A bucket gets two rows, and more with many classes, each of which it must sum. Rows are
         # counted by repeats, not by items, so that frequency weights change nothing.
         n_buckets = <intp_t>min(sample.total_count / (2 + 0.5 * n_classes) + COARSE, MAX_BUCKETS)
-        if not exact:
+        if self.options.sampled_rows and not exact:
             n_buckets = min(n_buckets, <intp_t>(QUICK_BUCKETS * sqrt(sample.total_count) + COARSE))
         # The odd fraction keeps values on a grid away from the edges of the buckets.
         scale = (n_buckets - GOLDEN_FRACTION) / (high - low)

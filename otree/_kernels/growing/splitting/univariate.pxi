@@ -51,8 +51,13 @@ cdef class UnivariateSearch:
             best.take_feature(feature, self.scanner.threshold, gain, gain)
         return gain > -INFINITY
 
-    cdef int try_promising_subset(self, Node node, SplitRecord best) except -1 nogil:
-        """Search the categorical column whose chi-squared most exceeds its expected value."""
+    cdef int try_promising_subset(
+        self, Node node, float64_t least, SplitRecord best
+    ) except -1 nogil:
+        """Search the categorical column whose chi-squared most exceeds its expected value.
+
+        No subset explains more than all the levels, so their score must exceed `least`.
+        """
         cdef intp_t column, top = -1, n_levels
         cdef intp_t n_free = node.n_classes - 1 if node.mass_is_weight else 1
         cdef float64_t score, top_score = TIE
@@ -63,7 +68,9 @@ cdef class UnivariateSearch:
                 score -= (n_levels - 1) * n_free / node.evidence
                 if exceeds(score, top_score):
                     top, top_score = column, score
-        return self.subsets.search(node, top, best) if top >= 0 else 0
+        if top < 0 or not exceeds(self.statistics.column_score[top], least):
+            return 0
+        return self.subsets.search(node, top, best)
 
     cdef int try_everything(
         self, Node node, bint drawn_only, bint exact, SplitRecord best
