@@ -15,17 +15,17 @@ Predict = Callable[[Any], Any]  # gives numbers, or the probabilities of the cla
 N_PIECES = 4
 
 
-class Booster(NamedTuple):
+class Learner(NamedTuple):
     module: str
     convert: Callable[[Any, Any], tuple[Any, Any]]  # the training and test rows, outside the clock
     fit: Callable[[Any, Any, int], Predict]
 
 
-def _as_they_are(train: Any, test: Any) -> tuple[Any, Any]:
+def as_they_are(train: Any, test: Any) -> tuple[Any, Any]:
     return train, test
 
 
-def _together(change: Callable[[Any], Any], train: Any, test: Any) -> tuple[Any, Any]:
+def together(change: Callable[[Any], Any], train: Any, test: Any) -> tuple[Any, Any]:
     if not isinstance(train, pd.DataFrame):
         return change(train), change(test)
     both = change(pd.concat([train, test], ignore_index=True))
@@ -48,7 +48,7 @@ def _numbers_and_text(X: Any) -> Any:
     return pd.DataFrame({f"x{index}": convert(column) for index, (_, column) in columns})
 
 
-def _predictor(model: Any) -> Predict:
+def predictor(model: Any) -> Predict:
     predict: Predict = getattr(model, "predict_proba", model.predict)
     return predict
 
@@ -56,7 +56,7 @@ def _predictor(model: Any) -> Predict:
 def _otree(X: Any, y: Any, seed: int, **options: Any) -> Predict:
     is_number = y.dtype.kind == "f"
     kind = otree.ObliqueBoostingRegressor if is_number else otree.ObliqueBoostingClassifier
-    return _predictor(kind(n_jobs=1, random_state=seed, **options).fit(X, y))
+    return predictor(kind(n_jobs=1, random_state=seed, **options).fit(X, y))
 
 
 def _otree_on_dask(X: Any, y: Any, seed: int) -> Predict:
@@ -74,7 +74,7 @@ def _otree_on_dask(X: Any, y: Any, seed: int) -> Predict:
 def _lightgbm(X: Any, y: Any, seed: int) -> Predict:
     if y.dtype.kind == "f":
         return partial(fit_lightgbm(X, y, seed, objective="regression").predict, num_threads=1)
-    return _predictor(LightGBM(seed).fit(X, y))
+    return predictor(LightGBM(seed).fit(X, y))
 
 
 def _catboost(X: Any, y: Any, seed: int) -> Predict:
@@ -82,7 +82,7 @@ def _catboost(X: Any, y: Any, seed: int) -> Predict:
 
     kind = catboost.CatBoostRegressor if y.dtype.kind == "f" else catboost.CatBoostClassifier
     model = kind(thread_count=1, random_seed=seed, verbose=0, allow_writing_files=False)
-    return _predictor(model.fit(X, y, cat_features=list(X.select_dtypes(exclude="number"))))
+    return predictor(model.fit(X, y, cat_features=list(X.select_dtypes(exclude="number"))))
 
 
 def _ydf(X: Any, y: Any, seed: int) -> Predict:
@@ -110,11 +110,11 @@ def _ydf(X: Any, y: Any, seed: int) -> Predict:
     return predict
 
 
-BOOSTERS = {
-    "otree": Booster("otree", _as_they_are, _otree),
-    "otree, univariate": Booster("otree", _as_they_are, partial(_otree, max_terms=1)),
-    "otree, on Dask": Booster("dask", partial(_together, _as_frame), _otree_on_dask),
-    "LightGBM": Booster("lightgbm", partial(_together, one_hot), _lightgbm),
-    "CatBoost": Booster("catboost", partial(_together, _numbers_and_text), _catboost),
-    "ydf, oblique": Booster("ydf", partial(_together, _numbers_and_text), _ydf),
+LEARNERS = {
+    "otree": Learner("otree", as_they_are, _otree),
+    "otree, univariate": Learner("otree", as_they_are, partial(_otree, max_terms=1)),
+    "otree, on Dask": Learner("dask", partial(together, _as_frame), _otree_on_dask),
+    "LightGBM": Learner("lightgbm", partial(together, one_hot), _lightgbm),
+    "CatBoost": Learner("catboost", partial(together, _numbers_and_text), _catboost),
+    "ydf, oblique": Learner("ydf", partial(together, _numbers_and_text), _ydf),
 }

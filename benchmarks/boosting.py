@@ -7,15 +7,15 @@ rival that is not installed is left out.
 import argparse
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-from boosters import BOOSTERS, Booster
+from boosters import LEARNERS, Learner, Predict
 from compare import is_continuous, prepare
-from data_sources import Datasets, add_data_arguments, load_datasets, sample_rows
+from data_sources import Datasets, add_data_arguments, has_data, load_datasets, sample_rows
 from report import Measure, add_report_arguments, report
 from sample_data import classification_sets, regression_sets
 from scores import MIN_PROBABILITY, Figures, relative, skill
@@ -35,8 +35,8 @@ KEY = [
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    usual = [name for name, booster in BOOSTERS.items() if booster.module != "dask"]
-    add("--learners", nargs="+", choices=BOOSTERS, default=usual, help="run only these")
+    usual = [name for name, booster in LEARNERS.items() if booster.module != "dask"]
+    add("--learners", nargs="+", choices=LEARNERS, default=usual, help="run only these")
     add("--regression", action="store_true", help="take even a few whole numbers for amounts")
     add("--max-rows", type=int, metavar="N", help="take N random rows of any larger data set")
     add("--seed", type=int, default=0, help="of the split and the models (default: 0)")
@@ -50,7 +50,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def choose_data(args: argparse.Namespace) -> tuple[Datasets, list[str]]:
     """A target of floats is a number, and one of integers holds classes."""
-    if not (args.data or args.openml):
+    if not has_data(args):
         numbers = {name: (X, y.astype(float)) for name, (X, y) in regression_sets().items()}
         return classification_sets() | numbers, []
 
@@ -77,21 +77,30 @@ def loss(y: Any, predicted: Any) -> float:
     return float(-np.log(predicted[np.arange(len(y)), y].clip(MIN_PROBABILITY, 1)).mean())
 
 
-def measure(datasets: Datasets, boosters: dict[str, Booster], seed: int) -> list[Measure]:
+def measure(
+    datasets: Datasets,
+    boosters: dict[str, Learner],
+    seed: int,
+    inspect: Callable[[str, Predict], None] | None = None,
+) -> list[Measure]:
+    """`inspect` gets the name and the result of each fit."""
     losses: Figures = {name: {} for name in boosters}
     seconds: Figures = {name: {} for name in boosters}
     constant = {}
-    for dataset, (X, y) in tqdm(datasets.items(), unit="set"):
+    for dataset, (X, y) in (bar := tqdm(datasets.items(), unit="set")):
         train, test, y_train, y_test = split(X, y, seed)
         mean = y_train.mean() if y.dtype.kind == "f" else np.bincount(y_train) / len(y_train)
         constant[dataset] = loss(y_test, np.broadcast_to(mean, (len(y_test), *mean.shape)))
         for name, booster in boosters.items():
+            bar.set_postfix_str(f"{name} on {dataset}")
             own_train, own_test = booster.convert(train, test)
             with threadpool_limits(1):
                 start = time.perf_counter()
                 predict = booster.fit(own_train, y_train, seed)
                 seconds[name][dataset] = time.perf_counter() - start
                 losses[name][dataset] = loss(y_test, predict(own_test))
+            if inspect is not None:
+                inspect(name, predict)
     measures = [
         Measure("Loss / constant's", relative(losses, constant)),
         Measure("Fit (s)", seconds, ".2f", geometric=True),
@@ -104,7 +113,7 @@ def measure(datasets: Datasets, boosters: dict[str, Booster], seed: int) -> list
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse_arguments(argv)
-    chosen = {name: BOOSTERS[name] for name in args.learners}
+    chosen = {name: LEARNERS[name] for name in args.learners}
     absent = {name: x.module for name, x in chosen.items() if find_spec(x.module) is None}
     try:
         datasets, notes = choose_data(args)

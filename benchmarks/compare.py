@@ -14,7 +14,15 @@ from typing import Any
 import numpy as np
 import scores
 from csv_files import MAX_NUMERIC_CLASSES
-from data_sources import Datasets, add_data_arguments, load_datasets, one_hot, pd, sample_rows
+from data_sources import (
+    Datasets,
+    add_data_arguments,
+    has_data,
+    load_datasets,
+    one_hot,
+    pd,
+    sample_rows,
+)
 from learners import LIGHTGBM, NAMES, SPLITTERS, TUNED_TREE, Models, choose_learners
 from peers import PEERS, evaluate_peers
 from report import Measure, add_report_arguments, report
@@ -80,7 +88,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error("--max-rows must be at least twice --folds")
     if not 0 < args.time_limit <= 1e6:
         parser.error("--time-limit must be above 0 and at most 1000000")
-    if (args.target or args.decimal) and not (args.data or args.openml):
+    if (args.target or args.decimal) and not has_data(args):
         parser.error("--target and --decimal need --data or --openml")
     return args
 
@@ -124,7 +132,7 @@ def prepare(X: Any, y: Any, regression: bool, n_folds: int) -> tuple[Any, Any]:
 
 def choose_data(args: argparse.Namespace) -> tuple[Datasets, list[str]]:
     """Return the data sets and notes on them. Continuous targets alone turn on --regression."""
-    if not (args.data or args.openml):
+    if not has_data(args):
         return regression_sets() if args.regression else classification_sets(), []
     try:
         return load_datasets(args, partial(prepare, regression=args.regression, n_folds=args.folds))
@@ -229,7 +237,7 @@ def explain(args: argparse.Namespace, names: list[str]) -> list[str]:
             f"reaches. A set has none if that gain is under {scores.MIN_GAIN:.0%}."
         )
     lines.append("Terms are the columns that a split uses, summed over all splits of a tree.")
-    if not (args.data or args.openml):
+    if not has_data(args):
         lines.append(
             "These data sets are tiny, so fixed costs weigh on the times. "
             "benchmarks/speed.py measures speed."

@@ -1,4 +1,4 @@
-"""The data sets that a benchmark's --data and --openml options name."""
+"""The data sets that a benchmark's --data, --openml and --business options name."""
 
 import argparse
 import re
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from business_tables import TABLES, read_business_table
 from csv_files import MAX_NUMERIC_CLASSES, read_csv, to_frame
 from scipy import sparse
 from sklearn.datasets import fetch_openml
@@ -31,7 +32,10 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add = partial(group.add_argument, nargs="+", action="extend", default=[])
     add("--data", type=Path, metavar="PATH", help="ARFF or CSV files, or folders of them")
     add("--openml", type=int, metavar="ID", help="OpenML data set ids; needs the network")
-    add("--skip", metavar="NAME", help="files in those folders to pass over, without their suffix")
+    group.add_argument(
+        "--business", action="store_true", help="twelve business tables; needs the rivals extra"
+    )
+    add("--skip", metavar="NAME", help="such tables, or files in those folders, to pass over")
     group.add_argument("--target", metavar="COLUMN", help="what to predict (default: the last)")
     group.add_argument(
         "--decimal",
@@ -42,6 +46,10 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--encoding", help="of the files, such as cp1250 (default: UTF-8, UTF-16 or Windows-1252)"
     )
+
+
+def has_data(args: argparse.Namespace) -> bool:
+    return bool(args.data or args.openml or args.business)
 
 
 def load_datasets(
@@ -75,6 +83,11 @@ def load_datasets(
         except (OSError, ValueError) as error:
             if not in_folder:
                 raise
+            skipped.append(f"Skipped {error}")
+    for name in (name for name in TABLES if args.business and name not in args.skip):
+        try:
+            add(name, name, *read_business_table(name))
+        except ValueError as error:
             skipped.append(f"Skipped {error}")
     for data_id in dict.fromkeys(args.openml):
         name, X, y = read_openml(data_id, args.target)

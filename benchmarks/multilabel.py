@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from data_sources import Datasets, add_data_arguments, load_datasets, one_hot, pd
+from data_sources import Datasets, add_data_arguments, has_data, load_datasets, one_hot, pd
 from report import Measure, add_report_arguments, report
 from scipy import sparse
 from sklearn.datasets import make_multilabel_classification
@@ -100,7 +100,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
             parser.error(f"--{name.replace('_', '-')} must be at least 2")
     if args.labels and args.target:
         parser.error("give either --labels or --target")
-    if (args.labels or args.target or args.decimal) and not (args.data or args.openml):
+    if (args.labels or args.target or args.decimal) and not has_data(args):
         parser.error("--labels, --target and --decimal need --data or --openml")
     return args
 
@@ -205,7 +205,7 @@ def head_to_head(scores: dict[str, dict[str, float]], method: str) -> str:
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse_arguments(argv)
     try:
-        if args.data or args.openml:
+        if has_data(args):
             datasets, skipped = load_datasets(
                 args, partial(prepare, args=args), has_lists=not args.labels
             )

@@ -48,12 +48,16 @@ class Measure:
         return statistics.geometric_mean(positive) if positive else 0.0
 
 
-def add_report_arguments(parser: argparse.ArgumentParser, name: str) -> None:
-    """Add the options that `report` reads. `name` names the default diagram."""
-    group = parser.add_argument_group("output")
+def add_markdown_argument(group: Any) -> None:
     group.add_argument(
         "--markdown", type=_output(".md"), metavar="FILE", help="also write the report to FILE"
     )
+
+
+def add_report_arguments(parser: argparse.ArgumentParser, name: str) -> None:
+    """Add the options that `report` reads. `name` names the default diagram."""
+    group = parser.add_argument_group("output")
+    add_markdown_argument(group)
     group.add_argument(
         "--diagram",
         type=_output(".png", ".svg", ".pdf"),
@@ -98,7 +102,7 @@ def report(
         notes.append(f"Averages and tests leave out {', '.join(incomplete)}, for missing results.")
 
     sections: list[Section] = [("Key", "\n".join(key))] if key else []
-    sections += [(m.title, _by_dataset(m, models, datasets)) for m in measures]
+    sections += [(m.title, by_dataset(m, models, datasets)) for m in measures]
     comparison = None
     if len(models) > 1 and complete:
         scores = {model: {name: lead.get(model, name) for name in complete} for model in models}
@@ -130,7 +134,7 @@ def show_sections(sections: Sequence[Section], markdown: Path | None) -> None:
         print(f"\nReport: {markdown}")
 
 
-def _by_dataset(measure: Measure, models: list[str], datasets: list[str]) -> TextTable:
+def by_dataset(measure: Measure, models: list[str], datasets: list[str]) -> TextTable:
     rows, bold = [], set()
     for i, dataset in enumerate(datasets):
         values = [measure.get(model, dataset) for model in models]

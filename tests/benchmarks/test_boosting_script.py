@@ -14,8 +14,8 @@ def files(tmp_path):
 
 
 def test_skill_is_measured_against_the_better_rival(files):
-    constant = boosters.Booster("otree", lambda *both: both, lambda X, y, _: lambda rows: y.mean())
-    chosen = dict.fromkeys(("otree", "CatBoost"), boosters.BOOSTERS["otree"])
+    constant = boosters.Learner("otree", lambda *both: both, lambda X, y, _: lambda rows: y.mean())
+    chosen = dict.fromkeys(("otree", "CatBoost"), boosters.LEARNERS["otree"])
     datasets, _ = boosting.choose_data(boosting.parse_arguments(files))
     found = boosting.measure({"n": datasets["numbers"]}, chosen | {"LightGBM": constant}, 0)
     assert found[-1].table == {"otree": {"n": 1}, "CatBoost": {"n": 1}, "LightGBM": {"n": 0}}
@@ -35,7 +35,7 @@ def test_an_absent_rival_is_left_out_with_a_note(monkeypatch, capsys, files):
 def test_the_rivals_get_the_same_levels_in_training_and_test():
     X = mixed(40)[0]
     X.loc[[0, 39], "colour"] = None
-    train, test = boosters.BOOSTERS["CatBoost"].convert(X[:30], X[30:])
+    train, test = boosters.LEARNERS["CatBoost"].convert(X[:30], X[30:])
     pairs = set(zip(X.colour.fillna("?"), [*train.x4, *test.x4], strict=True))
     assert len(pairs) == len({level for _, level in pairs}) == 6
     np.testing.assert_array_equal(test.x2, X.c[30:])
@@ -52,6 +52,6 @@ def test_a_few_whole_numbers_are_classes_unless_told_otherwise(tmp_path, options
 def test_pieces_on_dask_cost_a_little_loss():
     pytest.importorskip("dask")
     X, _, score = mixed(3600)
-    chosen = {name: boosters.BOOSTERS[name] for name in ("otree", "otree, on Dask")}
+    chosen = {name: boosters.LEARNERS[name] for name in ("otree", "otree, on Dask")}
     local, pieces = boosting.measure({"n": (X, score)}, chosen, 0)[0].table.values()
     assert local["n"] < pieces["n"] < local["n"] + 0.05
