@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
-extras = [needs for name, needs in project["optional-dependencies"].items() if name != "dev"]
+untested = "dev", "docs", "rivals"
+extras = [needs for name, needs in project["optional-dependencies"].items() if name not in untested]
 for needs in (project["dependencies"], *extras):
     print(*(need.replace(">=", "==") for need in needs if ">=" in need))

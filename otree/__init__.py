@@ -6,7 +6,7 @@ if _find_spec("otree._kernels._shared") is None:
     raise ImportError(
         f"otree was imported from {__path__[0]}, a source folder without its compiled kernels. "
         "Run `pip install .` in the folder above it, and then start Python from another folder. "
-        "To work on otree itself, see docs/contributing.md."
+        "To work on otree itself, see CONTRIBUTING.md."
     )
 
 from otree._deploy.onnx import export_onnx

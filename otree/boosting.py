@@ -68,6 +68,13 @@ class ObliqueBoostingClassifier(Classifier, BaseBooster):
     feature_names_in_ : ndarray of str
         Present if X had column names.
 
+    Notes
+    -----
+    With ``max_terms=1, subsample=1.0, max_features=None, init="constant", early_stopping=False``
+    there is no noise, penalty or last shift. For two classes or squared error, that is the
+    algorithm of scikit-learn's histogram booster. With over 15 classes, each tree chooses its
+    splits for 15.
+
     Examples
     --------
     >>> from sklearn.datasets import load_breast_cancer

@@ -66,6 +66,14 @@ class ObliqueForestClassifier(Classifier, BaseForest):
     feature_names_in_ : ndarray of str
         Present if X had column names.
 
+    Notes
+    -----
+    Copies of a row are drawn together, so none is out of bag while another is in. Where weights are
+    counts, the draws are among the rows that they count.
+
+    With the same data and an integer `random_state`, a warm start gives the forest of a single fit.
+    It needs the same columns, classes and levels, and with `oob_score` the same rows.
+
     Examples
     --------
     >>> from sklearn.datasets import load_wine

@@ -131,6 +131,40 @@ class ObliqueTreeClassifier(Classifier, _EncodingTree):
     feature_names_in_ : ndarray of str
         Present if X had column names.
 
+    Notes
+    -----
+    Each splitter works on a node's standardised shortlist of features, and competes with single
+    columns. These are the methods, with the keys and defaults of `splitter_params`. All but "axis"
+    also take `f_to_enter` (4), the partial F statistic that a term must reach.
+
+    - "lda": Fisher's discriminant between two groups of classes. It is the fastest.
+    - "axis": an exact search for the best single column.
+    - "logistic": a ridge logistic regression, started from the discriminant. `regularization` (1),
+      `max_iter` (20).
+    - "gradient": L-BFGS on a smoothed impurity, for large sets of many classes. `regularization`
+      (1), `max_iter` (50), and `groupings` (4) of the classes to start from.
+    - "cart-lc": Breiman's search, one coefficient at a time. Unlike CART it scales by standard
+      deviations. `max_iter` (10).
+    - "oc1": the perturbation of Murthy, Kasif and Salzberg. `restarts` (1), `jumps` (5). It leaves
+      nodes of under two rows for each feature to single columns.
+    - "hhcart": the reflections of Wickramarachchi and others, on the leading `eigenvectors` (4) of
+      each class, where the paper takes one or all. Like "logistic", it needs one output.
+    - "random-projection": `projections` (50) sums of weights 1 and -1, with `density` (3) terms on
+      average.
+
+    The last four are thinned afterwards by stepwise regression, unless `feature_selection` is None,
+    and can miss the difference of two close columns.
+
+    "pessimistic" pruning keeps the subtree with the lowest upper bound on its errors, as in C4.5.
+    It cannot see a split that takes a risk from 2% to 20%, and leaves too large a tree on noisy
+    labels. "cv" chooses `ccp_alpha` on five folds, and "reduced_error" prunes on a held-out third.
+    Where leaves are not shrunk, each trades up to one row with the others, so that no class is
+    impossible.
+
+    With a `leaf_model`, a number for `max_terms` also limits the columns of a node's terms, a leaf
+    has at least 20 rows, and ``prune=None`` keeps every split that saves anything. No split reads a
+    column that has codes, edges or overrides of yours.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

@@ -44,6 +44,14 @@ def export_onnx(
     -------
     onnx.ModelProto
 
+    Notes
+    -----
+    The model uses the opsets ai.onnx 20 and ai.onnx.ml 4, and is tested in onnxruntime. It has
+    loops, so a runtime with only the tree operators cannot run it. Text that `fit` read as numbers
+    or dates counts as those. Dates as levels are strings in ISO 8601, and so are the digits of
+    whole-number levels beyond 2**53. A column with the name of an output needs another in
+    `feature_names`.
+
     Examples
     --------
     >>> from otree import ObliqueTreeClassifier, export_onnx

@@ -74,6 +74,46 @@ def export_sql(
     ValueError
         If the database could not run the query, or could not tell two columns apart.
 
+    Notes
+    -----
+    **Column types.** Numbers may have any numeric type, or be text, and a boolean may be 0 or 1.
+    Dates may be ISO 8601 text, with an offset except in MySQL. A date without a zone is in UTC, but
+    Spark and MySQL show a TIMESTAMP in the session's zone. Durations are seconds, or an interval or
+    a time where the database has those. Levels match letter for letter under any collation, and
+    other types match text levels by the database's own text. A single-precision 0.1 is read as the
+    database's driver gives it, unless the training range shows its longer digits.
+
+    **These stop the query.** Only DuckDB, Spark and BigQuery can raise an error of their own. The
+    others report the message inside one about a bad JSON path, a bad number or an overflow.
+
+    - Other text or an infinity among numbers; a missing offset; a time in place of a date; a
+      timestamp in place of a number or a duration; a time of day with a zone.
+    - A number, a boolean or a time where training had text, unless it spells a level. SQL Server
+      cannot ask for types, so there any unseen level that looks like a number or a time stops it.
+    - A duration that is over 500 times the longest of training, as nanoseconds are; and among
+      number levels, a huge multiple of a million.
+    - In SQLite, a date that is a number or is not ISO 8601.
+    - In DuckDB and PostgreSQL, an interval with years, bytes that are not UTF-8, an array or
+      another nested type as a level, and a type that has no cast to a double as a number.
+    - A session that is not in UTC: in MySQL for dates that had a zone, and in Spark for a TIMESTAMP
+      as a level.
+
+    **Limits.** Depth is no limit, because only the less branched side of a split is nested. Each
+    tree of a forest takes a column, and so does each output.
+
+    - Terms in a sum: 900 in SQLite, DuckDB and PostgreSQL, and 200 elsewhere.
+    - Nested CASE: 12 in SQLite, or 8,191 leaves at least; 7 in SQL Server, or 255 leaves.
+    - Columns in a SELECT: 2,000 in SQLite, 1,664 in PostgreSQL, 1,000 in MySQL, 10,000 in BigQuery
+      and 4,096 in SQL Server.
+    - Size: 16 MB and 60 steps in MySQL, 1 MB in BigQuery, and 10 million values in the leaves of
+      several outputs.
+    - Names that the database cannot have or tell apart, a NUL character, and levels that mix text
+      with fractions or booleans, or have both 1 and "1".
+
+    Snowflake keeps unquoted names in capitals, so give those. MySQL scores all rows before it
+    applies a filter around the query, so put the filter in a view. Class labels that are not
+    numbers or booleans become text.
+
     Examples
     --------
     >>> import sqlite3

@@ -78,6 +78,12 @@ def effects(
           second class or of the line's own.
         - With y, ``observed``.
 
+    Notes
+    -----
+    Standard errors are those of a generalised linear model with the same terms. A held amount has
+    an error of 0, and a card of over 2,000 amounts has none. A card that was stored in format 1 or
+    2 must be fitted again to have this table.
+
     Examples
     --------
     >>> from otree import ObliqueTreeClassifier, effects

@@ -95,6 +95,16 @@ def segments(
         ``prediction`` * is the mean for their training rows, and ``rate`` * or ``mean`` what those
         rows had. With an offset, every figure is net of it.
 
+    Notes
+    -----
+    Intervals are Wilson's for rates and Student's for numbers. They ignore that the same rows chose
+    the splits. In ``psi``, a leaf with no new rows counts as half a row.
+
+    The score behind the bands is the prediction, the probability of the second class, or with more
+    classes that of the likeliest. The model keeps a histogram of it, which a booster makes from
+    10,000 training rows and a forest from 4,000. Models of several outputs or over 100 classes have
+    none.
+
     Examples
     --------
     >>> from otree import ObliqueTreeClassifier, segments

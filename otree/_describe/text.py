@@ -63,6 +63,16 @@ def export_text(
     -------
     str
 
+    Notes
+    -----
+    A condition sends missing values and unseen levels where the model does. A column of the numbers
+    0 and 1 could hold any number later, so only a boolean one is read as a condition. A name or a
+    level is in quotes if it could pass for a part of the rule.
+
+    Round weights and thresholds are printed as they are. Others get enough digits for every
+    training row, so a new row that lies even nearer to a threshold can differ. SQL and ONNX are
+    exact.
+
     Examples
     --------
     >>> from otree import ObliqueTreeClassifier, export_text

@@ -7,6 +7,7 @@ import numpy as np
 
 from otree._input.learning import find_columns
 from otree._input.survey import Rows
+from otree._input.warn import warn
 from otree._loss.base import Loss
 from otree._model.columns import read_feature, with_zeros
 from otree._model.links import Link
@@ -31,6 +32,11 @@ def with_offset(schema: Schema, given: Any, loss: Loss) -> Schema:
         raise ValueError(
             f"offset names column {name!r}, which has {largest:g}. Under criterion={loss.name!r} "
             "an offset is added to the logarithm of the prediction, so take the column's logarithm."
+        )
+    if loss.link is Link.LOG and 0 < schema.minimum[feature] < largest <= 1:
+        warn(
+            f"offset names column {name!r}, which lies between 0 and 1 as an exposure does. It is "
+            "added to the logarithm of the prediction, so give the logarithm of an exposure."
         )
     return replace(schema, offset=feature)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from otree._input.cells import Cells, from_objects, is_missing
 from otree._input.learning import find_columns
+from otree._input.warn import warn
 from otree._model.card_lines import levels_of, missing_feature
 from otree._model.schema import DATES, TIMES, Kind, Schema
 from otree._parameters import refuse
@@ -16,6 +17,7 @@ from otree._typing import Floats
 
 _MOST_EDGES = 200
 _LARGEST_AMOUNT = 1e150
+_LARGEST_LOG = 9.5  # a factor of over 13,000
 
 
 class Shaping(NamedTuple):
@@ -31,6 +33,17 @@ class Shaping(NamedTuple):
 
 def read_shaping(bins: Any, overrides: Any, schema: Schema, n_classes: int) -> Shaping:
     return Shaping(_read_bins(bins, schema), _read_overrides(overrides, schema, n_classes))
+
+
+def warn_of_points(shaping: Shaping, schema: Schema) -> None:
+    """For scores that are logarithms, where an amount in points would be absurdly large."""
+    for column, own in shaping.overrides.items():
+        if abs(largest := max(own.values(), key=abs)) > _LARGEST_LOG:
+            warn(
+                f"overrides gives column {schema.column_name(column)!r} an amount of {largest:g}, "
+                "which multiplies the odds or the prediction by an extreme factor. Amounts are "
+                "logarithms: for points, give points * log(2) / double."
+            )
 
 
 def _by_column(parameter: str, given: Mapping[Any, Any], schema: Schema) -> dict[int, Any]:

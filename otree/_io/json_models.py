@@ -1,4 +1,4 @@
-"""An estimator's state as the JSON object that docs/saving.md describes, and back."""
+"""An estimator's state as the JSON object that format.md describes, and back."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias

@@ -65,7 +65,8 @@ class Contents:
         """The parameters that differ from their defaults."""
         kind: type = type(self._estimator)
         usual, given = default_parameters(kind), self._estimator.get_params(False)
-        return {name: repr(x) for name, x in given.items() if repr(x) != repr(usual.get(name))}
+        with np.printoptions(legacy="1.25"):  # 0.5, not np.float64(0.5)
+            return {name: repr(x) for name, x in given.items() if repr(x) != repr(usual.get(name))}
 
     @property
     def constraints(self) -> list[str]:

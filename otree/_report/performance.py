@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn import metrics
 
-from otree._describe.models import loss_of, read_target
+from otree._describe.models import class_labels, loss_of, read_target
 from otree._describe.new_rows import as_rates
 from otree._input.encoding import encode
 from otree._input.partitions import Part
@@ -44,7 +44,10 @@ def _of_classes(
             area = metrics.auc(false, true)
             found |= {"AUC": area, "Gini": 2 * area - 1, "Kolmogorov-Smirnov": (true - false).max()}
         means = (np.average(each, weights=weight) for each in (rates[:, 1], y))
-        found |= dict(zip(("Expected rate", "Observed rate"), means, strict=True))
+        names = (
+            f"{kind} rate of {class_labels(fitted, None)[1]}" for kind in ("Expected", "Observed")
+        )
+        found |= dict(zip(names, means, strict=True))
     return found
 
 

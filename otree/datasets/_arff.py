@@ -60,6 +60,18 @@ def load_arff(
     ValueError
         If the file is malformed. The message gives the file and the line.
 
+    Notes
+    -----
+    ``?``, an empty field and KEEL's ``<null>`` are missing. What a sparse row leaves out is 0, or a
+    nominal attribute's first value. With KEEL's ``@inputs``, only those are features. Relational
+    attributes are refused. In a matrix, the columns of a string attribute depend on the values in
+    that file, so declare it nominal if two files must line up.
+
+    A date's format is a pattern of Java's SimpleDateFormat with English names, or else ISO 8601. A
+    year of two digits lies within 80 years before today and 20 after. Up to three ``S`` count
+    milliseconds, and more read a fraction. Week numbers and ambiguous zones such as IST are
+    refused.
+
     Examples
     --------
     >>> from otree.datasets import load_arff

@@ -60,6 +60,18 @@ class OutputCodes(ProbabilisticDecomposition):
     classes_, multilabel_, label_frequency_, thresholds_, estimators_, outcomes_
         See `BinaryRelevance`.
 
+    Notes
+    -----
+    A set's fit is the product of the members' probabilities of its bits, each kept within [0.005,
+    0.995], with 0.5 for a bit that it lacks. Columns that share a label share mistakes, so if the
+    average label is in c columns, the fit is raised to the power 5/c for a binary code and 10/c for
+    a ternary one, but at most 1. It is then multiplied by the set's share of the training rows.
+
+    A generated binary code has the labels themselves, and ORs of two to six. A ternary one starts
+    with columns that put any two labels on opposite sides, and adds the labels' own if the empty
+    set is the commonest. Your own code is refused if a column is constant or repeated, two labels
+    have equal rows, or a label is in no column.
+
     Examples
     --------
     >>> from otree.multilabel import OutputCodes

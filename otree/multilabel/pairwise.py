@@ -53,6 +53,12 @@ class PairwiseRanking(Decomposition):
     classes_, multilabel_, label_frequency_, thresholds_, estimators_
         See `BinaryRelevance`.
 
+    Notes
+    -----
+    Both pure forms of voting predict too few labels. With hard votes, a row's only relevant label
+    must win every duel. With weighted ones, duels against rare labels hedge, and the small losses
+    add up. Mixed votes avoid both.
+
     Examples
     --------
     >>> from otree.multilabel import PairwiseRanking

@@ -55,6 +55,17 @@ class BinaryRelevance(ProbabilisticDecomposition):
     feature_names_in_ : ndarray of str
         Present if X had column names.
 
+    Notes
+    -----
+    These hold for all five methods. Lists of numbers that all have one length are read as a matrix,
+    so give numbered labels as sets. A `class_weight` of the base learner refers to a member's own
+    classes 0, 1, and so on. Under metadata routing, the base learner and `cv` get what they
+    request.
+
+    Numbers for `threshold`, and `top_k`, `voting`, `qweighted` and `n_jobs`, can be changed after a
+    fit. The other parameters, and a change to "tuned" or "cardinality", take a new one. With
+    "tuned", a label whose best F1 is below 0.1 keeps 0.5.
+
     Examples
     --------
     >>> from otree.multilabel import BinaryRelevance

@@ -49,6 +49,16 @@ def compare(
     Comparison
         The ranks and tests. Print it for a summary.
 
+    Notes
+    -----
+    Scores within a relative 1e-11 are tied, or 5e-7 for float32. A fully tied table gives p = 1.
+    With 10 data sets or fewer the p-values are rough. A missing score, and a column that numbers
+    folds or seeds, are refused.
+
+    Nemenyi's test uses the studentized range with infinite degrees of freedom. Bergmann and
+    Hommel's follows its definition, so a larger raw p-value can get a smaller adjusted one, which
+    R's scmamp does not allow. Wilcoxon's splits the ranks of ties evenly, as SciPy's "zsplit" does.
+
     Examples
     --------
     >>> from otree.stats import compare

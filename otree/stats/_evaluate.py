@@ -143,6 +143,16 @@ def evaluate(
     Evaluation
         Scores, sizes and times, ready for `compare`.
 
+    Notes
+    -----
+    A failed cell is NaN, so leave out its estimator or data set before `compare`. A fit that kills
+    its process is survived only with worker processes, as with `n_jobs` above 1. Log loss, the
+    Brier score and AUC also work in a fold that lacks a rare class.
+
+    The cache notices changes to your own classes and functions, and to the versions of libraries.
+    It does not see edits to helpers, globals or a library that keeps its version, so delete it
+    after those. It holds pickles: use only one that you trust.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

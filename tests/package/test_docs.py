@@ -3,25 +3,21 @@
 import doctest
 import inspect
 import re
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+from examples import EXAMPLE, IMAGES, PAGES, ROOT, run_examples
 
 import otree
 import otree.datasets
 import otree.multilabel
 import otree.stats
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PUBLIC = {
     name: getattr(module, name)
     for module in (otree, otree.datasets, otree.multilabel, otree.stats)
     for name in module.__all__
 }
-# A text block that follows an example at once is its output.
-EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.S | re.M)
 
 
 @pytest.fixture(autouse=True)
@@ -33,18 +29,21 @@ def scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_print_what_the_page_shows(page, capsys):
-    namespace = {"__name__": "__main__"}
-    for code, output in EXAMPLE.findall(page.read_text("utf-8")):
-        exec(compile(code, page.name, "exec"), namespace)
-        printed = capsys.readouterr().out
-        assert not output or printed.strip() == output.strip()
+def test_examples_print_and_draw_what_the_page_shows(page, tmp_path):
+    text = page.read_text("utf-8")
+    for (_, shown), printed in zip(EXAMPLE.findall(text), run_examples(page), strict=True):
+        assert printed.strip() == shown.strip()
+    if page.parent.name == "docs":
+        shown = set(re.findall(r"\(images/(.*)\)", text))
+        assert shown == {path.name for path in tmp_path.glob("*.png")}
+        assert all((IMAGES / name).exists() for name in shown)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+@pytest.mark.parametrize("name", ["README.md", "CONTRIBUTING.md"])
+def test_links_outside_the_site_lead_somewhere(name):
+    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", (ROOT / name).read_text("utf-8"))
+    assert targets
+    assert [target for target in targets if not (ROOT / target).exists()] == []
 
 
 def test_readme_lists_every_page():
@@ -54,7 +53,17 @@ def test_readme_lists_every_page():
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_public_name_is_in_the_reference_and_its_example_holds(name):
-    assert f"`{name}" in (ROOT / "docs" / "api.md").read_text("utf-8")
+    reference = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/reference/*.md"))
+    assert re.search(rf"^::: otree[.\w]*\.{name}$", reference, re.M)
     assert PUBLIC[name].__doc__
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {}, name, None, 0)
     assert doctest.DocTestRunner().run(example).failed == 0
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if name[0].islower() or "Tree" in name])
+def test_every_argument_is_documented(name):
+    text = inspect.getdoc(PUBLIC[name]) + inspect.getdoc(otree.ObliqueTreeClassifier) * (
+        "Tree" in name
+    )
+    described = re.findall(r"\w+", " ".join(re.findall(r"^(\w+(?:, \w+)*)(?: :.*)?$", text, re.M)))
+    assert set(inspect.signature(PUBLIC[name]).parameters) <= set(described)

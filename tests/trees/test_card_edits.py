@@ -215,3 +215,10 @@ def test_edits_of_dates_and_durations_are_saved(tmp_path):
     model = ObliqueTreeRegressor(leaf_model="additive", **edits).fit(rows, y)
     otree.save(model, tmp_path / "card.json")
     assert export_text(otree.load(tmp_path / "card.json").fit(rows, y)) == export_text(model)
+
+
+def test_points_in_place_of_log_odds_get_a_warning():
+    X, y = make_loans(2000)
+    card = ObliqueTreeClassifier(leaf_model="additive", overrides={"purpose": {"car": -20}})
+    with pytest.warns(UserWarning, match="column 'purpose' an amount of -20"):
+        card.fit(X, y)

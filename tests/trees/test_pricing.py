@@ -162,3 +162,10 @@ def test_bad_settings_are_named(kind, options, message):
     X, claims, _ = policies(100)
     with pytest.raises(ValueError, match=message):
         make(kind, **options).fit(X.assign(days=365, gappy=X.years.mask(X.young)), claims)
+
+
+def test_an_exposure_in_place_of_its_logarithm_gets_a_warning():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"x": random.normal(size=300), "years": random.uniform(0.1, 1, 300)})
+    with pytest.warns(UserWarning, match="'years', which lies between 0 and 1"):
+        ObliqueTreeRegressor(criterion="poisson", offset="years").fit(X, random.poisson(X["years"]))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import otree._constants as constants
+from otree._fitting.growing import root_stub
 from otree._fitting.scorecard.outliers import may_split_off_outliers, outlier_threshold, overshoot
 from otree._fitting.scorecard.terms import NodeModel, TermFitter
 from otree._kernels.common import AVOIDED
@@ -109,7 +110,7 @@ class CutFinder:
         )
 
     def _by_target(self, node: NodeModel, seed: int) -> list[tuple[Array, float]]:
-        root, cuts = {"depth": 0, "parent_order": -1, "seed": seed}, []
+        root, cuts = root_stub(seed), []
         for builder in self._builders:
             rows = self._training.by_class(node.rows)
             nodes, terms, _ = builder.grow(rows, root, np.empty(0, TERM), None)
