@@ -201,7 +201,9 @@ def test_a_forest_grows_on_the_rows_of_four_pieces(model):
     table, y = X[:7000], target_for(model)[:7000]
     local = clone(model).set_params(random_state=0).fit(table, y)
     found = clone(local).fit(*spread(table, y))
-    assert held_out_loss(found) < 1.06 * held_out_loss(local)
+    constant = clone(local).set_params(min_samples_split=10**6).fit(table, y)
+    gain = held_out_loss(constant) - held_out_loss(local)
+    assert held_out_loss(found) < held_out_loss(local) + 0.03 * gain
     for tree in found:
         assert tree.tree_.n_node_samples[0] == pytest.approx(7000 * (1 - 1 / np.e), rel=0.03)
         assert tree.tree_.n_node_samples.min() >= model.min_samples_leaf
@@ -386,16 +388,17 @@ def test_public_tables_in_eight_partitions_lose_under_three_percent(client, name
     frame = pd.read_csv(TABLES / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
     train = frame.sample(frac=0.7, random_state=0)
     test, target = frame.drop(train.index), frame.columns[-1]
-    model = (ObliqueTreeRegressor if name == "protein" else ObliqueTreeClassifier)(random_state=0)
+    model = ObliqueTreeRegressor() if name == "protein" else ObliqueTreeClassifier()
     loss = log_loss if is_classifier(model) else mean_squared_error
     (whole,), size = spread(train, n=8), len(train) // 4 * (8 * train.shape[1] + 200)
+
+    def loss_of(table, seed):
+        model.set_params(random_state=seed).fit(table.drop(columns=target), table[target])
+        return loss(test[target], answers(model, test.iloc[:, :-1]))
+
     with dask.config.set({"scheduler": client, "otree.piece-size": size}):
-        found, local = (
-            loss(test[target], answers(fitted, test.iloc[:, :-1]))
-            for each in (whole, train)
-            for fitted in [model.fit(each.drop(columns=target), each[target])]
-        )
-    assert found < 1.03 * local
+        found = np.mean([loss_of(whole, seed) for seed in range(3)])  # a seed moves it by 2%
+    assert found < 1.03 * loss_of(train, 0)
 
 
 def test_progress_is_shown_without_a_cluster_too(capsys):

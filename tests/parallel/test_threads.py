@@ -210,7 +210,7 @@ def test_the_trees_of_a_forest_start_no_threads_of_their_own(started):
     X, y, _ = table("dense", 5000)
     with joblib.parallel_config(n_jobs=8):
         ObliqueForestClassifier(6, max_depth=4, n_jobs=2).fit(X, y)
-    assert 0 < len(started) <= 2
+    assert 0 < max(started) <= 2
 
 
 def child(script, *args):
