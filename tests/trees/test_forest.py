@@ -2,6 +2,7 @@
 
 import copy
 from types import MappingProxyType
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -154,7 +155,7 @@ def test_tree_parameters_reach_the_regression_trees(options):
 
 
 def assert_passed_on(kind, tree_kind, target, options):
-    """Without resampling a member is a plain tree, and the last option changes it."""
+    """Without resampling or shortcuts a member is a plain tree. The last option changes it."""
     table = X.assign(grade=np.arange(300) % 4)
 
     def member(options):
@@ -164,10 +165,11 @@ def assert_passed_on(kind, tree_kind, target, options):
     defaults = {"prune": None, "max_features": "2sqrt", **EXACT}
     if options.get("splitter") != "axis":
         defaults["splitter_params"] = {"f_to_enter": 2}
-    tree = member(options)
+    with mock.patch("otree._constants.SAMPLED_ROWS", 0):
+        tree = member(options)
     plain = tree_kind(random_state=tree.random_state, **defaults | options)
     assert_identical(tree, plain.fit(table, target))
-    assert tree.get_splits() != member(dict(list(options.items())[:-1])).get_splits()
+    assert member(options).get_splits() != member(dict(list(options.items())[:-1])).get_splits()
 
 
 def test_any_mapping_of_splitter_params_keeps_the_forests_default():
