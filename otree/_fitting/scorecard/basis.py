@@ -106,11 +106,6 @@ class Basis:
         """The input column of each term, or -1 for an intercept."""
         return self._column.take(terms["feature"])
 
-    def columns_read(self, terms: Array) -> set[int]:
-        """With those of their conditions."""
-        tests = self.conditions[terms["condition"][terms["condition"] != ALWAYS]]
-        return {*self.columns(terms).tolist(), *self.columns(tests).tolist()} - {-1}
-
     def lines(self, terms: Array, node: Ints | int = 0) -> list[tuple[int, ...] | None]:
         """The node, condition, column and output of each term's line. An intercept has none."""
         keys = np.broadcast_arrays(node, terms["condition"], self.columns(terms), terms["output"])
