@@ -15,7 +15,14 @@ from typing import Any
 import numpy as np
 from boosters import LEARNERS, Learner, Predict
 from compare import is_continuous, prepare
-from data_sources import Datasets, add_data_arguments, has_data, load_datasets, sample_rows
+from data_sources import (
+    Datasets,
+    add_data_arguments,
+    check_data_arguments,
+    has_data,
+    load_datasets,
+    sample_rows,
+)
 from report import Measure, add_report_arguments, report
 from sample_data import classification_sets, regression_sets
 from scores import MIN_PROBABILITY, Figures, relative, skill
@@ -43,6 +50,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add_data_arguments(parser)
     add_report_arguments(parser, "boosting")
     args = parser.parse_args(argv)
+    check_data_arguments(parser, args)
     if args.max_rows is not None and args.max_rows < 30:
         parser.error("--max-rows must be at least 30")
     return args

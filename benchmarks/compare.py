@@ -17,6 +17,7 @@ from csv_files import MAX_NUMERIC_CLASSES
 from data_sources import (
     Datasets,
     add_data_arguments,
+    check_data_arguments,
     has_data,
     load_datasets,
     one_hot,
@@ -88,8 +89,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error("--max-rows must be at least twice --folds")
     if not 0 < args.time_limit <= 1e6:
         parser.error("--time-limit must be above 0 and at most 1000000")
-    if (args.target or args.decimal) and not has_data(args):
-        parser.error("--target and --decimal need --data or --openml")
+    check_data_arguments(parser, args)
     return args
 
 

@@ -48,6 +48,11 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def check_data_arguments(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+    if (args.target or args.decimal) and not (args.data or args.openml):
+        parser.error("--target and --decimal need --data or --openml")
+
+
 def has_data(args: argparse.Namespace) -> bool:
     return bool(args.data or args.openml or args.business)
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from boosters import LEARNERS, Learner, Predict, as_they_are, predictor, together
 from boosting import KEY, STRONGEST, choose_data, measure
-from data_sources import add_data_arguments, has_data, one_hot, sample_rows
+from data_sources import add_data_arguments, check_data_arguments, has_data, one_hot, sample_rows
 from report import Measure, Section, add_markdown_argument, by_dataset, show_sections
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.model_selection import GridSearchCV
@@ -76,6 +76,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add_data_arguments(parser)
     add_markdown_argument(parser)
     args = parser.parse_args(argv)
+    check_data_arguments(parser, args)
     args.business = args.business or not has_data(args)
     return args
 

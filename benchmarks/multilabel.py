@@ -100,7 +100,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
             parser.error(f"--{name.replace('_', '-')} must be at least 2")
     if args.labels and args.target:
         parser.error("give either --labels or --target")
-    if (args.labels or args.target or args.decimal) and not has_data(args):
+    if (args.labels or args.target or args.decimal) and not (args.data or args.openml):
         parser.error("--labels, --target and --decimal need --data or --openml")
     return args
 

@@ -21,7 +21,15 @@ import joblib
 import numpy as np
 import sklearn
 from compare import is_continuous, prepare
-from data_sources import Datasets, add_data_arguments, has_data, load_datasets, one_hot, pd
+from data_sources import (
+    Datasets,
+    add_data_arguments,
+    check_data_arguments,
+    has_data,
+    load_datasets,
+    one_hot,
+    pd,
+)
 from report import Section, add_report_arguments, show_sections
 from scipy import sparse
 from sklearn.datasets import make_classification
@@ -85,8 +93,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error("--scale must be above 0 and at most 100")
     if args.repeats < 1:
         parser.error("--repeats must be at least 1")
-    if (args.target or args.decimal) and not has_data(args):
-        parser.error("--target and --decimal need --data or --openml")
+    check_data_arguments(parser, args)
     return args
 
 

@@ -1,9 +1,12 @@
 import boosters
+import boosting
 import business_tables
+import compare
 import data_sources
 import headline
 import numpy as np
 import pytest
+import speed
 from made_up import mixed
 from report import Measure
 
@@ -43,6 +46,13 @@ def test_the_size_of_a_card_is_that_of_its_printout():
         X[["a", "b"]], np.asarray(X.a + X.b + score / 99), 0
     )
     assert headline.size(predict) == "2 lines"
+
+
+@pytest.mark.parametrize("script", [headline, boosting, compare, speed])
+def test_the_business_tables_take_no_other_target(script, capsys):
+    with pytest.raises(SystemExit):
+        script.parse_arguments(["--business", "--target", "price"])
+    assert "need --data or --openml" in capsys.readouterr().err
 
 
 def test_an_absent_rival_names_its_extra(monkeypatch):
