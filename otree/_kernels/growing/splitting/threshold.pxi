@@ -239,18 +239,19 @@ cdef class Scanner:
                 -self.ranges[b, 0], self.ranges[b, 1], total, total,
                 pure * total if sample.mass_is_weight else INFINITY, 0, 0,
             )
-        if not (has_count or (exact and not sample.mass_is_weight)):
+        cdef bint needs_ideal = exact and not sample.mass_is_weight
+        if not (has_count or needs_ideal):
             return
-        if exact and not sample.mass_is_weight:
+        if needs_ideal:
             self.criterion.score_alone(sample, self.scores)
         add_to_buckets(
             &values[0], n, grid, &sample.count[0],
-            &self.scores[0] if exact and not sample.mass_is_weight else &sample.count[0],
+            &self.scores[0] if needs_ideal else &sample.count[0],
             &self.pairs[0, 0], NULL,
         )
         for b in range(grid.size):
             self.buckets[b].count = self.pairs[b, 0]
-            if exact and not sample.mass_is_weight:
+            if needs_ideal:
                 self.buckets[b].ideal = self.pairs[b, 1]
 
     cdef int _scan_buckets(
